@@ -1,0 +1,107 @@
+"""Random traces over S_n. A trace depends only on its settings and on (seed, split, index)."""
+
+import functools
+import itertools
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ..errors import InputError
+from .traces import MAX_STATEMENTS, MAX_VARIABLES, NAMES, Assign, Command, Print, Statement, Trace, render
+
+COMMANDS = ("swaps", "permutations")
+Uniform = Callable[[], float]
+
+
+@dataclass(frozen=True)
+class TraceSettings:
+    variables: int = 5
+    commands: str = "swaps"
+    length: int = 64  # in commands
+    spacing: int | None = 8  # commands between reveals; None is blind
+    random_spacing: bool = False  # each gap is uniform from 0 to 2 · spacing
+    digits: int = 1  # start values are below 10^digits
+    repeats: bool = False  # whether start values may repeat
+    moved: int | None = None  # a full permutation shuffles only this many of the variables
+
+    def __post_init__(self) -> None:
+        def require(name: str, low: int, high: int) -> None:
+            value = getattr(self, name)
+            if type(value) is not int or not low <= value <= high:
+                raise InputError(f"{name} is {value!r}, but must be a whole number from {low} to {high:,}")
+
+        require("variables", 2, MAX_VARIABLES)
+        require("length", 0, MAX_STATEMENTS)
+        require("digits", 1, 9)
+        if self.spacing is not None:
+            require("spacing", 1, MAX_STATEMENTS)
+        if self.moved is not None:
+            require("moved", 2, self.variables)
+        if self.commands not in COMMANDS:
+            raise InputError(f"commands is {self.commands!r}, but must be one of {', '.join(COMMANDS)}")
+        if not self.repeats and self.variables > 10**self.digits:
+            raise InputError(f"{self.variables} variables need more digits than {self.digits}, or repeats")
+        if self.variables + self.length + self.length // (self.spacing or MAX_STATEMENTS) >= MAX_STATEMENTS:
+            raise InputError(f"length is {self.length:,}, but a trace has at most {MAX_STATEMENTS:,} statements")
+
+
+def generate_trace(settings: TraceSettings, *, seed: int = 0, split: str = "train", index: int = 0) -> Trace:
+    # Of all the methods of Random, only this one is promised to give the same numbers in every Python.
+    uniform = random.Random(f"{seed}/{split}/{index}").random
+    n = settings.variables
+    statements: list[Statement] = list(map(_assign, NAMES, _start_values(settings, uniform)))
+    remaining = settings.length
+    while True:
+        gap = remaining if settings.spacing is None else settings.spacing
+        if settings.random_spacing and settings.spacing is not None:
+            gap = int(uniform() * (2 * settings.spacing + 1))
+        gap = min(gap, remaining)
+        statements += _commands(settings, gap, uniform)
+        statements.append(_PRINTS[int(uniform() * n)])
+        remaining -= gap
+        if not remaining:
+            return render(statements)
+
+
+def stream_traces(settings: TraceSettings, *, seed: int = 0, split: str = "train") -> Iterator[Trace]:
+    """Every trace of a split, in order and without end."""
+    return (generate_trace(settings, seed=seed, split=split, index=index) for index in itertools.count())
+
+
+# Statements are shared between traces, so that each one's line is written once.
+_assign = functools.lru_cache(maxsize=4096)(Assign)
+_command = functools.lru_cache(maxsize=4096)(Command)
+_PRINTS = [Print(name) for name in NAMES]
+
+
+@functools.cache
+def _swaps(n: int) -> list[Command]:
+    return [Command((a, b), (b, a)) for a, b in itertools.permutations(NAMES[:n], 2)]
+
+
+def _start_values(settings: TraceSettings, uniform: Uniform) -> list[int]:
+    values: list[int] = []
+    while len(values) < settings.variables:
+        value = int(uniform() * 10**settings.digits)
+        if settings.repeats or value not in values:
+            values.append(value)
+    return values
+
+
+def _commands(settings: TraceSettings, count: int, uniform: Uniform) -> list[Command]:
+    if settings.commands == "swaps":
+        swaps = _swaps(settings.variables)
+        return [swaps[int(uniform() * len(swaps))] for _ in range(count)]
+    names = tuple(NAMES[: settings.variables])
+    commands = []
+    for _ in range(count):
+        targets = _draw(names, settings.moved or len(names), uniform)
+        source_of = dict(zip(targets, _draw(targets, len(targets), uniform), strict=True))
+        commands.append(_command(names, tuple(source_of.get(name, name) for name in names)))
+    return commands
+
+
+def _draw(names: Sequence[str], count: int, uniform: Uniform) -> list[str]:
+    """Without replacement, in random order."""
+    pool = list(names)
+    return [pool.pop(int(uniform() * len(pool))) for _ in range(count)]

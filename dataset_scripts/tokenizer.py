@@ -1,0 +1,46 @@
+"""A tokenizer with one token for each name, digit and piece of syntax. All other text falls back to its bytes."""
+
+import re
+
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
+
+from ..errors import InputError
+from .traces import PROMPT
+
+SYNTAX = (PROMPT, " = ", "print('", "', ", ", ")  # the pieces of more than one character
+LEVELS = ("syntax", "character")
+BOS, EOS, PAD = "<bos>", "<eos>", "<pad>"
+
+
+def build_tokenizer(level: str = "syntax") -> PreTrainedTokenizerFast:
+    """At the level `character`, every byte is a token. Either way the text is preceded by <bos>."""
+    if level not in LEVELS:
+        raise InputError(f"tokenizer is {level!r}, but must be one of {', '.join(LEVELS)}")
+    pieces = SYNTAX if level == "syntax" else ()
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokens = [PAD, BOS, EOS, *(as_bytes.pre_tokenize_str(piece)[0][0] for piece in pieces)]
+    tokens += sorted(as_bytes.alphabet())
+
+    # With no merges, a piece is one token if the vocabulary has it whole, and its bytes if not.
+    tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, [], ignore_merges=True))
+    split = pre_tokenizers.Split(Regex("|".join([*map(re.escape, pieces), r"[\s\S]"])), behavior="isolated")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, as_bytes])
+    tokenizer.post_processor = processors.TemplateProcessing(single=f"{BOS} $A", special_tokens=[(BOS, 1)])
+    tokenizer.decoder = decoders.ByteLevel()
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        bos_token=BOS,
+        eos_token=EOS,
+        pad_token=PAD,
+        padding_side="left",
+        split_special_tokens=True,  # "<eos>" in a user's text is five characters
+        clean_up_tokenization_spaces=False,
+        model_input_names=["input_ids", "attention_mask"],
+        tokenizes_by_line=True,
+    )
+
+
+def tokenizes_by_line(tokenizer: PreTrainedTokenizerBase) -> bool:
+    """Whether a text's tokens are known to be those of its lines, one after another."""
+    return tokenizer.init_kwargs.get("tokenizes_by_line", False)

@@ -1,0 +1,59 @@
+"""The copy of its own code that a saved model carries, for `trust_remote_code=True`.
+
+transformers loads such code only from sibling files. So the modules that an architecture imports with
+relative imports are written side by side, `kernels/delta.py` as `kernels_delta.py`, with their imports rewritten.
+The native kernels are imported another way, and stay behind. Run from such a copy, this file copies it again.
+"""
+
+import importlib.util
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parent
+ENTRY = "modeling_statetrack"
+RELATIVE_IMPORT = re.compile(r"^(\s*from )(\.+\w[\w.]*)(?= import )", re.MULTILINE)
+
+ENTRY_SOURCE = (
+    '"""Written by statetrack. The installed package is faster; the files beside this one work without it."""\n\n'
+    "try:\n    from statetrack.modeling import {names}\n"
+    "except ImportError:\n    from .{module} import {names}\n"
+)
+
+
+def _is_ours(config: type) -> bool:
+    return config.__module__.startswith(f"{__package__}.")
+
+
+def auto_map(config: type) -> dict[str, str]:
+    """Empty for a user's own architecture, whose code stays with the user."""
+    name = config.__name__.removesuffix("Config")
+    classes = {"AutoConfig": "Config", "AutoModel": "Model", "AutoModelForCausalLM": "ForCausalLM"}
+    return {auto: f"{ENTRY}.{name}{suffix}" for auto, suffix in classes.items()} if _is_ours(config) else {}
+
+
+def _parts(module: str) -> list[str]:
+    return module.removeprefix(f"{__package__}.").split(".")
+
+
+def _collect(module: str, sources: dict[str, str]) -> str:
+    """Adds the module and all that it imports to `sources`. Returns its flat name."""
+    flat = "_".join(_parts(module))
+    if flat not in sources:
+        sources[flat] = ""  # so that a cycle of imports ends
+        package = module.rpartition(".")[0]
+        source = ROOT.joinpath(*_parts(module)).with_suffix(".py").read_text(encoding="utf-8")
+        sources[flat] = RELATIVE_IMPORT.sub(
+            lambda match: f"{match[1]}.{_collect(importlib.util.resolve_name(match[2], package), sources)}", source
+        )
+    return flat
+
+
+def write_bundle(config: type, folder: Path) -> None:
+    if not _is_ours(config):
+        return
+    sources: dict[str, str] = {}
+    names = ", ".join(target.partition(".")[2] for target in auto_map(config).values())
+    sources[ENTRY] = ENTRY_SOURCE.format(module=_collect(config.__module__, sources), names=names)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, source in sources.items():
+        (folder / f"{name}.py").write_text(source, encoding="utf-8")

@@ -1,0 +1,72 @@
+// Cuts the delta rule into tasks. delta_rule.h has the mathematics.
+#include "delta_columns.h"
+#include "delta_rows.h"
+
+namespace {
+
+Index column_width(const DeltaRule& p) { return p.V > LANES ? 2 * LANES : LANES; }
+
+// Calls run(columns, task) for every group of columns of every head.
+template <class Run>
+void for_columns(const Threads& threads, const DeltaRule& p, Run run) {
+    const Index width = column_width(p), groups = ceil_div(p.V, width);
+    specialise(width > LANES, [&](auto wide) {
+        constexpr int WIDTH = wide ? 2 : 1;
+        parallel_for(threads, p.B * p.H * groups, [&](Index task) {
+            const Index b = task / groups / p.H, h = task / groups % p.H, first = task % groups * width;
+            if (!p.decay) run(Columns<WIDTH, Decay::none>(p, b, h, first), task);
+            else if (p.per_channel) run(Columns<WIDTH, Decay::channel>(p, b, h, first), task);
+            else run(Columns<WIDTH, Decay::scalar>(p, b, h, first), task);
+        });
+    });
+}
+
+// out[b,t,h] = the sum over groups of shares[b,h,group,t].
+void add_shares(const Threads& threads, const std::vector<float>& shares, Index groups, const Tensor& out) {
+    const Index T = out.size[1], H = out.size[2];
+    parallel_for(threads, out.size[0] * H, [&](Index head) {
+        for (Index t = 0; t < T; t++) {
+            float total = 0;
+            for (Index group = 0; group < groups; group++) total += shares[(head * groups + group) * T + t];
+            *out.at(head / H, t, head % H) = total;
+        }
+    });
+}
+
+}  // namespace
+
+// t: q, k, v, beta, decay, initial, error; then o, final.
+EXPORT int delta_rule_forward(const Threads* threads, const Tensor* t, float scale) {
+    return guarded([&] {
+        const DeltaRule p{t[0], t[1], t[2], t[3], t[4], t[5], t[6], scale};
+        for_columns(*threads, p, [&](auto&& columns, Index) { columns.forward(t[7], t[8]); });
+    });
+}
+
+// t: q, k, v, beta, decay, initial, error; then the gradients of o, final, q, k, v, beta, decay, initial.
+EXPORT int delta_rule_backward(const Threads* threads, const Tensor* t, float scale) {
+    return guarded([&] {
+        const DeltaRule p{t[0], t[1], t[2], t[3], t[4], t[5], t[6], scale};
+        const DeltaGradients d{t[7], t[8], t[9], t[10], t[11], t[12], t[13], t[14]};
+
+        const Index column_groups = ceil_div(p.V, column_width(p)), steps = p.T * p.n;
+        std::vector<float> dbeta(p.B * p.H * column_groups * steps);
+        for_columns(*threads, p, [&](auto&& columns, Index task) { columns.backward(d, &dbeta[task * steps]); });
+        add_shares(*threads, dbeta, column_groups, d.beta);
+
+        // Rows that share a task share the packing of each chunk. The grouping changes no result.
+        const Index heads = p.B * p.H, vectors = ceil_div(p.K, LANES);
+        const Index together = std::clamp<Index>(heads * vectors / threads->count, 1, std::min<Index>(vectors, 64 / LANES));
+        const Index groups = ceil_div(vectors, together);
+        const bool scalar = p.decay && !p.per_channel;
+        std::vector<float> ddecay(scalar ? heads * vectors * p.T : 0);
+        specialise(bool(p.decay), [&](auto gated) {
+            parallel_for(*threads, heads * groups, [&](Index task) {
+                const Index head = task / groups, first = task % groups * together;
+                Rows<decltype(gated)::value> rows(p, d, head / p.H, head % p.H, first, std::min(together, vectors - first));
+                rows.backward(scalar ? &ddecay[(head * vectors + first) * p.T] : nullptr);
+            });
+        });
+        if (scalar) add_shares(*threads, ddecay, vectors, d.decay);
+    });
+}

@@ -1,0 +1,95 @@
+// What every kernel is handed: tensors as pointers and strides, and torch's threads.
+#pragma once
+
+#include <atomic>
+#include <new>
+#include <thread>
+#include <type_traits>
+#include <vector>
+
+#include "simd.h"
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+// fp32, up to four axes, the last one contiguous. The caller has checked the shapes.
+struct Tensor {
+    float* data;  // null for an optional tensor that is absent
+    Index size[4], stride[4];
+
+    explicit operator bool() const { return data != nullptr; }
+    INLINE float* at(Index a, Index b = 0, Index c = 0) const {
+        return data + a * stride[0] + b * stride[1] + c * stride[2];
+    }
+};
+
+struct Threads {
+    // GOMP_parallel, from the OpenMP runtime that torch loaded. Torch's idle threads spin, so a pool of our own
+    // would compete with them for the cores. Null where torch has no such runtime.
+    void (*parallel)(void (*)(void*), void*, unsigned, unsigned);
+    Index count;
+};
+
+// A decaying state passes through the denormal range, where arithmetic is many times slower.
+struct FlushDenormals {
+#if defined(__SSE__)
+    unsigned saved = _mm_getcsr();
+    FlushDenormals() { _mm_setcsr(saved | 0x8040); }
+    ~FlushDenormals() { _mm_setcsr(saved); }
+#endif
+};
+
+// Calls run(task) for each task. Kernels cut their work into tasks by shape alone, and no two tasks add to the same
+// number, so results have the same bits at any thread count.
+template <class Run>
+void parallel_for(const Threads& threads, Index tasks, Run run) {
+    const Index shares = std::min(threads.count, tasks);
+    std::atomic<Index> next{0};
+    std::atomic<bool> out_of_memory{false};
+    auto work = [&] {
+        [[maybe_unused]] FlushDenormals flush;
+        try {
+            // Neighbouring tasks write to neighbouring memory, so each thread takes one unbroken share.
+            for (Index share; (share = next++) < shares;)
+                for (Index task = tasks * share / shares; task < tasks * (share + 1) / shares; task++) run(task);
+        } catch (const std::bad_alloc&) {
+            out_of_memory = true;
+        }
+    };
+    if (shares <= 1) {
+        work();
+    } else if (threads.parallel) {
+        threads.parallel([](void* f) { (*static_cast<decltype(work)*>(f))(); }, &work, threads.count, 0);
+    } else {
+        std::vector<std::thread> helpers;
+        for (Index i = 1; i < shares; i++) helpers.emplace_back(work);
+        work();
+        for (auto& helper : helpers) helper.join();
+    }
+    if (out_of_memory) throw std::bad_alloc();
+}
+
+// No exception may reach Python: an entry point returns 0, or 1 if memory ran out.
+template <class Run>
+int guarded(Run run) {
+    try {
+        run();
+        return 0;
+    } catch (const std::bad_alloc&) {
+        return 1;
+    }
+}
+
+// Turns a run-time flag into a compile-time one.
+template <class Run>
+INLINE void specialise(bool flag, Run run) {
+    flag ? run(std::true_type{}) : run(std::false_type{});
+}
+
+// out[i] = the sum over tasks of partial[task][i], in a fixed order. Tasks lie `stride` vectors apart.
+inline void add_partials(const Vec* partial, Index tasks, Index stride, float* out, Index count) {
+    for (Index i = 0; i * LANES < count; i++) {
+        Vec total{};
+        for (Index task = 0; task < tasks; task++) total += partial[task * stride + i];
+        store(out + i * LANES, total, count - i * LANES);
+    }
+}

@@ -1,0 +1,75 @@
+"""The native delta rule, registered so that autograd and torch.compile can see it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..shapes import check_delta_rule, expect_shape
+from .library import call, empty_like
+
+
+def delta_rule(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, scale: float
+) -> tuple[Tensor, Tensor]:
+    inputs = [x if x is None else x.float() for x in (q, k, v, beta, decay, state)]
+    training = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs)
+    output, final_state, _ = _forward(*inputs, scale, training)
+    return output, final_state
+
+
+def _channels(x: Tensor | None) -> Tensor | None:
+    """Gives beta and a scalar decay a last axis of one channel."""
+    return x.unsqueeze(-1) if x is not None and x.ndim == 3 else x
+
+
+def _allocate_forward(q: Tensor, v: Tensor, training: bool) -> tuple[Tensor, Tensor, Tensor]:
+    (B, T, H, K), V = q.shape, v.shape[3]
+    return q.new_empty(B, T, H, V), q.new_empty(B, H, K, V), empty_like(v if training else None, q)
+
+
+@torch.library.custom_op("statetrack::delta_rule", mutates_args=(), device_types="cpu")
+def _forward(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, scale: float,
+    training: bool,
+) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+    check_delta_rule(q, k, v, beta, decay, state)
+    output, final_state, error = _allocate_forward(q, v, training)
+    inputs = [q, k, v, _channels(beta), _channels(decay), state]
+    call("delta_rule_forward", inputs, [error if training else None, output, final_state], scale)
+    return output, final_state, error
+
+
+@torch.library.custom_op("statetrack::delta_rule_backward", mutates_args=(), device_types="cpu")
+def _backward(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, error: Tensor,
+    d_output: Tensor, d_final: Tensor, scale: float,
+) -> list[Tensor]:  # fmt: skip
+    check_delta_rule(q, k, v, beta, decay, d_final)
+    expect_shape("initial_state", state, d_final.shape)
+    expect_shape("error", error, v.shape)
+    expect_shape("d_output", d_output, (*q.shape[:3], v.shape[3]))
+    inputs = [q, k, v, beta, decay, state]
+    gradients = [empty_like(x, q) for x in inputs]
+    outputs = [None if x is None else _channels(d) for x, d in zip(inputs, gradients, strict=True)]
+    call("delta_rule_backward", [*map(_channels, inputs), error, d_output, d_final], outputs, scale)
+    return gradients
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.save_for_backward(*inputs[:6], output[2])
+    ctx.scale, ctx.shapes = inputs[6], (output[0].shape, output[1].shape)
+    ctx.mark_non_differentiable(output[2])
+    ctx.set_materialize_grads(False)  # or autograd would fill a tensor of zeros for the errors
+
+
+def _differentiate(ctx: Any, *d_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
+    saved = ctx.saved_tensors
+    given = [saved[0].new_zeros(shape) if d is None else d for d, shape in zip(d_outputs, ctx.shapes, strict=False)]
+    gradients = _backward(*saved, *given, ctx.scale)
+    return *(None if x is None else d for x, d in zip(saved[:6], gradients, strict=True)), None, None
+
+
+_forward.register_fake(lambda q, k, v, beta, decay, state, scale, training: _allocate_forward(q, v, training))
+_backward.register_fake(lambda *args: [empty_like(x, args[0]) for x in args[:6]])
+_forward.register_autograd(_differentiate, setup_context=_remember)

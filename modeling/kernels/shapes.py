@@ -1,0 +1,33 @@
+"""The shapes that `delta_rule` accepts. Every back end relies on this check, the C++ one for its memory safety."""
+
+from torch import Tensor
+
+
+def expect_shape(name: str, x: Tensor | None, *shapes: tuple[int, ...]) -> None:
+    if x is not None and not any(x.shape == shape for shape in shapes):
+        raise ValueError(f"{name} has shape {list(x.shape)}, expected {' or '.join(str(list(s)) for s in shapes)}")
+
+
+def check_delta_rule(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, initial_state: Tensor | None
+) -> None:
+    tensors = {"q": q, "k": k, "v": v, "beta": beta, "decay": decay, "initial_state": initial_state}
+    for name, x in tensors.items():
+        if x is None and name in ("decay", "initial_state"):
+            continue
+        if not isinstance(x, Tensor) or not x.is_floating_point():
+            raise TypeError(f"{name} must be a floating-point tensor, not {getattr(x, 'dtype', type(x).__name__)}")
+        if x.device != q.device:
+            raise ValueError(f"{name} is on {x.device}, but q is on {q.device}")
+        if name in ("q", "k", "v") and (x.ndim != 4 or x.numel() == 0):
+            raise ValueError(f"{name} has shape {list(x.shape)}, expected four axes [B,T,H,D], none of them empty")
+
+    B, T, H, K = q.shape
+    steps, V = k.shape[1], v.shape[3]
+    if steps % T:
+        raise ValueError(f"k has {steps} steps, which is not a multiple of q's {T} tokens")
+    expect_shape("k", k, (B, steps, H, K))
+    expect_shape("v", v, (B, steps, H, V))
+    expect_shape("beta", beta, (B, steps, H))
+    expect_shape("decay", decay, (B, T, H), (B, T, H, K))
+    expect_shape("initial_state", initial_state, (B, H, K, V))

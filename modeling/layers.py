@@ -1,0 +1,64 @@
+"""The layers that mixers and the backbone are built from."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .config import StateTrackConfig
+from .kernels.fused import rms_norm, short_conv, swiglu
+
+
+class RMSNorm(nn.Module):
+    """Normalises the last axis, then multiplies by SiLU(gate) if there is one."""
+
+    def __init__(self, size: int, config: StateTrackConfig) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(size))
+        self.eps, self.backend = config.norm_eps, config.backend
+
+    def reset_parameters(self) -> None:
+        nn.init.ones_(self.weight)
+
+    def forward(self, x: Tensor, gate: Tensor | None = None) -> Tensor:
+        return rms_norm(x, self.weight, eps=self.eps, gate=gate, backend=self.backend)
+
+
+class ShortConv(nn.Module):
+    """A causal depthwise convolution and SiLU. Its state, the window, is the last `width` − 1 inputs.
+
+    A width of 0 leaves only the SiLU.
+    """
+
+    def __init__(self, channels: int, width: int, config: StateTrackConfig, *, activate: bool = True) -> None:
+        super().__init__()
+        self.width, self.activate, self.backend = width, activate, config.backend
+        if width:
+            self.weight = nn.Parameter(torch.empty(channels, 1, width))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        if self.width:
+            nn.init.uniform_(self.weight, -(self.width**-0.5), self.width**-0.5)
+
+    def forward(self, x: Tensor, window: Tensor | None) -> tuple[Tensor, Tensor]:
+        if not self.width:
+            return F.silu(x) if self.activate else x, x[:, :0]
+        length, kept = x.shape[1], self.width - 1
+        if window is not None:
+            x = torch.cat([window.to(x.dtype), x], dim=1)
+        y = short_conv(x, self.weight.squeeze(1), activate=self.activate, backend=self.backend)
+        window = F.pad(x[:, max(x.shape[1] - kept, 0) :], (0, 0, max(kept - x.shape[1], 0), 0))
+        return y if y.shape[1] == length else y[:, -length:], window
+
+
+class SwiGLU(nn.Module):
+    def __init__(self, config: StateTrackConfig) -> None:
+        super().__init__()
+        inner = config.intermediate_size or 2 * config.hidden_size
+        self.gate_proj = nn.Linear(config.hidden_size, inner, bias=False)
+        self.up_proj = nn.Linear(config.hidden_size, inner, bias=False)
+        self.down_proj = nn.Linear(inner, config.hidden_size, bias=False)
+        self.backend = config.backend
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down_proj(swiglu(self.up_proj(x), gate=self.gate_proj(x), backend=self.backend))

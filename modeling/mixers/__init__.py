@@ -1,0 +1,1 @@
+"""One file for each architecture: its recurrence, its config and its mixer."""

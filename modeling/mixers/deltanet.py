@@ -1,0 +1,74 @@
+"""DeltaNet (arXiv 2406.06484), with negative eigenvalues if asked (arXiv 2411.12537).
+
+    S_t = (I − β_t k_t k_tᵀ) S_{t-1} + β_t k_t v_tᵀ        o_t = S_tᵀ q_t / √K
+
+β = σ(·) keeps the transition's eigenvalues in [0,1]. β = 2σ(·) widens them to [−1,1], and β = 2 is a reflection.
+The rest of the delta family subclasses this mixer, to take more steps a token or to add a decay.
+"""
+
+from torch import Tensor, nn
+
+from ..backbone import model_classes
+from ..config import MatrixStateConfig
+from ..kernels.delta import delta_rule
+from ..kernels.fused import l2_norm
+from ..layers import RMSNorm, ShortConv
+from ..recurrence import State
+
+
+class DeltaNetConfig(MatrixStateConfig):
+    model_type = "statetrack_deltanet"
+
+    allow_neg_eigval: bool = True
+    use_output_gate: bool = True
+    use_short_conv: bool = True
+    conv_size: int = 4
+    use_silu: bool = True  # on q, k and v
+
+
+class DeltaNet(nn.Module):
+    def __init__(self, config: DeltaNetConfig, steps: int = 1) -> None:
+        super().__init__()
+        self.config, self.steps = config, steps
+        D, H = config.hidden_size, config.num_heads
+        keys, values = H * config.key_size, H * config.value_size
+        width = config.conv_size if config.use_short_conv else 0
+
+        self.q_proj = nn.Linear(D, keys, bias=False)
+        self.k_proj = nn.Linear(D, steps * keys, bias=False)
+        self.v_proj = nn.Linear(D, steps * values, bias=False)
+        self.b_proj = nn.Linear(D, steps * H, bias=False)
+        self.q_conv1d = ShortConv(keys, width, config, activate=config.use_silu)
+        self.k_conv1d = ShortConv(steps * keys, width, config, activate=config.use_silu)
+        self.v_conv1d = ShortConv(steps * values, width, config, activate=config.use_silu)
+        self.g_proj: nn.Module | None = nn.Linear(D, values, bias=False) if config.use_output_gate else None
+        self.o_norm = RMSNorm(config.value_size, config)
+        self.o_proj = nn.Linear(values, D, bias=False)
+
+    def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
+        (B, T, _), H, backend = x.shape, self.config.num_heads, self.config.backend
+        S, q_window, k_window, v_window = state or (None,) * 4
+        q, q_window = self.q_conv1d(self.q_proj(x), q_window)
+        k, k_window = self.k_conv1d(self.k_proj(x), k_window)
+        v, v_window = self.v_conv1d(self.v_proj(x), v_window)
+        beta = self.b_proj(x).sigmoid() * (2 if self.config.allow_neg_eigval else 1)
+
+        o, S = delta_rule(
+            l2_norm(q.reshape(B, T, H, -1), backend=backend),
+            l2_norm(k.reshape(B, T * self.steps, H, -1), backend=backend),
+            v.reshape(B, T * self.steps, H, -1),
+            beta=beta.reshape(B, T * self.steps, H),
+            decay=self.decay(x),
+            initial_state=S,
+            backend=backend,
+        )
+        return self.o_proj(self.gate(o, x).flatten(2)), (S, q_window, k_window, v_window)
+
+    def decay(self, x: Tensor) -> Tensor | None:
+        return None
+
+    def gate(self, o: Tensor, x: Tensor) -> Tensor:
+        return self.o_norm(o, None if self.g_proj is None else self.g_proj(x).view(o.shape))
+
+
+DeltaNetModel, DeltaNetForCausalLM = model_classes(DeltaNetConfig, DeltaNet)

@@ -1,0 +1,71 @@
+"""Causal softmax attention with rotary position embeddings (RoPE).
+
+    o_t = Σ_{s≤t} softmax_s(⟨R_t q_t, R_s k_s⟩ / √K) v_s
+
+R_t turns channels i and i + K/2 by the angle t · θ^(−2i/K). Positions count real tokens only.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import Cache
+
+from ..backbone import model_classes
+from ..config import HeadsConfig
+
+
+class TransformerConfig(HeadsConfig):
+    model_type = "statetrack_transformer"
+    layer_type = "full_attention"
+
+    rope_theta: float = 10_000.0
+
+    def validate(self) -> None:
+        super().validate()
+        self.require("head_dim" if self.head_dim else "num_heads", self.key_size % 2 == 0, "one that gives even heads")
+
+
+class Attention(nn.Module):
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self.config = config
+        D, inner = config.hidden_size, config.num_heads * config.key_size
+        self.q_proj = nn.Linear(D, inner, bias=False)
+        self.k_proj = nn.Linear(D, inner, bias=False)
+        self.v_proj = nn.Linear(D, inner, bias=False)
+        self.o_proj = nn.Linear(inner, D, bias=False)
+
+    def forward(self, x: Tensor, mask: Tensor | None, cache: Cache | None, layer: int) -> Tensor:
+        B, T, _ = x.shape
+        past = 0 if cache is None else int(cache.get_seq_length(layer))
+        if mask is not None and mask.shape[1] != past + T:
+            raise ValueError(f"attention_mask covers {mask.shape[1]} tokens, not the {past} cached and {T} new ones")
+        index = torch.arange(past + T, device=x.device)
+        real = None if mask is None or mask.all() else mask.bool()
+        positions = index[None, past:] if real is None else real.cumsum(1)[:, past:] - 1
+
+        projections = (self.q_proj, self.k_proj, self.v_proj)
+        q, k, v = (proj(x).view(B, T, self.config.num_heads, -1).transpose(1, 2) for proj in projections)
+        q, k = self.rotate(q, positions), self.rotate(k, positions)
+        if cache is not None:
+            k, v = cache.update(k, v, layer)
+            if k.shape[2] != past + T:
+                raise ValueError("attention needs a cache that grows: DynamicCache(config=model.config)")
+
+        visible = None
+        if past or real is not None:
+            visible = index <= index[past:, None]
+            if real is not None:  # padding sees itself, so that no softmax is empty
+                visible = visible & real[:, None, None] | (index == index[past:, None])
+        o = F.scaled_dot_product_attention(q, k, v, attn_mask=visible, is_causal=visible is None)
+        return self.o_proj(o.transpose(1, 2).flatten(2))
+
+    def rotate(self, x: Tensor, positions: Tensor) -> Tensor:
+        half = x.shape[-1] // 2
+        frequencies = self.config.rope_theta ** -(torch.arange(half, device=x.device) / half)
+        angles = positions[:, None, :, None] * frequencies
+        cos, sin, (first, second) = angles.cos(), angles.sin(), x.chunk(2, dim=-1)
+        return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1).to(x.dtype)
+
+
+TransformerModel, TransformerForCausalLM = model_classes(TransformerConfig, Attention)

@@ -1,0 +1,48 @@
+"""Builds the native kernels, once for each instruction set. Everything else is in pyproject.toml."""
+
+import os
+import platform
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SOURCES = Path("modeling/kernels/csrc")
+FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden", "-pthread"]
+INSTRUCTION_SETS = {"baseline": []}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
+    INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
+
+
+class BuildApart(build_ext):
+    """The libraries share their sources, so each needs its own folder of object files."""
+
+    def build_extension(self, ext: Extension) -> None:
+        shared = self.build_temp
+        self.build_temp = os.fspath(Path(shared, ext.name))
+        try:
+            super().build_extension(ext)
+        finally:
+            self.build_temp = shared
+
+    def get_export_symbols(self, ext: Extension) -> list[str]:
+        return []  # loaded by ctypes: there is no PyInit function
+
+
+setup(
+    ext_modules=[
+        Extension(
+            f"statetrack.modeling.kernels.native._{name}",
+            sources=sorted(map(str, SOURCES.glob("*.cpp"))),
+            depends=sorted(map(str, SOURCES.glob("*.h"))),
+            extra_compile_args=FLAGS + flags,
+            extra_link_args=["-pthread"],
+            py_limited_api=True,
+            optional=True,  # without a compiler the package still installs, and warns when it falls back
+        )
+        for name, flags in INSTRUCTION_SETS.items()
+    ],
+    cmdclass={"build_ext": BuildApart},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

@@ -1,0 +1,88 @@
+"""Writing that either completes or leaves nothing behind."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+
+PARTIAL = ".partial-"  # starts the name of anything that is still being written
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Waits until a file, or every file in a folder, is on the disk."""
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("r+b") as stream:
+                os.fsync(stream.fileno())
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """A path to write a file or a folder at. It becomes `target` when the block ends without an error."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{target.name}")
+    try:
+        yield partial
+        sync(partial)
+        partial.replace(target)
+    finally:
+        remove(partial)
+
+
+@contextmanager
+def staged_files(folder: Path, last: str) -> Iterator[Path]:
+    """A folder whose entries move into `folder` when the block ends without an error.
+
+    The entry named `last` marks the whole as complete: an older one goes first, and the new one arrives last.
+    """
+    partial = folder / f"{PARTIAL}{uuid.uuid4().hex[:8]}"
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        sync(partial)
+        remove(folder / last)
+        for entry in sorted(partial.iterdir(), key=lambda entry: entry.name == last):
+            if entry.is_dir():
+                remove(folder / entry.name)
+            entry.replace(folder / entry.name)
+    finally:
+        remove(partial)
+
+
+def has_content(folder: Path) -> bool:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, not a folder")
+    return folder.is_dir() and any(not entry.name.startswith(PARTIAL) for entry in folder.iterdir())
+
+
+def write_text(path: Path, text: str) -> None:
+    with staged(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of the JSON objects that statetrack stores beside its results."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is damaged: it does not hold a JSON object")
+    return content

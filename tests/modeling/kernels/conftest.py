@@ -1,0 +1,32 @@
+import pytest
+import torch
+
+from statetrack.modeling.kernels import native
+
+
+@pytest.fixture(params=native.instruction_sets())
+def instruction_set(request, monkeypatch):
+    monkeypatch.setenv("STATETRACK_ISA", request.param)
+
+
+@pytest.fixture(autouse=True)
+def fresh_memory_is_nan():
+    """Torch then fills `empty` tensors with NaN, so an output that a kernel fails to write shows."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture
+def at_each_thread_count():
+    before = torch.get_num_threads()
+
+    def run(function):
+        results = []
+        for count in (1, 2, 3, 7):
+            torch.set_num_threads(count)
+            results.append(function())
+        return results
+
+    yield run
+    torch.set_num_threads(before)

@@ -1,0 +1,63 @@
+from functools import partial
+
+import pytest
+import torch
+
+from statetrack.modeling.kernels.fused import l2_norm, rms_norm, short_conv, swiglu
+from support.operators import assert_matches, outputs_and_gradients
+
+CASES = {
+    "conv": (partial(short_conv, activate=True), {"x": (3, 131, 60), "weight": (60, 4)}),
+    "conv, wide and linear": (partial(short_conv, activate=False), {"x": (2, 65, 16), "weight": (16, 9)}),
+    "conv, one token": (partial(short_conv, activate=True), {"x": (1, 1, 5), "weight": (5, 4)}),
+    "conv, one tap": (partial(short_conv, activate=True), {"x": (2, 7, 1), "weight": (1, 1)}),
+    "norm": (partial(rms_norm, eps=1e-6), {"x": (5, 63, 60), "weight": (60,)}),
+    "norm, gated": (partial(rms_norm, eps=1e-2), {"x": (9, 63, 3, 13), "weight": (13,), "gate": (9, 63, 3, 13)}),
+    "l2": (l2_norm, {"x": (2, 7, 3, 16)}),
+    "swiglu": (swiglu, {"x": (3, 63, 61), "gate": (3, 63, 61)}),
+}
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    torch.manual_seed(0)
+    function, shapes = CASES[request.param]
+    return function, {name: 3 * torch.randn(shape) for name, shape in shapes.items()}
+
+
+def test_native_matches_definition(instruction_set, case):
+    function, inputs = case
+    assert_matches(partial(function, backend="native"), partial(function, backend="reference"), inputs)
+
+
+def test_strided_inputs(case):
+    function, inputs = case
+    inputs = {name: torch.cat([x, x], dim=-1)[..., : x.shape[-1]] for name, x in inputs.items()}
+    assert_matches(partial(function, backend="native"), partial(function, backend="reference"), inputs)
+
+
+def test_same_bits_at_any_thread_count(at_each_thread_count, case):
+    first, *others = at_each_thread_count(lambda: outputs_and_gradients(*case))
+    assert all(torch.equal(first[name], other[name]) for other in others for name in first)
+
+
+def test_silu_is_accurate_everywhere_and_keeps_nan(instruction_set):
+    gate = torch.cat([torch.linspace(-80, 80, 10_001), torch.tensor([-1e4, 1e4, 3e38, torch.inf, torch.nan])])
+    expected = torch.nn.functional.silu(gate.double()).float()
+    torch.testing.assert_close(swiglu(torch.ones_like(gate), gate=gate), expected, rtol=1e-6, atol=1e-30, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "scalar"),
+    [
+        ("short_conv", [(2, 5, 6), (4, 6)], True),
+        ("rms_norm", [(5, 6), (6,), (5, 6)], 1e-6),
+        ("swiglu", [(9,), (9,)], 0.0),
+    ],
+)
+def test_opcheck_and_wrong_shapes(name, shapes, scalar):
+    operator = getattr(torch.ops.statetrack, name).default
+    tensors = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    torch.library.opcheck(operator, (*tensors, scalar))
+    with pytest.raises(ValueError, match="has shape"):
+        operator(*tensors[:-1], tensors[-1][..., 1:], scalar)
