@@ -1,5 +1,6 @@
 """The statements that a trace is made of, what they do, and how they are written."""
 
+import io
 import string
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -64,11 +65,6 @@ class Reveal(NamedTuple):
     state: tuple[Value, ...]  # every variable's value, in the order in which they were first set
     last_seen: str  # the value that this variable was last given or shown to have
 
-    @property
-    def chance(self) -> float:
-        """The accuracy of a guess among the values in play."""
-        return 1 / len(set(map(str, self.state)))
-
 
 @dataclass
 class Trace:
@@ -76,33 +72,50 @@ class Trace:
     text: str
     reveals: list[Reveal]
     source: str = ""  # where a user's trace came from
-    lines: list[int] = field(default_factory=list)  # each reveal's line there
+    revealed_on: list[int] = field(default_factory=list)  # the line there of each reveal's output
+    set_on: list[int] = field(default_factory=list)  # and of each variable's first value
 
-    @property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(s.name for s in self.statements if isinstance(s, Assign)))
+
+class Session:
+    """Carries out statements, and keeps the transcript that is written beside them."""
+
+    def __init__(self) -> None:
+        self.state: dict[str, Value] = {}
+        self.statements: list[Statement] = []
+        self.reveals: list[Reveal] = []
+        self._seen: dict[str, str] = {}
+        self._text = io.StringIO()
+        self._commands = 0
+        self.write = self._text.write
+
+    def run(self, statement: Assign | Command) -> None:
+        self.statements.append(statement)
+        if isinstance(statement, Command):
+            statement.apply(self.state)
+            self._commands += 1
+        else:
+            self.state[statement.name], self._seen[statement.name] = statement.value, str(statement.value)
+
+    def reveal(self, statement: Print, offset: int) -> None:
+        """The value will stand `offset` characters into the next text that is written."""
+        self.statements.append(statement)
+        name, value, start = statement.name, str(self.state[statement.name]), self._text.tell() + offset
+        state = tuple(self.state.values())
+        self.reveals.append(Reveal(start, start + len(value), name, value, self._commands, state, self._seen[name]))
+        self._seen[name] = value
+
+    def trace(self) -> Trace:
+        return Trace(self.statements, self._text.getvalue(), self.reveals)
 
 
 def render(statements: Iterable[Statement]) -> Trace:
-    """Carries out the statements, and writes the transcript that CPython would show."""
-    statements = list(statements)
-    state: dict[str, Value] = {}
-    seen: dict[str, str] = {}
-    lines, reveals = [], []
-    size = commands = 0
+    """The transcript that CPython would show."""
+    session = Session()
     for statement in statements:
-        line = statement.line
-        if isinstance(statement, Command):
-            statement.apply(state)
-            commands += 1
-        elif isinstance(statement, Assign):
-            state[statement.name], seen[statement.name] = statement.value, str(statement.value)
+        session.write(statement.line)
+        if isinstance(statement, Print):
+            session.reveal(statement, offset=len(statement.name) + 1)
+            session.write(f"{statement.name} {session.state[statement.name]}\n")
         else:
-            name, value = statement.name, str(state[statement.name])
-            line = f"{line}{name} {value}\n"
-            end = size + len(line) - 1
-            reveals.append(Reveal(end - len(value), end, name, value, commands, tuple(state.values()), seen[name]))
-            seen[name] = value
-        lines.append(line)
-        size += len(line)
-    return Trace(statements, "".join(lines), reveals)
+            session.run(statement)
+    return session.trace()

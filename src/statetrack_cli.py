@@ -1,0 +1,176 @@
+"""The command line's arguments. They live outside the package so that --help need not wait for transformers."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+# The fields of a recipe that are flags too: name, type and help.
+RECIPE_FLAGS: list[tuple[str, type, str]] = [
+    ("model_type", str, "the architecture, such as deltanet, deltaproduct or transformer"),
+    ("tokenizer", str, "syntax or character"),
+    ("model_name_or_path", str, "fine-tune this causal LM, with its own tokenizer"),
+    ("variables", int, "the n of S_n"),
+    ("commands", str, "swaps or permutations"),
+    ("digits", int, "the most digits in a start value"),
+    ("repeats", bool, "let start values repeat"),
+    ("random_spacing", bool, "draw each gap between reveals at random"),
+    ("advance_at", float, "the running reveal accuracy that ends a stage of the curriculum"),
+    ("max_stage_steps", int, "end a stage after this many steps in any case"),
+    ("dataset_name", str, "train on this stored corpus: a folder or a Hub id"),
+    ("dataset_config_name", str, "its config"),
+    ("train_file", str, "train on this file or folder of transcripts"),
+    ("validation_file", str, "validate on this one"),
+    ("loss", str, "next_token or reveals"),
+    ("seed", int, "for the weights and the training traces"),
+    ("max_train_steps", int, "optimiser steps in all"),
+    ("tokens_per_step", int, "the global batch, over all processes"),
+    ("learning_rate", float, "AdamW's peak rate"),
+    ("weight_decay", float, "on matrices"),
+    ("num_warmup_steps", int, "of linear warm-up"),
+    ("cooldown", float, "the last share of the steps, over which the rate falls to zero"),
+    ("max_grad_norm", float, "gradients are clipped to this"),
+    ("gradient_accumulation_steps", int, "cut each process's batch into this many parts, to save memory"),
+    ("gradient_checkpointing", bool, "recompute activations, to save memory"),
+    ("logging_steps", int, "steps between lines of the metrics file"),
+    ("eval_steps", int, "steps between validations"),
+    ("checkpointing_steps", int, "steps between checkpoints"),
+    ("validation_traces", int, "the most traces in a validation set"),
+    ("test_traces", int, "blind traces at each test length"),
+    ("test_lengths", list, "the lengths of the final blind tests"),
+]
+OVERWRITE = ("overwrite_output_dir", None, "replace what an earlier call wrote there")
+TRUST = ("trust_remote_code", None, "run the code that comes with the model")
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+    def flag(self, name: str, kind: Any, help: str, **options: Any) -> None:
+        """`kind` is a type, list for whole numbers, or None for a switch. Dashes are accepted for underscores."""
+        if kind is None:
+            options |= {"action": "store_true"}
+        elif kind is bool:
+            options |= {"action": argparse.BooleanOptionalAction}
+        else:
+            options |= {"type": int, "nargs": "*"} if kind is list else {"type": kind}
+        if default := options.get("default"):
+            help += f" (default: {' '.join(map(str, default)) if isinstance(default, list) else default})"
+        self.add_argument(f"--{name}", help=help, **options)
+        if "_" in name:
+            hidden = options | {"default": argparse.SUPPRESS}
+            self.add_argument(f"--{name.replace('_', '-')}", dest=name, help=argparse.SUPPRESS, **hidden)
+
+
+def quickstart(parser: Parser) -> None:
+    """Build the corpus, and train, score and plot an S5 tracker.
+
+    statetrack quickstart --output_dir .
+    """
+    parser.flag("output_dir", str, "where org/ goes", default=".")
+    parser.flag("seed", int, "for the weights and the training traces", default=0)
+    parser.flag(*OVERWRITE)
+
+
+def train(parser: Parser) -> None:
+    """Train a model. Flags override the recipe.
+
+    statetrack train --model_type deltanet --model allow_neg_eigval=false --output_dir runs/positive
+    """
+    parser.flag("recipe", str, "a built-in name or a YAML file (default: s5-swaps, or fine-tune for a loaded model)")
+    parser.flag("output_dir", str, "where the model goes (default: runs/RECIPE)")
+    parser.flag("resume", None, "continue the run in the output folder, if there is one")
+    parser.flag(*OVERWRITE)
+    parser.flag("model", str, "settings, such as hidden_size=128", nargs="+", action="extend", metavar="KEY=VALUE")
+    parser.flag("curriculum", str, "stages in YAML, such as '[{length: 4, spacing: 1}, {length: 16, spacing: 4}]'")
+    for name, kind, text in RECIPE_FLAGS:
+        parser.flag(name, kind, text)
+    parser.flag("report_to", str, "Accelerate's trackers, such as tensorboard or wandb", nargs="+", default=[])
+    parser.flag("num_threads", positive, "CPU threads for each process")
+    parser.flag(*TRUST)
+
+
+def data(parser: Parser) -> None:
+    """Build a corpus as a Hub-ready folder.
+
+    statetrack data repl --variables 4 --commands swaps --output_dir org/s4
+    """
+    parser.add_argument("corpus", choices=["repl", "repl-state-tracking"], metavar="CORPUS", help="repl")
+    parser.flag("output_dir", str, "where the corpus goes", default="org/repl-state-tracking")
+    parser.flag("variables", int, "one config for each n of S_n", nargs="+", default=[5, 3])
+    parser.flag("commands", str, "and for each of these", nargs="+", default=["swaps", "permutations"])
+    parser.flag("length", int, "commands in a trace", default=64)
+    parser.flag("spacing", int, "commands between reveals", default=8)
+    parser.flag("random_spacing", None, "draw each gap from 0 to twice the spacing")
+    parser.flag("digits", int, "the most digits in a start value", default=1)
+    parser.flag("repeats", None, "let start values repeat")
+    parser.flag("train_traces", positive, "in the train split", default=10_000)
+    parser.flag("test_traces", positive, "in each other split", default=500)
+    parser.flag("seed", int, "for the traces", default=0)
+    parser.flag(*OVERWRITE)
+
+
+def evaluate(parser: Parser) -> None:
+    """Score any causal LM on a corpus or on your own file.
+
+    statetrack eval org/deltaproduct-s5-repl org/repl-state-tracking --split test_blind_64
+    """
+    parser.add_argument("model", metavar="MODEL", help="a folder or a Hub id")
+    parser.add_argument("data", metavar="DATA", help="a file, a folder of files, a corpus or a Hub id")
+    parser.flag("dataset_config_name", str, "the corpus's config")
+    parser.flag("split", str, "the corpus's split (default: test)")
+    parser.flag("max_traces", positive, "score only the first so many")
+    parser.flag("raw", None, "score the text as it stands, and not in the form that the model was trained on")
+    parser.flag("skip_too_long", None, "count traces beyond the model's context as skipped, instead of stopping")
+    parser.flag("show_wrong", positive, "list N wrong reveals, or 20", nargs="?", const=20, default=0, metavar="N")
+    parser.flag("device", str, "such as cpu or cuda (default: cuda if there is one)")
+    parser.flag(*TRUST)
+
+
+COMMANDS = {"quickstart": quickstart, "train": train, "data": data, "eval": evaluate}
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="statetrack",
+        description="Find out whether a sequence model can track state.",
+        epilog="example: statetrack quickstart",
+    )
+    parser.add_argument("--version", action="version", version=version("statetrack"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, add_arguments in COMMANDS.items():
+        summary, _, example = (add_arguments.__doc__ or "").partition("\n\n")
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"example:\n  {example.strip()}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        add_arguments(command)
+        command.flag("json", None, "print the result as JSON, and nothing else on standard output")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        from statetrack.commands import run
+
+        return run(arguments)
+    except KeyboardInterrupt as interrupt:
+        print("statetrack: interrupted", *interrupt.args, sep=": ", file=sys.stderr)
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

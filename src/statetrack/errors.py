@@ -1,5 +1,8 @@
 """The errors that the command line reports in one line, without a traceback."""
 
+import difflib
+from collections.abc import Collection
+
 
 class StateTrackError(Exception):
     """A cause that the user can act on."""
@@ -19,3 +22,11 @@ def check_format(what: object, found: object, supported: int) -> None:
         raise InputError(f"{what} has the format version {found!r}, which is not a positive whole number")
     if found > supported:
         raise InputError(f"{what} has format {found}, and this statetrack reads up to {supported}; upgrade statetrack")
+
+
+def check_names(names: Collection[object], known: Collection[str], kind: str) -> None:
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(str(name), known, n=1, cutoff=0.8)
+            hint = f"did you mean {close[0]}?" if close else f"choose from: {', '.join(known) or 'none'}"
+            raise InputError(f"{name!r} is not {kind}; {hint}")

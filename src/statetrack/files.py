@@ -12,6 +12,7 @@ from typing import Any
 from .errors import InputError
 
 PARTIAL = ".partial-"  # starts the name of anything that is still being written
+LOCK = ".lock"
 
 
 def remove(path: Path) -> None:
@@ -65,7 +66,7 @@ def staged_files(folder: Path, last: str) -> Iterator[Path]:
 def has_content(folder: Path) -> bool:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, not a folder")
-    return folder.is_dir() and any(not entry.name.startswith(PARTIAL) for entry in folder.iterdir())
+    return folder.is_dir() and any(not entry.name.startswith((PARTIAL, LOCK)) for entry in folder.iterdir())
 
 
 def write_text(path: Path, text: str) -> None:
@@ -86,3 +87,8 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path} is damaged: it does not hold a JSON object")
     return content
+
+
+def folder_name(folder: Path) -> str:
+    """What a card calls its folder: the path as it was given, or the last two parts of an absolute one."""
+    return "/".join(folder.parts[1:][-2:]) if folder.is_absolute() else folder.as_posix()

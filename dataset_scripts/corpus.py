@@ -1,0 +1,89 @@
+"""Writes the corpus as a folder that `load_dataset` reads and the Hub accepts."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import datasets
+from tqdm.auto import tqdm
+
+from ..errors import InputError
+from ..files import folder_name, has_content, read_json, remove, staged_files, write_json
+from ..model_cards.cards import dataset_card
+from .builder import ReplConfig, ReplStateTracking, config_name
+from .formats import CORPUS_FORMAT
+from .generator import TraceSettings, generate_trace
+
+MANIFEST = "corpus.json"
+
+
+def build_corpus(
+    output_dir: str | os.PathLike,
+    settings: Sequence[TraceSettings] | None = None,
+    *,
+    seed: int = 0,
+    train_traces: int = ReplConfig.train_traces,
+    test_traces: int = ReplConfig.test_traces,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """One config for each of `settings`; the first is the default. Without any: S5 and S3, swaps and permutations.
+
+    Returns what it writes to corpus.json: the settings, size and checksum of every config.
+    """
+    folder = Path(output_dir)
+    settings = settings or [config.settings for config in ReplStateTracking.BUILDER_CONFIGS]
+    if len(set(map(config_name, settings))) < len(settings):
+        raise InputError("two of the settings have the same variables and commands, and so the same config name")
+    if min(train_traces, test_traces) < 1:
+        raise InputError("train_traces and test_traces must be at least 1")
+    if has_content(folder) and not overwrite:
+        raise InputError(f"{folder} is not empty; choose another folder, or pass --overwrite_output_dir")
+    older = read_json(folder / MANIFEST).get("configs", {}) if (folder / MANIFEST).is_file() else {}
+    for name in map(config_name, settings):
+        if name not in older and (folder / name).exists():
+            raise InputError(f"{folder / name} is in the way, and is not part of a corpus")
+
+    sizes = {"seed": seed, "train_traces": train_traces, "test_traces": test_traces}
+    with staged_files(folder, last=MANIFEST) as staging:
+        progress = tqdm(settings, desc="Building the corpus", unit="config", disable=None)
+        configs = {config_name(each): _write_config(each, sizes, staging) for each in progress}
+        example = generate_trace(TraceSettings(**asdict(settings[0]) | {"length": 3, "spacing": 2})).text
+        manifest = {"format_version": CORPUS_FORMAT, "seed": seed, "example": example, "configs": configs}
+        (staging / "README.md").write_text(dataset_card(manifest, folder_name(folder)), encoding="utf-8")
+        write_json(staging / MANIFEST, manifest)
+    for entry in folder.iterdir():
+        if entry.name in older and entry.name not in configs:
+            remove(entry)
+    return manifest
+
+
+def _write_config(settings: TraceSettings, sizes: dict[str, int], corpus: Path) -> dict[str, Any]:
+    folder = corpus / config_name(settings)
+    folder.mkdir()
+    checksum = hashlib.sha256()
+    # A cache of its own: the builder's usual one would serve the rows of an older generator.
+    with tempfile.TemporaryDirectory(dir=corpus) as cache, _no_progress_bars():
+        builder = ReplStateTracking(cache, config_name=folder.name, settings=settings, **sizes)
+        builder.download_and_prepare()
+        for split, rows in builder.as_dataset().items():
+            rows.to_parquet(folder / f"{split}.parquet")
+            with (folder / f"{split}.parquet").open("rb") as stream:
+                checksum.update(hashlib.file_digest(stream, "sha256").digest())
+    splits = {split: asdict(each) | {"traces": count} for split, (each, count) in builder.config.splits().items()}
+    return {"sha256": checksum.hexdigest(), "splits": splits}
+
+
+@contextmanager
+def _no_progress_bars() -> Iterator[None]:
+    enabled = datasets.is_progress_bar_enabled()
+    datasets.disable_progress_bars()
+    try:
+        yield
+    finally:
+        if enabled:
+            datasets.enable_progress_bars()

@@ -1,0 +1,171 @@
+"""Finds the transcripts in one file, by its format."""
+
+import csv
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+import pyarrow.parquet
+
+from ..errors import InputError, check_format, first_line
+from .text_files import numbered_lines, open_text
+from .traces import Trace
+from .transcripts import MAX_LINE_BYTES, PROMPT, parse_lines, parse_transcript
+
+CORPUS_FORMAT = 1
+FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([^`\s]*)[^`]*$")
+STARTS_AFRESH = re.compile(PROMPT.pattern + r"""[\w\s,()]+=[\s(]*[-\d'"]""")  # sets a name to a literal
+TITLE_ROWS = 20  # how far down a table's header may stand
+
+
+def _is_text(name: object) -> bool:
+    return isinstance(name, str) and name.strip().casefold() == "text"
+
+
+def parse_record(record: Any, source: str) -> Trace:
+    """A transcript, or an object with one in its field `text`."""
+    if isinstance(record, dict):
+        check_format(source, record.get("format_version", CORPUS_FORMAT), CORPUS_FORMAT)
+        fields = [name for name in record if _is_text(name)]
+        if len(fields) != 1:
+            raise InputError(f"{source} needs one field named text; its fields are {list(record)[:8]}")
+        record = record[fields[0]]
+    if not isinstance(record, str):
+        raise InputError(f"{source} holds {type(record).__name__} where a transcript's text should be")
+    return parse_transcript(record, source)
+
+
+def read_text(path: Path) -> Iterator[Trace]:
+    yield parse_lines(numbered_lines(path, MAX_LINE_BYTES), str(path))
+
+
+def read_markdown(path: Path) -> Iterator[Trace]:
+    """A fence that starts by assigning literals begins a trace, and any other continues the one before it."""
+    lines: list[tuple[int, str]] = []
+    for block in _session_fences(path):
+        first = next((line for _, line in block if PROMPT.match(line)), "")
+        if lines and STARTS_AFRESH.match(first):
+            yield parse_lines(lines, str(path))
+            lines = []
+        lines += block
+    if lines:
+        yield parse_lines(lines, str(path))
+
+
+def _session_fences(path: Path) -> Iterator[list[tuple[int, str]]]:
+    opening, block = None, []
+    for number, line in numbered_lines(path, MAX_LINE_BYTES):
+        if len(line) > MAX_LINE_BYTES + 1:
+            raise InputError(f"{path}, line {number}: the line is longer than the limit of 64 KiB")
+        fence = FENCE.match(line)
+        if opening is None:
+            if not fence and PROMPT.match(line):
+                raise InputError(f"{path}, line {number}: a prompt stands outside any code fence")
+            opening, block = fence, [(number, "")]
+        elif fence and not fence[2] and fence[1].startswith(opening[1]):
+            if opening[2].lower() == "pycon" or any(PROMPT.match(line) for _, line in block):
+                yield block[1:]
+            opening = None
+        else:
+            block.append((number, line))
+    if opening:
+        raise InputError(f"{path}, line {block[0][0]}: the code fence is never closed")
+
+
+def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if sum(_is_text(name) for name, _ in pairs) > 1:
+        raise ValueError("an object has two fields named text")
+    return dict(pairs)
+
+
+def _load_json(text: str, path: Path, line: int = 1) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_unique_fields)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {line + error.lineno - 1}: not valid JSON ({error.msg})") from None
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else first_line(error)
+        raise InputError(f"{path}, line {line}: cannot read the JSON: {cause}") from None
+
+
+def read_json_lines(path: Path) -> Iterator[Trace]:
+    for number, line in numbered_lines(path):
+        if line := line.lstrip("\ufeff").strip():
+            yield parse_record(_load_json(line, path, number), f"{path}, the record on line {number}")
+
+
+def read_json(path: Path) -> Iterator[Trace]:
+    """One record, a list of them, or an object whose only list is of them. JSON Lines are often named .json too."""
+    starts = (line[:1] for _, line in numbered_lines(path, MAX_LINE_BYTES) if line.strip())
+    if list(itertools.islice(starts, 2)) in ([], ["{", "{"]):
+        yield from read_json_lines(path)
+        return
+    with open_text(path) as stream:
+        content = _load_json(stream.read(), path)
+    if isinstance(content, dict) and not any(map(_is_text, content)):
+        lists = [value for value in content.values() if isinstance(value, list)]
+        content = lists[0] if len(lists) == 1 else content
+    for number, record in enumerate(content if isinstance(content, list) else [content], start=1):
+        yield parse_record(record, f"{path}, record {number}")
+
+
+def read_table(path: Path) -> Iterator[Trace]:
+    csv.field_size_limit(2**31 - 1)  # a cell holds a whole trace
+    delimiter, header_line, header = _find_header(path)
+    with open_text(path, newline="") as stream:
+        rows = csv.reader(itertools.islice(stream, header_line, None), delimiter=delimiter, skipinitialspace=True)
+        column = next(i for i, name in enumerate(header) if _is_text(name))
+        while True:
+            source = f"{path}, the row on line {header_line + rows.line_num + 1}"
+            try:
+                row = next(rows, None)
+            except csv.Error as error:
+                raise InputError(f"{source}: {error}") from None
+            if row is None:
+                return
+            if any(map(str.strip, row[len(header) :])):
+                raise InputError(f"{source} has more cells than the header; put quotes around each transcript")
+            if any(map(str.strip, row)):
+                yield parse_transcript(row[column] if column < len(row) else "", source)
+
+
+def _find_header(path: Path) -> tuple[str, int, list[str]]:
+    for number, line in itertools.islice(numbered_lines(path, MAX_LINE_BYTES), TITLE_ROWS):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            if sum(map(_is_text, cells)) > 1:
+                raise InputError(f"{path}, line {number}: two columns are named text")
+            if any(map(_is_text, cells)):
+                return delimiter if len(cells) > 1 else "\0", number, cells
+    raise InputError(f"{path} has no header with a column named text in its first {TITLE_ROWS} lines")
+
+
+def read_parquet(path: Path) -> Iterator[Trace]:
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            names = file.schema_arrow.names
+            wanted = [name for name in names if _is_text(name) or name == "format_version"]
+            batches = file.iter_batches(batch_size=64, columns=wanted if any(map(_is_text, names)) else None)
+            for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), start=1):
+                yield parse_record(row, f"{path}, row {number}")
+    except pyarrow.ArrowException as error:
+        raise InputError(f"{path} is not a readable Parquet file: {first_line(error)}") from None
+
+
+READERS: dict[str, Callable[[Path], Iterator[Trace]]] = {
+    ".txt": read_text,
+    ".log": read_text,
+    ".pycon": read_text,
+    ".md": read_markdown,
+    ".markdown": read_markdown,
+    ".json": read_json,
+    ".jsonl": read_json_lines,
+    ".ndjson": read_json_lines,
+    ".csv": read_table,
+    ".tsv": read_table,
+    ".parquet": read_parquet,
+}

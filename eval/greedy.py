@@ -1,0 +1,95 @@
+"""A causal LM's greedy choice at each token of a value, and whether that makes the reveal right."""
+
+import functools
+import inspect
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..dataset_scripts.encoding import Encoded
+from ..errors import StateTrackError
+from ..modeling.backbone import CausalLM
+
+TOKENS_AT_ONCE = 8192
+LOGITS_AT_ONCE = 2**26
+
+
+def context_length(model: PreTrainedModel) -> int | None:
+    config = model.config.get_text_config()
+    limits = (getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len", "seq_length"))
+    return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)
+
+
+def pad_right(rows: Sequence[Sequence[int] | np.ndarray], fill: int = 0) -> torch.Tensor:
+    """A causal model needs no mask for this: padding comes after every token that matters."""
+    padded = np.full((len(rows), max(map(len, rows))), fill, dtype=np.int64)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)] = row
+    return torch.from_numpy(padded)
+
+
+class Greedy:
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.model = model
+        self.decode = functools.partial(tokenizer.decode, clean_up_tokenization_spaces=False)
+        self.budget = max(min(TOKENS_AT_ONCE, LOGITS_AT_ONCE // len(tokenizer)), 1)
+        self.streams = isinstance(model, CausalLM) and "full_attention" not in model.config.layer_types
+        self.selects_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
+        self._judge = functools.lru_cache(maxsize=65_536)(self._judge_tokens)
+
+    def mistakes(self, traces: Sequence[Encoded], values: Sequence[Sequence[str]]) -> list[list[str | None]]:
+        """For each reveal of each trace, None if it is right, and otherwise what the model says."""
+        results: list[list[str | None]] = [[] for _ in traces]
+        for batch in self._batches([len(trace.ids) for trace in traces]):
+            for index, chosen in zip(batch, self._choose([traces[index] for index in batch]), strict=True):
+                ids = traces[index].ids
+                results[index] = [
+                    self._judge(tuple(ids[start - 1 : end]), tuple(chosen[start - 1 : end].tolist()), value)
+                    for (start, end), value in zip(traces[index].spans, values[index], strict=True)
+                ]
+        return results
+
+    def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
+        order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+        while order:
+            size = max(self.budget // lengths[order[0]], 1)
+            yield order[:size]
+            order = order[size:]
+
+    @torch.no_grad()
+    def _choose(self, traces: list[Encoded]) -> np.ndarray:
+        """The likeliest token after each position that precedes or is part of a value."""
+        ids = pad_right([trace.ids for trace in traces])
+        wanted = np.zeros(ids.shape, dtype=bool)
+        for row, trace in zip(wanted, traces, strict=True):
+            for start, end in trace.spans:
+                row[start - 1 : end] = True
+
+        chosen, cache = np.zeros(ids.shape, dtype=np.int64), None
+        piece = self.budget if self.streams else ids.shape[1]
+        for start in range(0, ids.shape[1], piece):
+            columns = np.flatnonzero(wanted[:, start : start + piece].any(0))
+            keep = torch.from_numpy(columns).to(self.model.device)
+            options = {"use_cache": True, "cache": cache} if piece < ids.shape[1] else {"use_cache": False}
+            if self.selects_logits:
+                options["logits_to_keep"] = keep
+            output = self.model(ids[:, start : start + piece].to(self.model.device), **options)
+            cache = output.get("cache")
+            best = (output.logits if self.selects_logits else output.logits[:, keep]).max(-1)
+            if not best.values.isfinite().cpu().numpy()[wanted[:, start + columns]].all():
+                raise StateTrackError("the model's logits are not finite, so it makes no prediction to score")
+            chosen[:, start + columns] = best.indices.cpu().numpy()
+        return chosen
+
+    def _judge_tokens(self, true: tuple[int, ...], chosen: tuple[int, ...], value: str) -> str | None:
+        """`true` is the token before the value and then the value's own; chosen[i] is the choice after true[i]."""
+        agreed = next((i for i, token in enumerate(true[1:]) if chosen[i] != token), len(true) - 1)
+        # Decoded with the token before it, since a tokenizer may drop a leading space.
+        said, truth = self.decode([true[0], *chosen[: agreed + 1]]), self.decode(true)
+        if agreed == len(true) - 1:
+            after = said[len(truth) :][:1] if truth.endswith(value) else ""
+            if not (after.isdigit() if value[-1].isdigit() else after.isalnum()):
+                return None
+        return said[len(self.decode(true[:1])) :].removeprefix(" ")

@@ -1,0 +1,43 @@
+"""Scores as text for a terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """A Markdown table whose columns line up."""
+    cells = [[f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row] for row in [header, *rows]]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * (width - 1) + ":" for width in widths])
+    return "\n".join("| " + " | ".join(map(str.rjust, row, widths)) + " |" for row in cells)
+
+
+def _interval(scores: dict[str, Any]) -> str:
+    return "{:.3f} to {:.3f}".format(*scores["interval"])
+
+
+def length_table(tests: Sequence[dict[str, Any]]) -> str:
+    rows = [
+        (test["length"], test["traces"], test["reveal_accuracy"], _interval(test), test["chance"], test["shortcut_accuracy"])
+        for test in tests
+    ]
+    return table(("commands", "traces", "blind accuracy", "95% interval", "chance", "shortcut"), rows)
+
+
+def summary(scores: dict[str, Any]) -> str:
+    lines = [
+        f"reveal accuracy  {scores['reveal_accuracy']:.4f}  (95% interval {_interval(scores)})",
+        f"final accuracy   {scores['final_accuracy']:.4f}",
+        f"trace accuracy   {scores['trace_accuracy']:.4f}",
+        f"chance           {scores['chance']:.4f}",
+        f"shortcut         {scores['shortcut_accuracy']:.4f}  (repeating the variable's last seen value)",
+        f"reveals          {scores['reveals']:,}",
+        f"traces           {scores['traces']:,}",
+    ]
+    if scores["skipped"]:
+        lines.append(f"skipped          {scores['skipped']:,}  (longer than the model's context)")
+    lines += [
+        "wrong: {source}, line {line}: {variable} is {expected!r}, but the model says {predicted!r}".format(**wrong)
+        for wrong in scores.get("wrong", [])
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,134 @@
+"""What each command does: a thin layer between parsed arguments and one documented function."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import logging
+import os
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from .dataset_scripts import TraceSettings, build_corpus, read_traces
+from .errors import InputError, StateTrackError, first_line
+from .eval import load_model, score
+from .eval.report import length_table, summary, table
+from .train import Recipe, load_recipe, quickstart, train
+from .train.first_run import MODEL
+from .train.recipe import default_recipe, override
+from .train.results import PLOT
+from .train.run_folder import RunFolder
+from .train.yaml_files import parse_yaml
+
+logger = logging.getLogger("statetrack")
+Result = tuple[dict[str, Any], str]  # for --json, and for people
+
+
+def run(arguments: Namespace) -> int:
+    transformers.logging.disable_progress_bar()
+    first_process, handler = os.environ.get("RANK", "0") == "0", logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO if first_process else logging.ERROR)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # standard output is for the result alone
+            content, text = COMMANDS[arguments.command](arguments)
+    except (StateTrackError, OSError) as error:
+        print(f"statetrack: error: {first_line(error)}", file=sys.stderr)
+        return 1
+    finally:
+        logger.removeHandler(handler)
+    if first_process:
+        print(json.dumps(content, indent=2) if arguments.json else text)
+    return 0
+
+
+def _trained(results: dict[str, Any], folder: Path) -> Result:
+    text = f"Trained for {results['steps']:,} steps in {results['seconds']:.0f} s. The model is in {folder}."
+    if results["tests"]:
+        text = f"{length_table(results['tests'])}\n\n{text}\nThe plot is {folder / PLOT}."
+    return results, text
+
+
+def _quickstart(arguments: Namespace) -> Result:
+    results = quickstart(arguments.output_dir, seed=arguments.seed, overwrite=arguments.overwrite_output_dir)
+    return _trained(results, Path(arguments.output_dir, MODEL))
+
+
+def _train(arguments: Namespace) -> Result:
+    names = [each.name for each in dataclasses.fields(Recipe)]
+    overrides = {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
+    if "model" in overrides:
+        overrides["model"] = dict(map(_setting, overrides["model"]))
+    if "curriculum" in overrides:
+        overrides["curriculum"] = parse_yaml(overrides["curriculum"], "--curriculum")
+
+    name = arguments.recipe or default_recipe(arguments.model_name_or_path)
+    folder = RunFolder(Path(arguments.output_dir or Path("runs", Path(name).stem)))
+    if arguments.resume and folder.started and not arguments.recipe:
+        recipe = override(folder.recipe(), overrides)
+    else:
+        recipe = load_recipe(name, **overrides)
+    results = train(
+        recipe,
+        folder.path,
+        resume=arguments.resume,
+        overwrite=arguments.overwrite_output_dir,
+        report_to=arguments.report_to,
+        num_threads=arguments.num_threads,
+        trust_remote_code=arguments.trust_remote_code,
+    )
+    return _trained(results, folder.path)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--model takes KEY=VALUE, not {text!r}")
+    return key, parse_yaml(value, f"--model {key}")
+
+
+def _data(arguments: Namespace) -> Result:
+    shared = {name: getattr(arguments, name) for name in ("length", "spacing", "random_spacing", "digits", "repeats")}
+    manifest = build_corpus(
+        arguments.output_dir,
+        [TraceSettings(n, commands, **shared) for n in arguments.variables for commands in arguments.commands],
+        seed=arguments.seed,
+        train_traces=arguments.train_traces,
+        test_traces=arguments.test_traces,
+        overwrite=arguments.overwrite_output_dir,
+    )
+    rows = [
+        (name, len(config["splits"]), sum(split["traces"] for split in config["splits"].values()))
+        for name, config in manifest["configs"].items()
+    ]
+    return manifest, f"{table(('config', 'splits', 'traces'), rows)}\n\nThe corpus is in {arguments.output_dir}."
+
+
+def _eval(arguments: Namespace) -> Result:
+    traces = read_traces(arguments.data, config=arguments.dataset_config_name, split=arguments.split)
+    first = next(traces)  # so that a bad file is reported before a large model is loaded
+    model, tokenizer = load_model(arguments.model, trust_remote_code=arguments.trust_remote_code)
+    device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        model.to(device)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"cannot use the device {device}: {first_line(error)}") from None
+    scores = score(
+        model,
+        tokenizer,
+        itertools.islice(itertools.chain([first], traces), arguments.max_traces),
+        raw=arguments.raw,
+        skip_too_long=arguments.skip_too_long,
+        show_wrong=arguments.show_wrong,
+    )
+    for note in scores["notes"]:
+        logger.warning(note)
+    return scores, summary(scores)
+
+
+COMMANDS = {"quickstart": _quickstart, "train": _train, "data": _data, "eval": _eval}

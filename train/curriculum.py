@@ -1,0 +1,40 @@
+"""Where a run stands, and when it moves on to harder traces."""
+
+from dataclasses import dataclass
+
+from .recipe import Recipe
+
+MEMORY = 0.9  # of the running accuracy, from one step to the next
+
+
+@dataclass
+class Progress:
+    """With the weights, the optimiser and the random generators, this is all that a resumed run needs."""
+
+    step: int = 0
+    traces: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    stage: int = 0
+    stage_steps: int = 0
+    accuracy: float = 0.0  # running, and from 0 in each stage, so that one lucky batch moves nothing on
+
+    def record(self, traces: int, tokens: int, accuracy: float) -> None:
+        self.step += 1
+        self.stage_steps += 1
+        self.traces += traces
+        self.tokens += tokens
+        self.accuracy = MEMORY * self.accuracy + (1 - MEMORY) * accuracy
+
+    def advance(self, recipe: Recipe, stages: int) -> None:
+        out_of_time = recipe.max_stage_steps is not None and self.stage_steps >= recipe.max_stage_steps
+        more = self.stage + 1 < stages and self.step < recipe.max_train_steps
+        if more and (self.accuracy >= recipe.advance_at or out_of_time):
+            self.stage, self.stage_steps, self.accuracy = self.stage + 1, 0, 0.0
+
+
+def learning_rate(recipe: Recipe, step: int) -> float:
+    """A linear warm-up, a plateau, and a linear cool-down over the last `cooldown` of the steps."""
+    warm = (step + 1) / max(recipe.num_warmup_steps, 1)
+    cool = (recipe.max_train_steps - step) / max(recipe.cooldown * recipe.max_train_steps, 1)
+    return recipe.learning_rate * min(warm, 1.0, cool)

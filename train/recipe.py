@@ -1,0 +1,151 @@
+"""A recipe: everything that decides a training run, read from a YAML file."""
+
+import dataclasses
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..dataset_scripts.builder import BLIND_LENGTHS
+from ..dataset_scripts.generator import TraceSettings
+from ..errors import InputError, check_names
+from ..modeling.config import has_type
+from .yaml_files import read_fields
+
+FOLDER = Path(__file__).parent / "recipes"
+LOSSES = ("next_token", "reveals")
+MAY_BE_ZERO = ("seed", "weight_decay", "num_warmup_steps", "cooldown", "advance_at")
+GENERATOR = ("variables", "commands", "digits", "repeats", "random_spacing")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One stage of a curriculum. Where there are lists, the steps take every combination in turn."""
+
+    length: int | list[int]
+    spacing: int | list[int | None] | None  # None is blind
+    moved: int | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """docs/training.md describes each field."""
+
+    model_type: str = "deltaproduct"
+    model: dict[str, Any] = field(default_factory=dict)
+    tokenizer: str = "syntax"
+    model_name_or_path: str | None = None
+
+    variables: int = 5
+    commands: str = "swaps"
+    digits: int = 1
+    repeats: bool = False
+    random_spacing: bool = True
+    curriculum: list[Stage] = field(default_factory=lambda: [Stage(64, 8)])
+    advance_at: float = 0.9
+    max_stage_steps: int | None = None
+
+    dataset_name: str | None = None
+    dataset_config_name: str | None = None
+    train_file: str | None = None
+    validation_file: str | None = None
+
+    loss: str = "next_token"
+    seed: int = 0
+    max_train_steps: int = 2000
+    tokens_per_step: int = 2048
+    learning_rate: float = 4e-3
+    weight_decay: float = 0.0
+    num_warmup_steps: int = 30
+    cooldown: float = 0.4
+    max_grad_norm: float = 1.0
+    gradient_accumulation_steps: int = 1
+    gradient_checkpointing: bool = False
+
+    logging_steps: int = 25
+    eval_steps: int = 500
+    checkpointing_steps: int = 500
+    validation_traces: int = 128
+    test_traces: int = 500
+    test_lengths: list[int] = field(default_factory=lambda: list(BLIND_LENGTHS))
+
+    def __post_init__(self) -> None:
+        for each in dataclasses.fields(self):
+            value = getattr(self, each.name)
+            self._require(each.name, has_type(value, each.type), f"of type {getattr(each.type, '__name__', each.type)}")
+            if has_type(value, float):
+                zero = each.name in MAY_BE_ZERO
+                self._require(each.name, value >= 0 if zero else value > 0, "0 or more" if zero else "positive")
+        self._require("seed", self.seed < 2**31, "below 2^31")
+        self._require("cooldown", self.cooldown <= 1, "at most 1")
+        self._require("advance_at", self.advance_at <= 1, "at most 1")
+        self._require("loss", self.loss in LOSSES, f"one of {', '.join(LOSSES)}")
+        lengths = all(type(length) is int and 0 < length < 10**7 - 32 for length in self.test_lengths)
+        self._require("test_lengths", lengths, "a list of positive whole numbers, each under 10 million")
+        self._require("curriculum", bool(self.curriculum), "a list of at least one stage")
+        self._require("train_file", not (self.train_file and self.dataset_name), "left out if there is a dataset_name")
+        stored = self.dataset_name or self.train_file
+        self._require("dataset_config_name", bool(stored or not self.dataset_config_name), "that of a dataset_name")
+        for stage in range(len(self.curriculum)):
+            self._require("curriculum", bool(self.stage_settings(stage)), "free of empty lists")
+
+    def _require(self, name: str, holds: bool, expected: str) -> None:
+        if not holds:
+            raise InputError(f"{name} is {getattr(self, name)!r}, but must be {expected}")
+
+    def stage_settings(self, index: int) -> list[TraceSettings]:
+        stage, shared = self.curriculum[index], {name: getattr(self, name) for name in GENERATOR}
+        return [
+            TraceSettings(length=length, spacing=spacing, moved=stage.moved, **shared)
+            for length in (stage.length if isinstance(stage.length, list) else [stage.length])
+            for spacing in (stage.spacing if isinstance(stage.spacing, list) else [stage.spacing])
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Recipe":
+        check_names(fields, [each.name for each in dataclasses.fields(cls)], "a field of a recipe")
+        if isinstance(stages := fields.get("curriculum"), list):
+            fields = fields | {"curriculum": list(map(_stage, stages))}
+        return cls(**fields)
+
+
+def _stage(fields: Any) -> Stage:
+    if not isinstance(fields, dict) or not {"length", "spacing"} <= fields.keys():
+        raise InputError(f"the curriculum's stage {fields!r} needs a length and a spacing")
+    check_names(fields, [each.name for each in dataclasses.fields(Stage)], "a field of a stage")
+    return Stage(**fields)
+
+
+def default_recipe(model_name_or_path: str | None) -> str:
+    return "fine-tune" if model_name_or_path else "s5-swaps"
+
+
+def load_recipe(recipe: str | os.PathLike | None = None, **overrides: Any) -> Recipe:
+    """A built-in recipe or a file, with some fields replaced. An override of `model` is merged into the recipe's.
+
+    The default is `s5-swaps`, or `fine-tune` if there is a `model_name_or_path`.
+    """
+    recipe = recipe or default_recipe(overrides.get("model_name_or_path"))
+    fields = read_fields(recipe, FOLDER)
+    try:
+        loaded = Recipe.from_dict(fields)
+    except InputError as error:
+        raise InputError(f"{recipe}: {error}") from None
+    return override(loaded, overrides)
+
+
+def override(recipe: Recipe, overrides: dict[str, Any]) -> Recipe:
+    if isinstance(overrides.get("model"), dict):
+        overrides = overrides | {"model": recipe.model | overrides["model"]}
+    changed = Recipe.from_dict(recipe.as_dict() | overrides)
+    for decided_by, names in (
+        (changed.model_name_or_path, ("model_type", "model", "tokenizer")),
+        (changed.dataset_name or changed.train_file, (*GENERATOR, "curriculum")),
+    ):
+        for name in names:
+            if decided_by and getattr(changed, name) != getattr(recipe, name):
+                raise InputError(f"{name} would have no effect, since {decided_by} decides it")
+    return changed

@@ -1,0 +1,148 @@
+"""Where training traces come from. A step's traces depend only on the recipe and the run's progress."""
+
+import functools
+import hashlib
+import itertools
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ..dataset_scripts.encoding import Encoded, Encoder
+from ..dataset_scripts.generator import TraceSettings, generate_trace, stream_traces
+from ..dataset_scripts.presentation import Form, present
+from ..dataset_scripts.readers import MissingSplit, is_corpus, read_traces
+from ..dataset_scripts.traces import Trace
+from ..errors import InputError
+from .curriculum import Progress
+from .recipe import Recipe
+
+logger = logging.getLogger(__name__)
+HELD_OUT = 20  # without validation data, every twentieth trace serves as that
+
+
+class Generated:
+    """Fresh traces at every step, through a curriculum."""
+
+    fingerprint = "generated"
+
+    def __init__(self, recipe: Recipe, encode: Encoder) -> None:
+        self.recipe, self.encode = recipe, encode
+        self._stages = [recipe.stage_settings(index) for index in range(len(recipe.curriculum))]
+        self.stages = len(self._stages)
+        swaps = recipe.commands == "swaps" or recipe.variables == 2
+        self.form = Form(recipe.variables, swaps, not swaps, recipe.digits, recipe.repeats)
+        self._tokens = {settings: self._typical_tokens(settings) for stage in self._stages for settings in stage}
+        self.most_tokens = max(self._tokens.values())
+
+    def _typical_tokens(self, settings: TraceSettings) -> int:
+        return len(self.encode(generate_trace(replace(settings, random_spacing=False), split="probe")).ids)
+
+    def longest(self, stage: int) -> int:
+        return max(settings.length for reached in self._stages[: stage + 1] for settings in reached)
+
+    def _settings(self, progress: Progress) -> TraceSettings:
+        choices = self._stages[progress.stage]
+        return choices[progress.stage_steps % len(choices)]
+
+    def batch_size(self, progress: Progress) -> int:
+        return max(round(self.recipe.tokens_per_step / self._tokens[self._settings(progress)]), 1)
+
+    def row(self, progress: Progress, index: int) -> Encoded:
+        return self.encode(generate_trace(self._settings(progress), seed=self.recipe.seed, index=index))
+
+    def validation(self) -> dict[str, list[Trace]]:
+        """The last stage's longest traces, blind and with its densest reveals."""
+        dense = min(self._stages[-1], key=lambda settings: (-settings.length, settings.spacing or settings.length))
+        kinds = {"validation": dense, "validation_blind": replace(dense, spacing=None)}
+        count = self.recipe.validation_traces
+        return {split: list(itertools.islice(stream_traces(kind, split=split), count)) for split, kind in kinds.items()}
+
+
+class Stored:
+    """A corpus or a user's file, shuffled anew in each epoch. Its tokens are held in memory."""
+
+    stages = 1
+
+    def __init__(self, recipe: Recipe, encode: Encoder) -> None:
+        self.recipe, self._data = recipe, recipe.dataset_name or recipe.train_file or ""
+        self.form = Form.of(self._read("train"))
+        self._validation = self._given_validation()
+        hold_out = not self._validation and not recipe.validation_file
+
+        self._rows: list[tuple[np.ndarray, np.ndarray]] = []
+        self._longest, checksum, rewritten = 0, hashlib.sha256(), False
+        for number, trace in enumerate(self._read("train"), start=1):
+            if hold_out and number % HELD_OUT == 0 and len(self._validation) < recipe.validation_traces:
+                self._validation.append(trace)
+                continue
+            shown = present(trace, self.form).trace
+            encoded = encode(shown)
+            self._rows.append((np.array(encoded.ids, dtype=np.int32), np.array(encoded.spans, dtype=np.int32)))
+            self._longest = max(self._longest, trace.reveals[-1].commands)
+            checksum.update(shown.text.encode())
+            rewritten |= shown.text != trace.text
+        if rewritten:
+            logger.info("The traces were rewritten in one standard form, with %d variables.", self.form.variables)
+        if hold_out and self._validation:
+            logger.info("There is no validation data, so %d traces are held out.", len(self._validation))
+
+        self.fingerprint = checksum.hexdigest()
+        sizes = [len(ids) for ids, _ in self._rows]
+        self.most_tokens, self._mean_tokens = max(sizes), sum(sizes) / len(sizes)
+        self._order = functools.lru_cache(maxsize=2)(self._shuffle)
+
+    def _read(self, split: str) -> Iterable[Trace]:
+        config = self.recipe.dataset_config_name
+        traces = read_traces(self._data, config=config, split=split if is_corpus(self._data) else None)
+        return tqdm(traces, desc="Reading", unit="trace", delay=2, leave=False, disable=None)
+
+    def _given_validation(self) -> list[Trace]:
+        if self.recipe.validation_file or not is_corpus(self._data):
+            return []
+        try:
+            return list(itertools.islice(self._read("validation"), self.recipe.validation_traces))
+        except MissingSplit:
+            return []
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        # RandomState, since its stream is frozen across NumPy's versions.
+        return np.random.RandomState([self.recipe.seed, epoch]).permutation(len(self._rows))
+
+    def longest(self, stage: int) -> int:
+        return self._longest
+
+    def batch_size(self, progress: Progress) -> int:
+        return max(round(self.recipe.tokens_per_step / self._mean_tokens), 1)
+
+    def row(self, progress: Progress, index: int) -> Encoded:
+        epoch, position = divmod(index, len(self._rows))
+        ids, spans = self._rows[self._order(epoch)[position]]
+        return Encoded(ids.tolist(), spans.tolist())
+
+    def validation(self) -> dict[str, list[Trace]]:
+        return {"validation": self._validation} if self._validation else {}
+
+
+Source = Generated | Stored
+
+
+def open_source(recipe: Recipe, encode: Encoder, context: int | None) -> tuple[Source, dict[str, list[Trace]]]:
+    """The training traces, and the validation traces by name."""
+    source = Stored(recipe, encode) if recipe.dataset_name or recipe.train_file else Generated(recipe, encode)
+    check_context(source.most_tokens, context)
+    if file := recipe.validation_file:
+        traces = read_traces(file, split="validation" if is_corpus(file) else None)
+        validation = {"validation": list(itertools.islice(traces, recipe.validation_traces))}
+    else:
+        validation = source.validation()
+    for trace in validation.get("validation", []):
+        present(trace, source.form)  # refuses now what could not be scored later
+    return source, validation
+
+
+def check_context(tokens: int, context: int | None) -> None:
+    if context and tokens > context:
+        raise InputError(f"a training trace has {tokens:,} tokens, but the model's context is {context:,}")

@@ -1,0 +1,108 @@
+"""One optimiser step over a global batch, however it is divided among processes and accumulation steps."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from accelerate import Accelerator
+from torch import Tensor, nn
+
+from ..dataset_scripts.encoding import Encoded
+from ..errors import StateTrackError
+from ..eval.greedy import pad_right
+from .recipe import Recipe
+
+IGNORED = -100
+
+
+class NotFinite(StateTrackError):
+    pass
+
+
+class Batch(NamedTuple):
+    inputs: Tensor
+    targets: Tensor  # the next token, where it counts towards the loss
+    reveal: Tensor  # the number of the reveal that the next token is part of, from 1; otherwise 0
+
+
+class Outcome(NamedTuple):
+    """Pooled over all processes."""
+
+    loss: float
+    accuracy: float
+    tokens: int
+    stop: bool
+
+
+def collate(rows: Sequence[Encoded], loss: str) -> Batch:
+    """The loss `reveals` also covers the token after each value, which is how a model learns where a value ends."""
+    if not rows:  # this process must still take part in the step
+        return Batch(torch.zeros(1, 1).long(), torch.full((1, 1), IGNORED), torch.zeros(1, 1).long())
+    ids = pad_right([row.ids for row in rows], fill=IGNORED)
+    reveal, counted = np.zeros(ids.shape, dtype=np.int64), np.full(ids.shape, loss == "next_token")
+    spans = ((index, start, end) for index, row in enumerate(rows) for start, end in row.spans)
+    for number, (index, start, end) in enumerate(spans, start=1):
+        reveal[index, start:end], counted[index, start : end + 1] = number, True
+    targets = ids.where(torch.from_numpy(counted), IGNORED)
+    return Batch(ids[:, :-1].clamp(min=0), targets[:, 1:], torch.from_numpy(reveal[:, 1:]))
+
+
+def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    """Matrices decay, unless their module lists them in `no_weight_decay`."""
+    exempt = {id(getattr(m, name)) for m in model.modules() for name in getattr(m, "no_weight_decay", ())}
+    decays = {id(p): p.ndim > 1 and id(p) not in exempt for p in model.parameters()}
+    groups = [
+        {"params": [p for p in model.parameters() if decays[id(p)]], "weight_decay": recipe.weight_decay},
+        {"params": [p for p in model.parameters() if not decays[id(p)]], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, lr=recipe.learning_rate, betas=(0.9, 0.95), fused=True)
+
+
+def take_step(
+    accelerator: Accelerator,
+    model: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    rows: Sequence[Encoded],
+    recipe: Recipe,
+    stop: bool = False,
+) -> Outcome:
+    """`rows` is this process's share. The loss is the mean over every counted token of the global batch.
+
+    `stop` is this process's wish to stop, which rides along so that all of them stop after the same step.
+    """
+    parts, device = recipe.gradient_accumulation_steps, accelerator.device
+    batches = [collate(rows[part::parts], recipe.loss) for part in range(parts)]
+
+    def pooled(*numbers: float) -> list[float]:
+        dtype = torch.float32 if device.type == "mps" else torch.float64
+        return accelerator.reduce(torch.tensor(numbers, dtype=dtype, device=device), "sum").tolist()
+
+    counted, tokens, reveals, stops = pooled(
+        sum(int((batch.targets != IGNORED).sum()) for batch in batches),
+        sum(len(row.ids) for row in rows),
+        sum(len(row.spans) for row in rows),
+        stop,
+    )
+    loss, wrong = 0.0, 0
+    for part, batch in enumerate(batches, start=1):
+        inputs, targets, reveal = (x.to(device) for x in batch)
+        with accelerator.no_sync(model) if part < parts else nullcontext():
+            logits = model(inputs, use_cache=False).logits
+            share = F.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="sum") / counted
+            accelerator.backward(share * accelerator.num_processes)  # gradients are then averaged over processes
+        scored = reveal > 0
+        wrong += len(reveal[scored][logits.detach()[scored].argmax(-1) != targets[scored]].unique())
+        loss += share.item()
+
+    norm = float(accelerator.clip_grad_norm_(model.parameters(), recipe.max_grad_norm))
+    loss, all_wrong = pooled(loss, wrong)
+    # In fp16 an infinite gradient is routine: the scaler skips that step.
+    if not math.isfinite(loss) or (accelerator.scaler is None and not math.isfinite(norm)):
+        raise NotFinite(f"the loss is {loss:.4g} and the gradient's norm is {norm:.4g}")
+    optimizer.step()
+    optimizer.zero_grad()
+    return Outcome(loss, 1 - all_wrong / reveals, int(tokens), stops > 0)
