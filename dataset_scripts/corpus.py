@@ -68,7 +68,7 @@ def _write_config(settings: TraceSettings, sizes: dict[str, int], corpus: Path) 
     checksum = hashlib.sha256()
     # A cache of its own: the builder's usual one would serve the rows of an older generator.
     with tempfile.TemporaryDirectory(dir=corpus) as cache, _no_progress_bars():
-        builder = ReplStateTracking(cache, config_name=folder.name, settings=settings, **sizes)
+        builder = ReplStateTracking(cache, name=folder.name, settings=settings, **sizes)
         builder.download_and_prepare()
         for split, rows in builder.as_dataset().items():
             rows.to_parquet(folder / f"{split}.parquet")

@@ -91,7 +91,9 @@ def _literal(node: ast.expr) -> Value:
             return -int(_literal(operand))
         case ast.Constant(str(text)) if 0 < len(text) <= MAX_VALUE_CHARACTERS and _reads_back(text):
             return text
-    raise Unsupported(f"assigns something other than an integer or plain words of up to {MAX_VALUE_CHARACTERS} characters")
+    raise Unsupported(
+        f"assigns something other than an integer or plain words of up to {MAX_VALUE_CHARACTERS} characters"
+    )
 
 
 def _reads_back(text: str) -> bool:

@@ -92,7 +92,9 @@ def present(trace: Trace, form: Form | None) -> Presented:
 
 def _noting_change(trace: Trace, presented: Presented) -> Presented:
     if presented.trace.text != trace.text:
-        presented.notes.add("Traces were rewritten in the form that the model expects; --raw scores them as they stand.")
+        presented.notes.add(
+            "Traces were rewritten in the form that the model expects; --raw scores them as they stand."
+        )
     return presented
 
 

@@ -18,7 +18,14 @@ def _interval(scores: dict[str, Any]) -> str:
 
 def length_table(tests: Sequence[dict[str, Any]]) -> str:
     rows = [
-        (test["length"], test["traces"], test["reveal_accuracy"], _interval(test), test["chance"], test["shortcut_accuracy"])
+        (
+            test["length"],
+            test["traces"],
+            test["reveal_accuracy"],
+            _interval(test),
+            test["chance"],
+            test["shortcut_accuracy"],
+        )
         for test in tests
     ]
     return table(("commands", "traces", "blind accuracy", "95% interval", "chance", "shortcut"), rows)

@@ -50,7 +50,9 @@ class Tally:
     def scores(self) -> dict[str, Any]:
         reveals, skipped = self.totals["reveals"], self.totals["skipped"]
         if not reveals:
-            raise InputError("every trace is longer than the model's context" if skipped else "there is no trace to score")
+            raise InputError(
+                "every trace is longer than the model's context" if skipped else "there is no trace to score"
+            )
         return figures(self.totals) | {
             "chance": sum(n / reveals / values for values, n in sorted(self.values_in_play.items())),
             "shortcut_accuracy": self.totals["shortcut_hits"] / reveals,

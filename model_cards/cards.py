@@ -45,7 +45,11 @@ def dataset_card(manifest: dict[str, Any], name: str) -> str:
         for index, (config, content) in enumerate(manifest["configs"].items())
     ]
     metadata = DatasetCardData(
-        license="mit", pretty_name="REPL state tracking", task_categories=["text-generation"], tags=TAGS, configs=configs
+        license="mit",
+        pretty_name="REPL state tracking",
+        task_categories=["text-generation"],
+        tags=TAGS,
+        configs=configs,
     )
     return _render("dataset.md", metadata, name=name, **manifest)
 

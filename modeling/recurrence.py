@@ -45,7 +45,9 @@ def _run_ragged(mixer: nn.Module, x: Tensor, lengths: Tensor, state: State | Non
 
 def _read(cache: Cache, layer: int) -> State | None:
     if layer >= len(cache) or not cache.is_linear[layer]:
-        raise ValueError("this cache has no place for a recurrent state; make it with DynamicCache(config=model.config)")
+        raise ValueError(
+            "this cache has no place for a recurrent state; make it with DynamicCache(config=model.config)"
+        )
     if cache.is_recording_past(layer):
         raise ValueError("a recurrent state cannot be rolled back, so assisted and prompt-lookup decoding do not work")
     parts = (cache.get_recurrent_state(layer, i) for i in range(cache.layers[layer].number_of_states))

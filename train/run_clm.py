@@ -89,7 +89,7 @@ class Run:
         # A sharded model needs every process in every forward pass, so scoring uses a whole copy of it.
         self.unsharded = copy.deepcopy(model) if accelerator.distributed_type == DistributedType.FSDP else None
         if recipe.gradient_checkpointing:
-            model.gradient_checkpointing_enable()
+            model.activation_checkpointing_enable()
         self.model, self.optimizer = accelerator.prepare(model.train(), make_optimizer(model, recipe))
         set_seed(recipe.seed, device_specific=True)  # for dropout
         self.progress = Progress()
@@ -142,8 +142,9 @@ class Run:
         share = range(progress.traces + accelerator.process_index, progress.traces + size, accelerator.num_processes)
         rows = [self.source.row(progress, index) for index in share]
         check_context(max((len(row.ids) for row in rows), default=0), self.context)
+        rate = learning_rate(self.recipe, progress.step)
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self.recipe, progress.step)
+            group["lr"] = rate
         try:
             outcome = take_step(accelerator, self.model, self.optimizer, rows, self.recipe, stop)
         except NotFinite as error:

@@ -44,7 +44,9 @@ def test_same_bits_at_any_thread_count(at_each_thread_count, case):
 def test_silu_is_accurate_everywhere_and_keeps_nan(instruction_set):
     gate = torch.cat([torch.linspace(-80, 80, 10_001), torch.tensor([-1e4, 1e4, 3e38, torch.inf, torch.nan])])
     expected = torch.nn.functional.silu(gate.double()).float()
-    torch.testing.assert_close(swiglu(torch.ones_like(gate), gate=gate), expected, rtol=1e-6, atol=1e-30, equal_nan=True)
+    torch.testing.assert_close(
+        swiglu(torch.ones_like(gate), gate=gate), expected, rtol=1e-6, atol=1e-30, equal_nan=True
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: quickstart test lint install test-asan test-triton
+
+quickstart: $(INSTALLED)
+	$(BIN)/statetrack quickstart
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+# mypy cannot follow the folder mapping in pyproject.toml, so it is given the package's shape as links.
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/typing && mkdir -p build/typing/statetrack
+	for part in src/statetrack/*.py dataset_scripts eval model_cards modeling train; do \
+		ln -s "../../../$$part" build/typing/statetrack/; done
+	ln -s ../../src/statetrack_cli.py build/typing/
+	cd build/typing && "$(abspath $(BIN))/mypy" --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache \
+		-p statetrack -m statetrack_cli
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml setup.py constraints.txt $(wildcard modeling/kernels/csrc/*)
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "statetrack needs Python 3.11: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# The kernels' tests, on a second build of every instruction set under the address sanitizer. Needs GCC on Linux.
+test-asan: $(INSTALLED)
+	$(BIN)/pip install --quiet --upgrade --no-deps --target build/asan --config-settings=--build-option=--quiet .

@@ -1,0 +1,57 @@
+import os
+import tempfile
+
+# Before the libraries are imported: keep their caches out of the user's, and send no telemetry.
+_CACHE = tempfile.TemporaryDirectory(prefix="statetrack-tests-", ignore_cleanup_errors=True)
+for _name in ("HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_METRICS_CACHE"):
+    os.environ[_name] = os.path.join(_CACHE.name, _name)  # noqa: PTH118
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
+
+import json  # noqa: E402
+from types import SimpleNamespace  # noqa: E402
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process."""
+    from statetrack_cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        content = json.loads(out) if status == 0 and "--json" in arguments else None
+        return SimpleNamespace(status=status, out=out, err=err, json=content)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def quickstart(tmp_path_factory):
+    """The real quickstart, run once for the whole suite."""
+    from statetrack.train import quickstart
+
+    root = tmp_path_factory.mktemp("quickstart")
+    results = quickstart(root)
+    return SimpleNamespace(
+        root=root, results=results, model=root / "org/deltaproduct-s5-repl", corpus=root / "org/repl-state-tracking"
+    )
+
+
+@pytest.fixture(scope="session")
+def distilgpt2():
+    from huggingface_hub import snapshot_download
+
+    try:
+        snapshot_download(
+            "distilbert/distilgpt2", allow_patterns=["*.json", "*.txt", "model.safetensors"], ignore_patterns="*/*"
+        )
+    except Exception as error:
+        pytest.skip(f"distilbert/distilgpt2 cannot be downloaded: {error}")
+    return "distilbert/distilgpt2"

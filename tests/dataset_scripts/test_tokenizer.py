@@ -1,0 +1,56 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoTokenizer
+
+from statetrack.dataset_scripts import TraceSettings, build_tokenizer, generate_trace, parse_transcript
+from statetrack.dataset_scripts.encoding import Encoder
+from statetrack.dataset_scripts.tokenizer import LEVELS, SYNTAX, tokenizes_by_line
+
+TEXTS = st.lists(st.text() | st.sampled_from([*SYNTAX, "<eos>", "<bos>", " .", "\r\n", "\0"])).map("".join)
+
+
+@pytest.fixture(scope="module", params=LEVELS)
+def tokenizer(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tokenizer")
+    build_tokenizer(request.param).save_pretrained(folder)
+    return AutoTokenizer.from_pretrained(folder)
+
+
+def pieces(tokenizer, text):
+    return [text[a:b] for a, b in tokenizer(text, return_offsets_mapping=True).offset_mapping]
+
+
+def test_one_token_for_each_piece():
+    text = ">>> a = 41\n>>> c, a = a, c\n>>> print('c', c)\nc 4"
+    assert "|".join(pieces(build_tokenizer(), text)) == (
+        "|>>> |a| = |4|1|\n|>>> |c|, |a| = |a|, |c|\n|>>> |print('|c|', |c|)|\n|c| |4"
+    )
+    assert pieces(build_tokenizer("character"), text) == ["", *text]
+
+
+@given(TEXTS)
+def test_round_trip(tokenizer, text):
+    ids = tokenizer(text).input_ids
+    assert ids[0] == tokenizer.bos_token_id
+    assert tokenizer.decode(ids, skip_special_tokens=True) == text
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        generate_trace(TraceSettings(digits=3, spacing=2, random_spacing=True)),
+        parse_transcript("# é\u2028\x0c\n>>> größe = 'naïve 猫'\n>>> größe\n'naïve 猫'\n>>> print(größe)\nnaïve 猫"),
+    ],
+)
+def test_encoding_by_line_matches_the_whole(tokenizer, trace):
+    assert tokenizes_by_line(tokenizer)
+    encoded = Encoder(tokenizer).by_line(trace)
+    assert encoded == Encoder(tokenizer).whole(trace)
+    assert [tokenizer.decode(encoded.ids[a:b]) for a, b in encoded.spans] == [r.value for r in trace.reveals]
+
+
+def test_byte_pair_tokens_include_the_space(distilgpt2):
+    tokenizer, trace = AutoTokenizer.from_pretrained(distilgpt2), generate_trace(TraceSettings(digits=6))
+    encoded = Encoder(tokenizer)(trace)
+    assert [tokenizer.decode(encoded.ids[a:b]) for a, b in encoded.spans] == [f" {r.value}" for r in trace.reveals]

@@ -1,0 +1,36 @@
+import json
+import shutil
+
+import pytest
+from safetensors.torch import load_file, save_file
+
+from statetrack.errors import InputError
+from statetrack.eval import load_model
+
+
+def drop_a_weight(folder):
+    tensors = load_file(folder / "model.safetensors")
+    del tensors["lm_head.weight"]
+    save_file(tensors, folder / "model.safetensors")
+
+
+def from_the_future(folder):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"format_version": 2}))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (drop_a_weight, "lacks 1 weights, such as lm_head.weight"),
+        (from_the_future, "upgrade statetrack"),
+        (lambda folder: (folder / "config.json").unlink(), "not a model"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"x"), "cannot load"),
+        (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "tokenizer"),
+    ],
+)
+def test_a_damaged_model_is_refused(quickstart, tmp_path, damage, message):
+    folder = shutil.copytree(quickstart.model, tmp_path / "model")
+    damage(folder)
+    with pytest.raises(InputError, match=message):
+        load_model(folder)

@@ -1,0 +1,74 @@
+import dataclasses
+
+import pytest
+
+from statetrack.errors import InputError
+from statetrack.train import Recipe, load_recipe
+from statetrack.train.curriculum import Progress, learning_rate
+from statetrack.train.models import starting_model
+from statetrack.train.recipe import FOLDER
+from statetrack_cli import build_parser
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
+def test_built_in_recipes_load(path):
+    assert load_recipe(path.stem) == load_recipe(path) != Recipe()
+
+
+def test_every_field_has_a_flag():
+    flags = vars(build_parser().parse_args(["train"]))
+    assert all(flags[field.name] is None for field in dataclasses.fields(Recipe))
+
+
+def test_file_and_overrides(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_text("learning_rate: 3e-4\r\nmodel: {hidden_size: 8, num_heads: 2}\r\n", encoding="utf-16")
+    recipe = load_recipe(path, seed=4, model={"num_heads": 1})
+    assert (recipe.learning_rate, recipe.seed, recipe.model) == (3e-4, 4, {"hidden_size": 8, "num_heads": 1})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("learnig_rate: 1", "did you mean learning_rate"),
+        ("seed: 1\nseed: 2", "line 2: seed is given twice"),
+        ("seed: [", "line 1"),
+        ("seed: !!python/object/apply:os.getpid []", "line 1: could not determine a constructor"),
+        ("- seed", "mapping"),
+        ("seed: true", "seed is True"),
+        ("learning_rate: .nan", "learning_rate is nan"),
+        ("max_train_steps: 0", "max_train_steps is 0"),
+        ("loss: reveal", "loss is 'reveal'"),
+        ("curriculum: []", "curriculum is"),
+        ("curriculum: [{length: 4}]", "needs a length and a spacing"),
+        ("curriculum: [{length: [4, x], spacing: 1}]", "length is 'x'"),
+        ("model_type: deltanett", "did you mean deltanet"),
+        ("model: {hiden_size: 8}", "did you mean hidden_size"),
+        ("model: {num_heads: 5}", "num_heads is 5"),
+    ],
+)
+def test_bad_recipe_is_named(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        starting_model(load_recipe(tmp_path / "mine.yaml"))
+
+
+def test_a_flag_without_effect_is_refused():
+    with pytest.raises(InputError, match="model_type would have no effect"):
+        load_recipe(model_name_or_path="some/model", model_type="transformer")
+    with pytest.raises(InputError, match="variables would have no effect"):
+        load_recipe(train_file="mine.txt", variables=3)
+
+
+def test_schedule():
+    recipe = Recipe(learning_rate=1, max_train_steps=10, num_warmup_steps=2, cooldown=0.4)
+    assert [learning_rate(recipe, step) for step in range(10)] == [0.5, 1, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
+
+
+@pytest.mark.parametrize(("accuracy", "limit", "steps"), [(1, None, 22), (0.8, None, None), (0.2, 5, 5)])
+def test_a_stage_ends_on_accuracy_or_at_its_limit(accuracy, limit, steps):
+    progress = Progress()
+    for _ in range(100):
+        progress.record(1, 1, accuracy)
+        progress.advance(Recipe(max_stage_steps=limit), stages=2)
+    assert (progress.stage, progress.stage_steps) == ((1, 100 - steps) if steps else (0, 100))

@@ -1,0 +1,192 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import filelock
+import pytest
+import torch
+from accelerate import Accelerator
+from transformers import GPT2Config, GPT2LMHeadModel
+
+from statetrack.dataset_scripts import TraceSettings, build_corpus, build_tokenizer, generate_trace
+from statetrack.dataset_scripts.encoding import Encoder
+from statetrack.errors import InputError, StateTrackError
+from statetrack.train import run_clm, train
+from statetrack.train.steps import IGNORED, collate
+from support.paths import ROOT
+from support.recipes import metrics, tiny_recipe, tiny_recipe_file, weights
+
+
+def assert_same_run(a, b):
+    torch.testing.assert_close(weights(a), weights(b), rtol=0, atol=0)
+    assert metrics(a) == metrics(b)
+
+
+def interrupt_at(monkeypatch, step):
+    real = run_clm.learning_rate
+
+    def learning_rate(recipe, now):
+        if now == step:
+            signal.raise_signal(signal.SIGINT)
+        return real(recipe, now)
+
+    monkeypatch.setattr(run_clm, "learning_rate", learning_rate)
+
+
+def write_traces(path, count, **settings):
+    texts = (generate_trace(TraceSettings(length=3, **settings), index=index).text for index in range(count))
+    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    return str(path)
+
+
+def test_quickstart_tracks_64_blind_swaps(quickstart):
+    (test,) = (test for test in quickstart.results["tests"] if test["length"] == 64)
+    assert test["reveal_accuracy"] >= 0.99 and test["traces"] == 500
+    recipe = quickstart.results["recipe"]
+    assert (recipe["model_type"], recipe["loss"]) == ("deltaproduct", "next_token")
+
+
+def test_metrics_validation_and_tracker(tmp_path):
+    train(tiny_recipe(), tmp_path, report_to=["tensorboard"])
+    records = metrics(tmp_path)
+    assert [record["stage"] for record in records if "loss" in record] == [1] * 4 + [2] * 4 + [3] * 4
+    assert [record["step"] for record in records if "validation_blind_accuracy" in record] == [6, 12]
+    (events,) = (tmp_path / "logs").glob("*/events.*")
+    assert b"validation_blind_accuracy" in events.read_bytes()
+
+
+def test_which_tokens_count():
+    tokenizer = build_tokenizer()
+    traces = [generate_trace(TraceSettings(length=length, spacing=1, digits=2)) for length in (1, 3)]
+    rows = list(map(Encoder(tokenizer), traces))
+    for loss, expected in {
+        "next_token": [trace.text for trace in traces],
+        "reveals": ["".join(f"{reveal.value}\n" for reveal in trace.reveals) for trace in traces],
+    }.items():
+        assert [tokenizer.decode(row[row != IGNORED]) for row in collate(rows, loss).targets] == expected
+
+
+@pytest.mark.parametrize("option", [{"gradient_accumulation_steps": 7}, {"gradient_checkpointing": True}])
+def test_saving_memory_changes_nothing(tmp_path, option):
+    train(tiny_recipe(), tmp_path / "plain")
+    train(tiny_recipe(**option), tmp_path / "saving")
+    torch.testing.assert_close(weights(tmp_path / "plain"), weights(tmp_path / "saving"), rtol=0, atol=1e-4)
+    assert metrics(tmp_path / "saving") == [pytest.approx(record) for record in metrics(tmp_path / "plain")]
+
+
+@pytest.mark.parametrize("kind", ["generated", "stored", "dropout"])
+def test_ctrl_c_saves_and_the_resumed_run_is_the_unbroken_one(tmp_path, monkeypatch, kind):
+    options = {}
+    if kind == "stored":
+        options = {"train_file": write_traces(tmp_path / "mine.jsonl", 25)}
+    if kind == "dropout":
+        tokenizer = build_tokenizer()
+        GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), n_embd=8, n_layer=1, n_head=1)).save_pretrained(tmp_path)
+        tokenizer.save_pretrained(tmp_path)
+        options = {"model_name_or_path": str(tmp_path)}
+    recipe = tiny_recipe(**options)
+    train(recipe, tmp_path / "unbroken")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="step 7 is saved"):
+        interrupt_at(patch, 5)
+        train(recipe, tmp_path / "broken")
+    assert [path.name for path in (tmp_path / "broken/checkpoints").iterdir()] == ["step-7"]
+    train(recipe, tmp_path / "broken", resume=True)
+    assert_same_run(tmp_path / "unbroken", tmp_path / "broken")
+
+
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, cli):
+    recipe, killed = tiny_recipe_file(tmp_path, max_train_steps=150, eval_steps=50), tmp_path / "killed"
+    command = [sys.executable, ROOT / "train/run_clm.py", "--recipe", recipe, "--output_dir", killed]
+    with subprocess.Popen(command) as process:
+        while process.poll() is None and not any(killed.glob("checkpoints/step-[1-9]?")):
+            time.sleep(0.005)
+        process.kill()
+    assert not (killed / "results.json").exists()
+    assert "Resuming at step" in cli("train", "--resume", "--output_dir", killed).err
+    assert cli("train", "--recipe", recipe, "--output_dir", tmp_path / "unbroken").status == 0
+    assert_same_run(tmp_path / "unbroken", killed)
+
+
+def test_a_failure_while_saving_leaves_the_last_checkpoint(tmp_path, monkeypatch):
+    real = Accelerator.save_state
+
+    def fail(self, folder):
+        real(self, folder)
+        if folder.endswith("step-10"):
+            os.truncate(f"{folder}/model.safetensors", 9)
+            raise OSError("disk full")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="disk full"):
+        patch.setattr(Accelerator, "save_state", fail)
+        train(tiny_recipe(), tmp_path / "broken")
+    train(tiny_recipe(), tmp_path / "broken", resume=True)
+    train(tiny_recipe(), tmp_path / "unbroken")
+    assert_same_run(tmp_path / "unbroken", tmp_path / "broken")
+
+
+def test_resume_refuses_another_recipe_other_data_or_a_newer_format(tmp_path, monkeypatch):
+    file, folder = write_traces(tmp_path / "mine.jsonl", 9), tmp_path / "run"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, 1)
+        train(tiny_recipe(train_file=file), folder)
+    with pytest.raises(InputError, match="has seed 0, so it cannot go on with 1"):
+        train(tiny_recipe(train_file=file, seed=1), folder, resume=True)
+    write_traces(tmp_path / "mine.jsonl", 10)
+    with pytest.raises(InputError, match="data has changed"):
+        train(tiny_recipe(train_file=file), folder, resume=True)
+    (progress,) = folder.glob("checkpoints/*/progress.json")
+    progress.write_text(json.dumps(json.loads(progress.read_text()) | {"format_version": 2}))
+    with pytest.raises(InputError, match="upgrade statetrack"):
+        train(tiny_recipe(train_file=file), folder, resume=True)
+
+
+def test_a_non_finite_loss_stops_the_run(tmp_path):
+    with pytest.raises(StateTrackError, match=r"stopped at step \d+: .*(nan|inf)"):
+        train(tiny_recipe(learning_rate=1e30), tmp_path)
+    assert not (tmp_path / "model.safetensors").exists()
+
+
+def test_an_output_folder_is_overwritten_only_on_request(tmp_path):
+    train(tiny_recipe(), tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    before = (tmp_path / "model.safetensors").read_bytes()
+    with pytest.raises(InputError, match="not empty"):
+        train(tiny_recipe(seed=1), tmp_path)
+    with pytest.raises(InputError, match="does not exist"):
+        train(tiny_recipe(train_file="nowhere.txt"), tmp_path, overwrite=True)
+    with pytest.raises(InputError, match="model to fine-tune"):
+        train(tiny_recipe(model_name_or_path=str(tmp_path)), tmp_path, overwrite=True)
+    with filelock.FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="another run"):
+        train(tiny_recipe(seed=1), tmp_path, overwrite=True)
+    assert (tmp_path / "model.safetensors").read_bytes() == before
+
+    train(tiny_recipe(seed=1, test_lengths=[]), tmp_path, overwrite=True)
+    assert (tmp_path / "model.safetensors").read_bytes() != before
+    assert (tmp_path / "notes.txt").exists() and not (tmp_path / "accuracy.png").exists()
+
+
+def test_a_stored_corpus_is_seen_once_an_epoch(tmp_path, monkeypatch):
+    settings = TraceSettings(3, "permutations", length=3, spacing=None)
+    build_corpus(tmp_path / "corpus", [TraceSettings(length=1), settings], train_traces=20, test_traces=3)
+    seen, real = [], run_clm.take_step
+    monkeypatch.setattr(run_clm, "take_step", lambda *args: seen.extend(args[3]) or real(*args))
+    recipe = tiny_recipe(dataset_name=str(tmp_path / "corpus"), dataset_config_name="s3-permutations")
+    results = train(recipe, tmp_path / "run")
+
+    texts = [build_tokenizer().decode(row.ids[1:]) for row in seen[:40]]
+    corpus = [generate_trace(settings, index=index).text for index in range(20)]
+    assert sorted(texts[:20]) == sorted(texts[20:]) == sorted(corpus) and texts[:20] != texts[20:]
+    assert results["tests"][0]["config"] == "s3-permutations"
+    assert "validation_accuracy" in metrics(tmp_path / "run")[-1]
+
+
+def test_fine_tunes_a_pretrained_transformer(tmp_path, cli, distilgpt2):
+    sizes = ["--max_train_steps", 6, "--tokens_per_step", 100, "--validation_traces", 2, "--test_traces", 2]
+    options = ["--num_warmup_steps", 0, "--logging_steps", 1, "--test_lengths", 2, 512, "--json"]
+    run = cli("train", "--model_name_or_path", distilgpt2, "--output_dir", tmp_path, *sizes, *options)
+    losses = [record["loss"] for record in metrics(tmp_path) if "loss" in record]
+    assert losses[-1] < 0.7 * losses[0]
+    assert [test["length"] for test in run.json["tests"]] == [2] and "Not tested at length 512" in run.err
