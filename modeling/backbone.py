@@ -1,5 +1,6 @@
 """The one model that every architecture is: an embedding, pre-norm blocks of mixer and MLP, and a head."""
 
+import inspect
 import os
 from pathlib import Path
 from typing import Any, ClassVar
@@ -26,12 +27,25 @@ class Block(GradientCheckpointingLayer):
         self.mlp_norm = RMSNorm(config.hidden_size, config)
         self.mlp = SwiGLU(config)
 
-    def forward(self, x: Tensor, mask: Tensor | None, real: Tensor | None, cache: Cache | None = None) -> Tensor:
-        if self.recurrent:
-            x = x + run_recurrent(self.attn, self.attn_norm(x), real, cache, self.index)
+    def forward(
+        self, x: Tensor, passed: Tensor, mask: Tensor | None, real: Tensor | None, cache: Cache | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """A mixer that sets `passes_on` gets and returns, beyond its own channels, those in `passed`."""
+        y = self.attn_norm(x)
+        if not self.recurrent:
+            y = self.attn(y, mask, cache, self.index)
+        elif getattr(self.attn, "passes_on", False):
+            y = run_recurrent(self.attn, torch.cat([y, passed], dim=-1), real, cache, self.index)
+            y, passed = y.tensor_split([x.shape[-1]], dim=-1)
         else:
-            x = x + self.attn(self.attn_norm(x), mask, cache, self.index)
-        return x + self.mlp(self.mlp_norm(x))
+            y = run_recurrent(self.attn, y, real, cache, self.index)
+        x = x + y
+        return x + self.mlp(self.mlp_norm(x)), passed
+
+
+def build_mixer(kind: type[nn.Module], config: StateTrackConfig, depth: int) -> nn.Module:
+    """A mixer that asks for `depth` is told how many of its kind come before it."""
+    return kind(config, depth=depth) if "depth" in inspect.signature(kind).parameters else kind(config)
 
 
 class StateTrackPreTrainedModel(PreTrainedModel):
@@ -45,9 +59,17 @@ class StateTrackPreTrainedModel(PreTrainedModel):
         self.tie_weights()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """For weights that a checkpoint lacks."""
-        if callable(reset := getattr(module, "reset_parameters", None)):
-            reset()
+        pass
+
+    @torch.no_grad()
+    def initialize_weights(self) -> None:
+        """After loading. What the checkpoint lacks, non-persistent buffers included, comes from a newly built model."""
+        tensors = dict(self.named_parameters()) | dict(self.named_buffers())
+        missing = [name for name, tensor in tensors.items() if not getattr(tensor, "_is_hf_initialized", False)]
+        if missing:
+            fresh = type(self)(self.config)
+            for name in missing:
+                tensors[name].copy_(fresh.get_parameter_or_buffer(name))
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
@@ -68,13 +90,13 @@ class Backbone(StateTrackPreTrainedModel):
         config.validate()  # from_pretrained sets its overrides after the config is built
         super().__init__(config)
         self.embeddings = nn.Embedding(config.vocab_size, config.hidden_size)
-        self.layers = nn.ModuleList(self.build_block(index) for index in range(config.num_hidden_layers))
+        self.layers = nn.ModuleList(Block(config, self.build_mixer(i), i) for i in range(config.num_hidden_layers))
         self.norm = RMSNorm(config.hidden_size, config)
         self.gradient_checkpointing = False
         self.post_init()
 
-    def build_block(self, index: int) -> nn.Module:
-        return Block(self.config, self.mixer_class(self.config), index)
+    def build_mixer(self, index: int) -> nn.Module:
+        return build_mixer(self.mixer_class, self.config, index)
 
     def get_input_embeddings(self) -> nn.Embedding:
         return self.embeddings
@@ -114,11 +136,11 @@ class Backbone(StateTrackPreTrainedModel):
             cache = DynamicCache(config=self.config)
 
         keep = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        hidden_states = []
+        hidden_states, passed = [], x.new_empty(*x.shape[:2], 0)
         for block in self.layers:
             if keep:
                 hidden_states.append(x)
-            x = block(x, attention_mask, real, cache=cache)
+            x, passed = block(x, passed, attention_mask, real, cache=cache)
         x = self.norm(x)
         return BaseModelOutputWithPast(
             last_hidden_state=x, cache=cache, hidden_states=(*hidden_states, x) if keep else None
@@ -156,6 +178,10 @@ class CausalLM(StateTrackPreTrainedModel, GenerationMixin):
         self.model = self.backbone_class(config)
         self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
         self.post_init()
+
+    @classmethod
+    def _supports_default_dynamic_cache(cls) -> bool:
+        return True  # transformers would guess from the class's name, and say no to RWKV
 
     @can_return_tuple
     def forward(

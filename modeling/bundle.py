@@ -21,7 +21,7 @@ ENTRY_SOURCE = (
 
 
 def _is_ours(config: type) -> bool:
-    return config.__module__.startswith(f"{__package__}.")
+    return config.__module__.startswith(f"{__package__}.mixers")
 
 
 def auto_map(config: type) -> dict[str, str]:

@@ -11,6 +11,7 @@ from transformers import PreTrainedConfig
 from .kernels.backends import BACKENDS
 
 FORMAT_VERSION = 1
+PREFIX = "statetrack_"  # of every model_type
 
 
 def has_type(value: Any, kind: Any) -> bool:
@@ -48,6 +49,10 @@ class StateTrackConfig(PreTrainedConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         self.validate()
         super().__post_init__(**kwargs)
+
+    @classmethod
+    def short_name(cls) -> str:
+        return cls.model_type.removeprefix(PREFIX)
 
     @classmethod
     def settings(cls) -> dict[str, Any]:
@@ -90,17 +95,20 @@ class StateTrackConfig(PreTrainedConfig):
 class HeadsConfig(StateTrackConfig):
     """For mixers that split their channels into heads."""
 
+    key_share: ClassVar[float] = 1.0  # of hidden_size, that all heads' keys take by default
+
     num_heads: int = 4
-    head_dim: int | None = None  # hidden_size / num_heads
+    head_dim: int | None = None  # key_share · hidden_size / num_heads
 
     def validate(self) -> None:
         super().validate()
         if self.head_dim is None:
-            self.require("num_heads", self.hidden_size % self.num_heads == 0, "a divisor of hidden_size")
+            keys = self.key_share * self.hidden_size
+            self.require("num_heads", keys % self.num_heads == 0, f"a divisor of {keys:g}, unless head_dim is given")
 
     @property
     def key_size(self) -> int:
-        return self.head_dim or self.hidden_size // self.num_heads
+        return self.head_dim or int(self.key_share * self.hidden_size) // self.num_heads
 
 
 class MatrixStateConfig(HeadsConfig):

@@ -16,9 +16,6 @@ class RMSNorm(nn.Module):
         self.weight = nn.Parameter(torch.ones(size))
         self.eps, self.backend = config.norm_eps, config.backend
 
-    def reset_parameters(self) -> None:
-        nn.init.ones_(self.weight)
-
     def forward(self, x: Tensor, gate: Tensor | None = None) -> Tensor:
         return rms_norm(x, self.weight, eps=self.eps, gate=gate, backend=self.backend)
 
@@ -29,16 +26,14 @@ class ShortConv(nn.Module):
     A width of 0 leaves only the SiLU.
     """
 
-    def __init__(self, channels: int, width: int, config: StateTrackConfig, *, activate: bool = True) -> None:
+    def __init__(
+        self, channels: int, width: int, config: StateTrackConfig, *, activate: bool = True, bias: bool = False
+    ) -> None:
         super().__init__()
         self.width, self.activate, self.backend = width, activate, config.backend
         if width:
-            self.weight = nn.Parameter(torch.empty(channels, 1, width))
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        if self.width:
-            nn.init.uniform_(self.weight, -(self.width**-0.5), self.width**-0.5)
+            self.weight = nn.Parameter(torch.empty(channels, 1, width).uniform_(-(width**-0.5), width**-0.5))
+        self.bias = nn.Parameter(torch.zeros(channels)) if bias else None
 
     def forward(self, x: Tensor, window: Tensor | None) -> tuple[Tensor, Tensor]:
         if not self.width:
@@ -46,7 +41,9 @@ class ShortConv(nn.Module):
         length, kept = x.shape[1], self.width - 1
         if window is not None:
             x = torch.cat([window.to(x.dtype), x], dim=1)
-        y = short_conv(x, self.weight.squeeze(1), activate=self.activate, backend=self.backend)
+        y = short_conv(x, self.weight.squeeze(1), activate=self.activate and self.bias is None, backend=self.backend)
+        if self.bias is not None:
+            y = (F.silu(y + self.bias) if self.activate else y + self.bias).to(y.dtype)
         window = F.pad(x[:, max(x.shape[1] - kept, 0) :], (0, 0, max(kept - x.shape[1], 0), 0))
         return y if y.shape[1] == length else y[:, -length:], window
 
@@ -62,3 +59,8 @@ class SwiGLU(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down_proj(swiglu(self.up_proj(x), gate=self.gate_proj(x), backend=self.backend))
+
+
+def low_rank(inputs: int, rank: int, outputs: int, *, bias: bool, activation: nn.Module | None = None) -> nn.Sequential:
+    between = [] if activation is None else [activation]
+    return nn.Sequential(nn.Linear(inputs, rank, bias=False), *between, nn.Linear(rank, outputs, bias=bias))

@@ -5,7 +5,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..dataset_scripts.tokenizer import build_tokenizer
 from ..errors import InputError, check_names
 from ..eval.loading import load_model
-from ..modeling.architectures import ARCHITECTURES, PREFIX
+from ..modeling.architectures import ARCHITECTURES
+from ..modeling.config import PREFIX
 from .recipe import Recipe
 
 

@@ -3,6 +3,7 @@
 import warnings
 
 import torch
+from torch import Tensor
 
 BACKENDS = ("auto", "native", "fla", "torch", "reference")
 
@@ -12,6 +13,20 @@ except ImportError:  # not compiled, or this is the copy of the code that a save
     native = None  # type: ignore[assignment]
 
 _warned = False
+
+
+def working_dtype(*tensors: Tensor | None) -> torch.dtype:
+    """Recurrences run in fp32, or in fp64 if an input is."""
+    return torch.float64 if any(x is not None and x.dtype == torch.float64 for x in tensors) else torch.float32
+
+
+def at_least_fp32(x: Tensor) -> Tensor:
+    """bf16 would round a decay of 0.999 to 1."""
+    return x.to(working_dtype(x))
+
+
+def widen(*tensors: Tensor) -> list[Tensor]:
+    return [x.to(working_dtype(*tensors)) for x in tensors]
 
 
 def use_native(backend: str, device: torch.device, dtype: torch.dtype) -> bool:

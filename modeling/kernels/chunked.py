@@ -2,10 +2,11 @@
 
 Within a chunk that starts from S, let Γ(i,j) be the product of the decays of steps j+1 to i, and u_i = β_i e_i. Then
 
-    u_i = β_i (v_i − Sᵀ(Γ(i,0) k_i) − Σ_{j<i} ⟨k_i, Γ(i,j) k_j⟩ u_j)      one triangular solve
+    u_i = β_i (v_i − Sᵀ(Γ(i,0) r_i) − Σ_{j<i} ⟨r_i, Γ(i,j) k_j⟩ u_j)      one triangular solve
     o_i = Sᵀ(Γ(i,0) q_i) + Σ_{j≤i} ⟨q_i, Γ(i,j) k_j⟩ u_j
 
-Γ is a running product, never a quotient or a logarithm, so decays may be negative or zero.
+where r is the key that reads the state. Γ is a running product, never a quotient or a logarithm, so decays may
+be negative or zero.
 """
 
 import torch
@@ -21,7 +22,7 @@ def one_step_a_token(q: Tensor, decay: Tensor, n: int) -> tuple[Tensor, Tensor]:
 
 
 def chunked_delta_rule(
-    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor, state: Tensor, scale: float
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor, state: Tensor, read: Tensor, scale: float
 ) -> tuple[Tensor, Tensor]:
     """`decay` is [B,T,H,1] or [B,T,H,K]."""
     steps, n = k.shape[1], k.shape[1] // q.shape[1]
@@ -33,7 +34,8 @@ def chunked_delta_rule(
         return x.unflatten(1, (-1, size)).permute(1, 0, 3, 2, 4)
 
     q, decay = one_step_a_token(q * scale, decay, n)
-    q, k, v, beta, decay = chunks(q), chunks(k), chunks(v), chunks(beta.unsqueeze(-1)), chunks(decay, fill=1.0)
+    q, k, v, read, beta = map(chunks, (q, k, v, read, beta.unsqueeze(-1)))
+    decay = chunks(decay, fill=1.0)
 
     later = torch.ones(size, size, dtype=torch.bool, device=q.device).tril(-1).unsqueeze(-1)
     between = torch.where(later, decay.unsqueeze(-2), 1.0).cumprod(-3)  # Γ(i,j), as [..., i, j, channel]
@@ -44,8 +46,8 @@ def chunked_delta_rule(
             return (x.unsqueeze(-2) * between * k.unsqueeze(-3)).sum(-1)
         return x @ k.mT * between.squeeze(-1)
 
-    sides = beta * torch.cat([v, k * since_start], dim=-1)
-    solved = torch.linalg.solve_triangular((beta * overlaps(k)).tril(-1), sides, upper=False, unitriangular=True)
+    sides = beta * torch.cat([v, read * since_start], dim=-1)
+    solved = torch.linalg.solve_triangular((beta * overlaps(read)).tril(-1), sides, upper=False, unitriangular=True)
     writes, erasures = solved.split([v.shape[-1], k.shape[-1]], dim=-1)
 
     outputs = []

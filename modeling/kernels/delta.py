@@ -1,13 +1,13 @@
-"""The delta rule, and the choice of its back end."""
+"""The delta rule, the two other recurrences that run on its kernels, and the choice of their back end."""
 
 import torch
 from torch import Tensor
 
-from .backends import BACKENDS, native, use_native
+from .backends import BACKENDS, native, use_native, widen, working_dtype
 from .chunked import chunked_delta_rule
 from .reference import reference_delta_rule
 from .shapes import check_delta_rule
-from .triton_adapter import fla_delta_rule, use_fla
+from .triton_adapter import fla_delta_rule, fla_linear_attention, fla_rwkv7_rule, use_fla
 
 
 def delta_rule(
@@ -40,18 +40,69 @@ def delta_rule(
         raise ValueError(f"backend is {backend!r}, expected one of {', '.join(BACKENDS)}")
     check_delta_rule(q, k, v, beta, decay, initial_state)
     scale = q.shape[-1] ** -0.5 if scale is None else float(scale)
-    double = any(x is not None and x.dtype == torch.float64 for x in (q, k, v, beta, decay, initial_state))
-    dtype = torch.float64 if double else torch.float32
+    if use_fla(backend, q, v):
+        return fla_delta_rule(q, k, v, beta, decay, initial_state, scale)
+    return _general_rule(q, k, v, beta, decay, initial_state, None, scale, backend)
 
+
+def linear_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    decay: Tensor,
+    beta: Tensor | None = None,
+    initial_state: Tensor | None = None,
+    scale: float | None = None,
+    backend: str = "auto",
+) -> tuple[Tensor, Tensor]:
+    """S ← Diag(decay) S + β k vᵀ, with a positive decay: a delta rule that erases nothing. β is 1 by default."""
+    beta = q.new_ones(q.shape[:3]) if beta is None else beta
+    scale = q.shape[-1] ** -0.5 if scale is None else scale
+    if use_fla(backend, q, v):
+        return fla_linear_attention(q, k, v, beta, decay, initial_state, scale)
+    nothing = k.new_zeros(k.shape[-1]).expand_as(k)
+    return _general_rule(q, k, v, beta, decay, initial_state, nothing, scale, backend)
+
+
+def rwkv7_rule(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    read: Tensor,
+    erase: Tensor,
+    decay: Tensor,
+    initial_state: Tensor | None = None,
+    backend: str = "auto",
+) -> tuple[Tensor, Tensor]:
+    """S ← (Diag(decay) − erase readᵀ) S + k vᵀ and o = Sᵀq, for a decay [B,T,H,K] that stays well above 0."""
+    if use_fla(backend, q, v):
+        return fla_rwkv7_rule(q, k, v, read, erase, decay, initial_state)
+
+    def steps(erasing: Tensor, writing: Tensor) -> Tensor:
+        return torch.stack([erasing, writing], dim=2).flatten(1, 2)
+
+    # Two steps a token. The first reads the state as it was before the decay.
+    read, beta = steps(read / decay, torch.zeros_like(read)), q.new_ones(len(q), 2 * q.shape[1], q.shape[2])
+    return _general_rule(
+        q, steps(erase, k), steps(torch.zeros_like(v), v), beta, decay, initial_state, read, 1.0, backend
+    )
+
+
+def _general_rule(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, read: Tensor | None,
+    scale: float, backend: str,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """Each step is S ← S + β k (v − Sᵀ read)ᵀ. Without `read`, k reads."""
+    dtype = working_dtype(q, k, v, beta, decay, state, read)
     with torch.autocast(q.device.type, enabled=False):
         if use_native(backend, q.device, dtype):
-            output, state = native.delta_rule(q, k, v, beta, decay, initial_state, scale)
-        elif use_fla(backend, q, v):
-            output, state = fla_delta_rule(q, k, v, beta, decay, initial_state, scale)
+            output, state = native.delta_rule(q, k, v, beta, decay, state, read, scale=scale)
         else:
             B, T, H, K = q.shape
             decay = q.new_ones(B, T, H, 1) if decay is None else decay.reshape(B, T, H, -1)
-            state = q.new_zeros(B, H, K, v.shape[-1]) if initial_state is None else initial_state
+            state = q.new_zeros(B, H, K, v.shape[-1]) if state is None else state
             run = reference_delta_rule if backend == "reference" else chunked_delta_rule
-            output, state = run(*(x.to(dtype) for x in (q, k, v, beta, decay, state)), scale=scale)
+            output, state = run(*widen(q, k, v, beta, decay, state, k if read is None else read), scale=scale)
     return output.to(v.dtype), state

@@ -1,10 +1,9 @@
 """The small layers around a recurrence. Each is its PyTorch definition, or on the CPU one native pass."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import native, use_native
+from .backends import at_least_fp32, native, use_native
 
 
 def short_conv(x: Tensor, weight: Tensor, *, activate: bool, backend: str = "auto") -> Tensor:
@@ -20,15 +19,15 @@ def rms_norm(x: Tensor, weight: Tensor, *, eps: float, gate: Tensor | None = Non
     """x / √(mean(x²) + eps) · weight · SiLU(gate), over the last axis."""
     if use_native(backend, x.device, x.dtype):
         return native.rms_norm(x, weight, gate, eps)
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    wide = at_least_fp32(x)
     y = F.rms_norm(wide, x.shape[-1:], weight.to(wide.dtype), eps)
     return (y if gate is None else y * F.silu(gate.to(wide.dtype))).to(x.dtype)
 
 
-def l2_norm(x: Tensor, *, backend: str = "auto") -> Tensor:
-    """x / √(Σx² + 1e-6), in at least fp32: a key that is not of unit length makes a reflection gain or lose norm."""
-    x, size = x.to(torch.promote_types(x.dtype, torch.float32)), x.shape[-1]
-    return rms_norm(x, x.new_full((size,), size**-0.5), eps=1e-6 / size, backend=backend)
+def l2_norm(x: Tensor, *, eps: float = 1e-6, backend: str = "auto") -> Tensor:
+    """x / √(Σx² + eps), in at least fp32: a key that is not of unit length makes a reflection gain or lose norm."""
+    x, size = at_least_fp32(x), x.shape[-1]
+    return rms_norm(x, x.new_full((size,), size**-0.5), eps=eps / size, backend=backend)
 
 
 def swiglu(x: Tensor, *, gate: Tensor, backend: str = "auto") -> Tensor:

@@ -50,3 +50,16 @@ def assert_matches(function, reference, inputs, tolerance=1e-5):
 def fla_naive(operator, name):
     """flash-linear-attention's own reference. Loaded by path, since its packages import Triton."""
     return runpy.run_path(str(distribution("fla-core").locate_file(f"fla/ops/{operator}/naive.py")))[name]
+
+
+def assert_same_model(model, reference, tolerance=1e-4):
+    """Logits, and the gradient of every weight."""
+    ids = torch.randint(model.config.vocab_size, (2, 37))
+    results = []
+    for each in (model, reference):
+        output = each(ids.to(each.device), labels=ids.to(each.device), use_cache=False)
+        output.loss.backward()
+        results.append({"logits": output.logits} | {name: weight.grad for name, weight in each.named_parameters()})
+    for name, expected in results[1].items():
+        error = (results[0][name].to(expected) - expected).abs().max()
+        assert error <= tolerance * expected.abs().max() + 1e-8, name

@@ -15,11 +15,11 @@ class Columns {
     void forward(const Tensor& o, const Tensor& final) {
         if (p.initial) load_state(p.initial);
         const float* none = zeros.data();
-        Row read = sweep(none, Row{}, p.k.at(b, 0, h), decay_by(0));
+        Row read = sweep(none, Row{}, p.r.at(b, 0, h), decay_by(0));
         for (Index t = 0, step = 0; t < p.T; t++) {
             if (t + LOOK_AHEAD < p.T) prefetch_token(t + LOOK_AHEAD, p.v, o);
             for (Index j = 1; j < p.n; j++, step++)
-                read = sweep(p.k.at(b, step, h), update(step, read), p.k.at(b, step + 1, h), unchanged);
+                read = sweep(p.k.at(b, step, h), update(step, read), p.r.at(b, step + 1, h), unchanged);
 
             // A token's last step shares its sweep with the read-out and with the next token's decay.
             const float* q = p.q.at(b, t, h);
@@ -31,7 +31,7 @@ class Columns {
                                  return decay(s, i, part, w);
                              });
             };
-            read = t + 1 < p.T ? finish(p.k.at(b, step + 1, h), decay_by(t + 1)) : finish(none, unchanged);
+            read = t + 1 < p.T ? finish(p.r.at(b, step + 1, h), decay_by(t + 1)) : finish(none, unchanged);
             store_row(o.at(b, t, h), out.total(), p.scale);
             step++;
         }
@@ -67,8 +67,8 @@ class Columns {
         for (Index t = p.T - 1, step = p.T * p.n - 1; t >= 0; t--, step--) {
             if (t >= LOOK_AHEAD) prefetch_token(t - LOOK_AHEAD, d.v, d.o);
             for (Index j = 1; j < p.n; j++, step--)
-                du = sweep(p.k.at(b, step, h), undo(step, du), p.k.at(b, step - 1, h), unchanged);
-            const float* key = p.k.at(b, step, h);
+                du = sweep(p.r.at(b, step, h), undo(step, du), p.k.at(b, step - 1, h), unchanged);
+            const float* key = p.r.at(b, step, h);
             du = t > 0 ? enter(t - 1, key, undo(step, du), decay_by(t))
                        : sweep(key, undo(step, du), zeros.data(), decay_by(t));
         }
@@ -147,6 +147,7 @@ class Columns {
         if (DECAY != Decay::none) prefetch(p.decay.at(b, t, h), p.decay.size[3]);
         for (Index step = t * p.n; step < (t + 1) * p.n; step++) {
             prefetch(p.k.at(b, step, h), p.K);
+            if (p.read) prefetch(p.read.at(b, step, h), p.K);
             prefetch(by_step.at(b, step, h) + first, WIDTH * LANES);
             if (p.error) prefetch(p.error.at(b, step, h) + first, WIDTH * LANES);
         }

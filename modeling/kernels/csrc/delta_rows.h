@@ -1,5 +1,5 @@
-// The half of the backward pass that sums over V: dq, dk and ddecay. Once e and dv are known, every entry of S and of
-// G follows its own recurrence, so a block of them can stay in registers through a chunk of tokens. A first pass
+// The half of the backward pass that sums over V: dq, dk, dr and ddecay. Once e and dv are known, every entry of S and
+// of G follows its own recurrence, so a block of them can stay in registers through a chunk of tokens. A first pass
 // keeps S at the start of each chunk. Then, last chunk first, S is replayed forwards and G followed backwards.
 // Undoing the steps would need no replay, but would divide by a decay that may be zero.
 #pragma once
@@ -59,7 +59,7 @@ class Rows {
     // The current chunk, contiguous and padded with zeros. u is beta e, and out is scale do.
     Index start = 0, tokens = 0, ahead = 0;
     std::vector<Vec> u = std::vector<Vec>(steps * columns / LANES), dv = u, out = u;
-    std::vector<Vec> k = std::vector<Vec>(steps), k_read = k, dk = k, dk_read = k;  // k writes S, and k_read reads it
+    std::vector<Vec> k = std::vector<Vec>(steps), r = k, dk = k, dr = k;  // k writes S, and r reads it
     Vec q[CHUNK], dq[CHUNK], decay[CHUNK], ddecay[CHUNK];
     Block history[GATED ? CHUNK : 1];
 
@@ -105,15 +105,17 @@ class Rows {
             dq[t] = ddecay[t] = Vec{};
         }
         for (Index s = 0; s < tokens * p.n; s++) {
-            k_read[s] = k[s];
-            dk[s] = dk_read[s] = Vec{};
+            r[s] = p.read ? load(visit(p.read, start * p.n + s, p.n, row), p.K - row) : k[s];
+            dk[s] = dr[s] = Vec{};
         }
     }
 
     void store_gradients(Index i, float* shares) const {
         const Index row = (first + i) * LANES, count = p.K - row;
-        for (Index s = 0; s < tokens * p.n; s++)
-            store(visit(d.k, start * p.n + s, p.n, row), dk[s] + dk_read[s], count);
+        for (Index s = 0; s < tokens * p.n; s++) {
+            store(visit(d.k, start * p.n + s, p.n, row), p.read ? dk[s] : dk[s] + dr[s], count);
+            if (p.read) store(visit(d.read, start * p.n + s, p.n, row), dr[s], count);
+        }
         for (Index t = 0; t < tokens; t++) {
             store(visit(d.q, start + t, 1, row), dq[t], count);
             if (GATED && p.per_channel) store(visit(d.decay, start + t, 1, row), ddecay[t], count);
@@ -176,8 +178,8 @@ class Rows {
     }
 
     // The same gradients in two thirds of the time. With c the product of the chunk's decays so far, S / c and c G
-    // follow the recurrence without decay, for the query c q and the keys k / c and c k_read. And from one token to
-    // the next, decay * ddecay falls by q dq + k_read dk_read - k dk.
+    // follow the recurrence without decay, for the query c q and the keys k / c and c r. And from one token to
+    // the next, decay * ddecay falls by q dq + r dr - k dk.
     void differentiate_folded(const Vec* state, Vec* gradient) {
         Vec c[CHUNK], inverse[CHUNK], product = splat(1.f);
         for (Index t = 0; t < tokens; t++) {
@@ -186,7 +188,7 @@ class Rows {
             q[t] *= c[t];
             for (Index s = t * p.n; s < (t + 1) * p.n; s++) {
                 k[s] *= inverse[t];
-                k_read[s] *= c[t];
+                r[s] *= c[t];
             }
         }
         for (Index j = 0; j < columns; j++) gradient[j] *= product;
@@ -199,14 +201,14 @@ class Rows {
             overlap -= q[t] * dq[t];
             dq[t] *= c[t];
             for (Index s = t * p.n; s < (t + 1) * p.n; s++) {
-                overlap += k[s] * dk[s] - k_read[s] * dk_read[s];
+                overlap += k[s] * dk[s] - r[s] * dr[s];
                 dk[s] *= inverse[t];
-                dk_read[s] *= c[t];
+                dr[s] *= c[t];
             }
         }
     }
 
-    // dq and dk_read.
+    // dq and dr.
     template <bool DECAYS>
     void replay_state(const Vec* state, Index column) {
         Block s;
@@ -217,7 +219,7 @@ class Rows {
                 multiply(s, decay[t]);
             }
             for (Index j = 0; j < p.n; j++, step++) {
-                dk_read[step] -= dot(s, packed(dv, step, column));
+                dr[step] -= dot(s, packed(dv, step, column));
                 add_outer(s, k[step], packed(u, step, column));
             }
             dq[t] += dot(s, packed(out, t, column));
@@ -233,7 +235,7 @@ class Rows {
             add_outer(g, q[t], packed(out, t, column));
             for (Index j = 0; j < p.n; j++, step--) {
                 dk[step] += dot(g, packed(u, step, column));
-                add_outer(g, -k_read[step], packed(dv, step, column));
+                add_outer(g, -r[step], packed(dv, step, column));
             }
             if (DECAYS) {
                 ddecay[t] += dot(g, history[t]);

@@ -35,19 +35,19 @@ void add_shares(const Threads& threads, const std::vector<float>& shares, Index 
 
 }  // namespace
 
-// t: q, k, v, beta, decay, initial, error; then o, final.
+// t: q, k, v, beta, decay, initial, read, error; then o, final.
 EXPORT int delta_rule_forward(const Threads* threads, const Tensor* t, float scale) {
     return guarded([&] {
-        const DeltaRule p{t[0], t[1], t[2], t[3], t[4], t[5], t[6], scale};
-        for_columns(*threads, p, [&](auto&& columns, Index) { columns.forward(t[7], t[8]); });
+        const DeltaRule p{t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], scale};
+        for_columns(*threads, p, [&](auto&& columns, Index) { columns.forward(t[8], t[9]); });
     });
 }
 
-// t: q, k, v, beta, decay, initial, error; then the gradients of o, final, q, k, v, beta, decay, initial.
+// t: q, k, v, beta, decay, initial, read, error; then the gradients of o, final, q, k, v, beta, decay, initial, read.
 EXPORT int delta_rule_backward(const Threads* threads, const Tensor* t, float scale) {
     return guarded([&] {
-        const DeltaRule p{t[0], t[1], t[2], t[3], t[4], t[5], t[6], scale};
-        const DeltaGradients d{t[7], t[8], t[9], t[10], t[11], t[12], t[13], t[14]};
+        const DeltaRule p{t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], scale};
+        const DeltaGradients d{t[8], t[9], t[10], t[11], t[12], t[13], t[14], t[15], t[16]};
 
         const Index column_groups = ceil_div(p.V, column_width(p)), steps = p.T * p.n;
         std::vector<float> dbeta(p.B * p.H * column_groups * steps);

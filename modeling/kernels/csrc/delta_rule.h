@@ -1,14 +1,16 @@
 // The delta rule, token by token. For each token, with a state S of K rows and V columns:
 //
 //     S <- diag(decay) S
-//     for each of its steps:   e = v - S^T k;   S <- S + k (beta e)^T
+//     for each of its steps:   e = v - S^T r;   S <- S + k (beta e)^T
 //     o = scale S^T q
+//
+// The key r that reads the state is k itself in the delta rule proper. Other recurrences give their own.
 //
 // With G the gradient of S, the backward pass runs the same steps in reverse:
 //
 //     G <- G + q (scale do)^T                                          dq = S (scale do)
 //     for each step, last first:   du = G^T k;   dv = beta du          dbeta = du . e
-//                                  dk = G (beta e) - S dv;   G <- G - k dv^T      (S as it was before the step)
+//                                  dk = G (beta e);   dr = -S dv;   G <- G - r dv^T   (S as it was before the step)
 //     ddecay = the row sums of G * S, for the previous token's S;   G <- diag(decay) G
 //
 // Sums across the lanes of a vector are slow, so the work is cut in two, and each half lays its lanes along the
@@ -22,16 +24,18 @@ struct DeltaRule {
     Tensor q, k, v, beta;  // [B,T,H,K], [B,T*n,H,K], [B,T*n,H,V], [B,T*n,H,1]
     Tensor decay;          // [B,T,H,1], [B,T,H,K] or absent
     Tensor initial;        // [B,H,K,V] or absent
+    Tensor read;           // r, shaped like k; if it is absent, k gets its gradient
     Tensor error;          // [B,T*n,H,V]; absent if there will be no backward pass
     float scale;
 
     Index B = q.size[0], T = q.size[1], H = q.size[2], K = q.size[3], V = v.size[3], n = k.size[1] / T;
     bool per_channel = decay && decay.size[3] > 1;
+    Tensor r = read ? read : k;
 };
 
 struct DeltaGradients {
-    Tensor o, final;                      // given
-    Tensor q, k, v, beta, decay, initial;  // wanted; `decay` and `initial` only where the input is present
+    Tensor o, final;                             // given
+    Tensor q, k, v, beta, decay, initial, read;  // wanted; the last three only where the input is present
 };
 
 // Rows of one head lie far apart, which defeats the hardware's prefetcher.

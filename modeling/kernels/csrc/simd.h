@@ -65,10 +65,9 @@ INLINE float sum(Vec x) {
     return total[0] + total[1];
 }
 
-// 1 / (1 + e^-x), with e^y = 2^n e^r for |r| <= ln(2) / 2. NaN stays NaN.
-INLINE Vec sigmoid(Vec x) {
+// e^y = 2^n e^r for |r| <= ln(2) / 2, held within the normal floats. NaN stays NaN.
+INLINE Vec exponential(Vec y) {
     constexpr float ROUND = 12582912.f;  // 1.5 * 2^23: adding it leaves the nearest integer in the low bits
-    Vec y = -x;
     y = y < -87.f ? splat(-87.f) : y;
     y = y > 88.f ? splat(88.f) : y;
     Vec shifted = y * 1.44269504f + ROUND;
@@ -77,7 +76,16 @@ INLINE Vec sigmoid(Vec x) {
     Vec series = splat(1.f / 720);
     UNROLL for (float term : {1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1.f, 1.f}) series = series * r + term;
     Vec power = (Vec)((((IntVec)shifted + 127) & 255) << 23);
-    return 1.f / (1.f + series * power);
+    return series * power;
+}
+
+INLINE Vec sigmoid(Vec x) { return 1.f / (1.f + exponential(-x)); }
+
+// Near 0 the quotient would lose its leading digits, so a series takes over.
+INLINE Vec hyperbolic_tangent(Vec x) {
+    const Vec square = x * x;
+    const Vec series = x + x * square * (-1.f / 3 + square * (2.f / 15 + square * (-17.f / 315)));
+    return square < 0.04f ? series : 1.f - 2.f / (1.f + exponential(x + x));
 }
 
 INLINE Vec silu(Vec x) { return x * sigmoid(x); }

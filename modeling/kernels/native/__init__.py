@@ -3,5 +3,16 @@
 from .delta import delta_rule
 from .fused import rms_norm, short_conv, swiglu
 from .library import instruction_set, instruction_sets
+from .scans import diagonal_scan, matrix_rnn, selective_scan
 
-__all__ = ["delta_rule", "instruction_set", "instruction_sets", "rms_norm", "short_conv", "swiglu"]
+__all__ = [
+    "delta_rule",
+    "diagonal_scan",
+    "instruction_set",
+    "instruction_sets",
+    "matrix_rnn",
+    "rms_norm",
+    "selective_scan",
+    "short_conv",
+    "swiglu",
+]

@@ -8,13 +8,12 @@ from torch import Tensor
 from ..shapes import check_delta_rule, expect_shape
 from .library import call, empty_like
 
+INPUTS = 7  # q, k, v, beta, decay, state, read
 
-def delta_rule(
-    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, scale: float
-) -> tuple[Tensor, Tensor]:
-    inputs = [x if x is None else x.float() for x in (q, k, v, beta, decay, state)]
+
+def delta_rule(*inputs: Tensor | None, scale: float) -> tuple[Tensor, Tensor]:
     training = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs)
-    output, final_state, _ = _forward(*inputs, scale, training)
+    output, final_state, _ = _forward(*(x if x is None else x.float() for x in inputs), scale, training)
     return output, final_state
 
 
@@ -30,26 +29,28 @@ def _allocate_forward(q: Tensor, v: Tensor, training: bool) -> tuple[Tensor, Ten
 
 @torch.library.custom_op("statetrack::delta_rule", mutates_args=(), device_types="cpu")
 def _forward(
-    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, scale: float,
-    training: bool,
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, read: Tensor | None,
+    scale: float, training: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     check_delta_rule(q, k, v, beta, decay, state)
+    expect_shape("read", read, k.shape)
     output, final_state, error = _allocate_forward(q, v, training)
-    inputs = [q, k, v, _channels(beta), _channels(decay), state]
+    inputs = [q, k, v, _channels(beta), _channels(decay), state, read]
     call("delta_rule_forward", inputs, [error if training else None, output, final_state], scale)
     return output, final_state, error
 
 
 @torch.library.custom_op("statetrack::delta_rule_backward", mutates_args=(), device_types="cpu")
 def _backward(
-    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, error: Tensor,
-    d_output: Tensor, d_final: Tensor, scale: float,
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, read: Tensor | None,
+    error: Tensor, d_output: Tensor, d_final: Tensor, scale: float,
 ) -> list[Tensor]:  # fmt: skip
     check_delta_rule(q, k, v, beta, decay, d_final)
     expect_shape("initial_state", state, d_final.shape)
+    expect_shape("read", read, k.shape)
     expect_shape("error", error, v.shape)
     expect_shape("d_output", d_output, (*q.shape[:3], v.shape[3]))
-    inputs = [q, k, v, beta, decay, state]
+    inputs = [q, k, v, beta, decay, state, read]
     gradients = [empty_like(x, q) for x in inputs]
     outputs = [None if x is None else _channels(d) for x, d in zip(inputs, gradients, strict=True)]
     call("delta_rule_backward", [*map(_channels, inputs), error, d_output, d_final], outputs, scale)
@@ -57,8 +58,8 @@ def _backward(
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(*inputs[:6], output[2])
-    ctx.scale, ctx.shapes = inputs[6], (output[0].shape, output[1].shape)
+    ctx.save_for_backward(*inputs[:INPUTS], output[2])
+    ctx.scale, ctx.shapes = inputs[INPUTS], (output[0].shape, output[1].shape)
     ctx.mark_non_differentiable(output[2])
     ctx.set_materialize_grads(False)  # or autograd would fill a tensor of zeros for the errors
 
@@ -67,9 +68,9 @@ def _differentiate(ctx: Any, *d_outputs: Tensor | None) -> tuple[Tensor | None, 
     saved = ctx.saved_tensors
     given = [saved[0].new_zeros(shape) if d is None else d for d, shape in zip(d_outputs, ctx.shapes, strict=False)]
     gradients = _backward(*saved, *given, ctx.scale)
-    return *(None if x is None else d for x, d in zip(saved[:6], gradients, strict=True)), None, None
+    return *(None if x is None else d for x, d in zip(saved[:INPUTS], gradients, strict=True)), None, None
 
 
-_forward.register_fake(lambda q, k, v, beta, decay, state, scale, training: _allocate_forward(q, v, training))
-_backward.register_fake(lambda *args: [empty_like(x, args[0]) for x in args[:6]])
+_forward.register_fake(lambda q, k, v, *others: _allocate_forward(q, v, training=others[-1]))
+_backward.register_fake(lambda *args: [empty_like(x, args[0]) for x in args[:INPUTS]])
 _forward.register_autograd(_differentiate, setup_context=_remember)

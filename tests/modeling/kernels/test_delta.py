@@ -126,7 +126,7 @@ def test_backward_keeps_no_state_for_each_token():
 @pytest.mark.parametrize("decay", DECAYS)
 def test_opcheck(decay):
     inputs = delta_inputs(T=5, n=2, decay=decay, state=bool(decay))
-    tensors = [inputs.get(name) for name in ("q", "k", "v", "beta", "decay", "initial_state")]
+    tensors = [inputs.get(name) for name in ("q", "k", "v", "beta", "decay", "initial_state", "read")]
     tensors = [x if x is None else x.requires_grad_() for x in tensors]
     torch.library.opcheck(torch.ops.statetrack.delta_rule.default, (*tensors, 0.3, True))
 
@@ -163,9 +163,9 @@ def test_bad_argument_is_named(backend, name, spoil, error):
 def test_registered_operator_checks_for_itself():
     q, k, v, beta = delta_inputs(state=False).values()
     with pytest.raises(ValueError, match="v has shape"):
-        torch.ops.statetrack.delta_rule(q, k, v[:, :3], beta, None, None, 1.0, False)
+        torch.ops.statetrack.delta_rule(q, k, v[:, :3], beta, None, None, None, 1.0, False)
     with pytest.raises(TypeError, match="float32"):
-        torch.ops.statetrack.delta_rule(q, k.half(), v, beta, None, None, 1.0, False)
+        torch.ops.statetrack.delta_rule(q, k.half(), v, beta, None, None, None, 1.0, False)
 
 
 def test_unsuitable_back_end_is_refused(monkeypatch):

@@ -1,0 +1,65 @@
+"""Registers a pair of kernels, forward and backward, as one differentiable torch operator."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..shapes import expect_shape
+from .library import call, empty_like
+
+Shape = Sequence[int]
+
+
+def operator(name: str, arguments: str, shapes: Callable[..., list[Shape]], outputs: int = 1) -> Callable[..., Any]:
+    """`arguments` declares some tensors and then one scalar. `shapes` checks the tensors, and gives the outputs'."""
+
+    def allocate(*args: Any) -> list[Tensor]:
+        return [args[0].new_empty(shape) for shape in shapes(*args[:-1])]
+
+    def returned(results: list[Tensor]) -> Tensor | tuple[Tensor, ...]:
+        return results[0] if outputs == 1 else tuple(results)
+
+    def forward(*args: Any) -> Tensor | tuple[Tensor, ...]:
+        results = allocate(*args)
+        call(f"{name}_forward", args[:-1], results, args[-1])
+        return returned(results)
+
+    def allocate_gradients(*args: Any) -> list[Tensor]:
+        return [empty_like(x, args[0]) for x in args[outputs:-1]]
+
+    def backward(*args: Any) -> list[Tensor]:
+        given, inputs = args[:outputs], args[outputs:-1]
+        for gradient, shape in zip(given, shapes(*inputs), strict=True):
+            expect_shape("an output's gradient", gradient, tuple(shape))
+        gradients = allocate_gradients(*args)
+        call(f"{name}_backward", [*inputs, *given], gradients, args[-1])
+        return gradients
+
+    def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(*inputs[:-1])
+        ctx.scalar = inputs[-1]
+
+    def differentiate(ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
+        inputs = ctx.saved_tensors
+        gradients = backward_op(*given, *inputs, ctx.scalar)
+        return *(None if x is None else d for x, d in zip(inputs, gradients, strict=True)), None
+
+    def register(suffix: str, function: Callable[..., Any], schema: str) -> Any:
+        return torch.library.custom_op(
+            f"statetrack::{name}{suffix}", function, mutates_args=(), device_types="cpu", schema=schema
+        )
+
+    declared = "".join(f"Tensor d_output_{i}, " for i in range(outputs))
+    forward_op = register("", forward, f"({arguments}) -> ({', '.join(['Tensor'] * outputs)})")
+    backward_op = register("_backward", backward, f"({declared}{arguments}) -> Tensor[]")
+    forward_op.register_fake(lambda *args: returned(allocate(*args)))
+    backward_op.register_fake(allocate_gradients)
+    forward_op.register_autograd(differentiate, setup_context=remember)
+    return forward_op
+
+
+def expect_axes(name: str, x: Tensor, axes: int) -> None:
+    if x.ndim != axes or x.numel() == 0:
+        raise ValueError(f"{name} has shape {list(x.shape)}, expected {axes} axes, none of them empty")

@@ -1,0 +1,85 @@
+"""The recurrences that are not a delta rule: two diagonal scans, and M²RNN's non-linear one.
+
+All compute in fp32, or in fp64 if an input is. A state of None is zero.
+"""
+
+import torch
+from torch import Tensor
+
+from .backends import native, use_native, widen
+from .triton_adapter import fla_diagonal_scan, use_fla_scan
+
+
+def diagonal_scan(x: Tensor, *, decay: Tensor, state: Tensor | None = None, backend: str = "auto") -> Tensor:
+    """Every h_t = decay_t ⊙ h_{t-1} + x_t, for x and decay [B,T,C] and a state [B,C].
+
+    The decay must be positive where the call can reach flash-linear-attention.
+    """
+    x, decay, h = widen(x, decay, torch.zeros_like(x[:, 0]) if state is None else state)
+    if use_native(backend, x.device, x.dtype):
+        return native.diagonal_scan(x, decay, h)
+    if use_fla_scan(backend, x):
+        return fla_diagonal_scan(x, decay, h)
+    if backend == "reference":
+        return torch.stack([h := decay[:, t] * h + x[:, t] for t in range(x.shape[1])], dim=1)
+    # By doubling: after each round, x and decay stand for twice as many steps.
+    for shift in (2**i for i in range((x.shape[1] - 1).bit_length())):
+        x = torch.cat([x[:, :shift], x[:, shift:] + decay[:, shift:] * x[:, :-shift]], dim=1)
+        decay = torch.cat([decay[:, :shift], decay[:, shift:] * decay[:, :-shift]], dim=1)
+    return x + decay * h.unsqueeze(1)
+
+
+def selective_scan(
+    x: Tensor,
+    *,
+    dt: Tensor,
+    A: Tensor,
+    write: Tensor,
+    read: Tensor,
+    state: Tensor | None = None,
+    negative: bool = False,
+    backend: str = "auto",
+) -> tuple[Tensor, Tensor]:
+    """Mamba's h ← λ ⊙ h + write (dt ⊙ x)ᵀ and y = hᵀ read, with λ = exp(dt ⊙ A), or 2λ − 1 if `negative`.
+
+    x and dt are [B,T,C], A is [N,C], write and read are [B,T,N], and the state is [B,N,C]. Returns y and the state.
+    """
+    state = x.new_zeros(len(x), *A.shape) if state is None else state
+    x, dt, A, write, read, state = widen(x, dt, A, write, read, state)
+    if use_native(backend, x.device, x.dtype):
+        return native.selective_scan(x, dt, A, write, read, state, negative)
+    decay, written = (dt.unsqueeze(2) * A).exp(), write.unsqueeze(3) * (dt * x).unsqueeze(2)
+    decay = 2 * decay - 1 if negative else decay
+    backend = "reference" if backend == "reference" else "torch"
+    h = diagonal_scan(written.flatten(2), decay=decay.flatten(2), state=state.flatten(1), backend=backend)
+    h = h.unflatten(2, A.shape)
+    return (h * read.unsqueeze(3)).sum(2), h[:, -1]
+
+
+def matrix_rnn(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    forget: Tensor,
+    W: Tensor,
+    state: Tensor | None = None,
+    clip: float | None = None,
+    backend: str = "auto",
+) -> tuple[Tensor, Tensor]:
+    """S ← f S + (1 − f) tanh(S W + k vᵀ) and o = Sᵀq. The gradient that reaches each S is held within ±clip.
+
+    q and k are [B,T,H,K], v is [B,T,H,V], forget is [B,T,H], W is [H,V,V], and the state is [B,H,K,V].
+    """
+    state = q.new_zeros(len(q), *q.shape[2:], v.shape[3]) if state is None else state
+    q, k, v, forget, W, S = widen(q, k, v, forget, W, state)
+    if use_native(backend, q.device, q.dtype):
+        return native.matrix_rnn(q, k, v, forget, W, S, clip)
+    outputs = []
+    with torch.autocast(q.device.type, enabled=False):
+        for q_t, k_t, v_t, f in zip(*(x.unsqueeze(-1).unbind(1) for x in (q, k, v, forget[..., None])), strict=True):
+            S = f * S + (1 - f) * torch.tanh(S @ W + k_t * v_t.mT)
+            if clip and S.requires_grad:
+                S.register_hook(lambda gradient: gradient.clamp(-clip, clip))
+            outputs.append((q_t * S).sum(2))
+    return torch.stack(outputs, dim=1), S

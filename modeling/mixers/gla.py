@@ -1,0 +1,48 @@
+"""Gated Linear Attention (arXiv 2312.06635).
+
+S_t = Diag(α_t) S_{t-1} + k_t v_tᵀ        o_t = S_tᵀ q_t / √K        α = σ(W↑ W↓ x + b)^(1/16)
+"""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..backbone import model_classes
+from ..config import MatrixStateConfig
+from ..kernels.backends import at_least_fp32
+from ..kernels.delta import linear_attention
+from ..layers import RMSNorm, low_rank
+from ..recurrence import State
+
+
+class GLAConfig(MatrixStateConfig):
+    model_type = "statetrack_gla"
+    key_share = 0.5
+
+    expand_v: float = 2.0
+    gate_low_rank_dim: int = 16
+    gate_logit_normalizer: float = 16.0
+
+
+class GLA(nn.Module):
+    def __init__(self, config: GLAConfig) -> None:
+        super().__init__()
+        self.config = config
+        D, keys, values = config.hidden_size, config.num_heads * config.key_size, config.num_heads * config.value_size
+        self.q_proj = nn.Linear(D, keys, bias=False)
+        self.k_proj = nn.Linear(D, keys, bias=False)
+        self.v_proj = nn.Linear(D, values, bias=False)
+        self.g_proj = nn.Linear(D, values, bias=False)
+        self.gk_proj = low_rank(D, config.gate_low_rank_dim, keys, bias=True)
+        self.o_norm = RMSNorm(config.value_size, config)
+        self.o_proj = nn.Linear(values, D, bias=False)
+
+    def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
+        (S,) = state or (None,)
+        projections = (self.q_proj, self.k_proj, self.v_proj, self.g_proj, self.gk_proj)
+        q, k, v, gate, z = (proj(x).unflatten(-1, (self.config.num_heads, -1)) for proj in projections)
+        decay = (F.logsigmoid(at_least_fp32(z)) / self.config.gate_logit_normalizer).exp()
+        o, S = linear_attention(q, k, v, decay=decay, initial_state=S, backend=self.config.backend)
+        return self.o_proj(self.o_norm(o, gate).flatten(2)), (S,)
+
+
+GLAModel, GLAForCausalLM = model_classes(GLAConfig, GLA)

@@ -1,0 +1,59 @@
+"""Kimi Delta Attention (arXiv 2510.26692): Gated DeltaNet with a forget gate for each channel of the key.
+
+    S_t = (I − β_t k_t k_tᵀ) Diag(α_t) S_{t-1} + β_t k_t v_tᵀ        o_t = S_tᵀ q_t / √K
+
+α and the output gate, a sigmoid, both come through a bottleneck of V channels. With α ≥ 0 the spectrum is real.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from ..backbone import model_classes
+from ..gates import decay_gate, initial_steps, log_rate, step_bias
+from ..kernels.backends import at_least_fp32
+from ..layers import low_rank
+from .deltanet import DeltaNet, DeltaNetConfig
+
+LOWER_BOUND = -5.0  # of log |α|, in the bounded gate and in Complex KDA
+
+
+class KDAConfig(DeltaNetConfig):
+    model_type = "statetrack_kda"
+
+    bounded_gate: bool = False  # log α = −5 σ(e^A (z + b))
+
+
+class ChannelGated(DeltaNet):
+    """What KDA and Complex KDA share: all but the forget gate's last step."""
+
+    def __init__(self, config: DeltaNetConfig) -> None:
+        super().__init__(config)
+        D, H, V = config.hidden_size, config.num_heads, config.value_size
+        self.f_proj = low_rank(D, V, H * config.key_size, bias=False)
+        self.g_proj = low_rank(D, V, H * V, bias=True) if config.use_output_gate else None
+
+    def gate_input(self, x: Tensor) -> Tensor:
+        return at_least_fp32(self.f_proj(x)).unflatten(-1, (self.config.num_heads, -1))
+
+    def gate(self, o: Tensor, x: Tensor) -> Tensor:
+        return self.o_norm(o) if self.g_proj is None else self.o_norm(o) * self.g_proj(x).view(o.shape).sigmoid()
+
+
+class KDA(ChannelGated):
+    def __init__(self, config: KDAConfig) -> None:
+        super().__init__(config)
+        H, channels = config.num_heads, config.num_heads * config.key_size
+        if config.bounded_gate:
+            self.A_log = nn.Parameter(torch.zeros(H))
+            self.dt_bias = nn.Parameter((initial_steps(channels) / -LOWER_BOUND).logit())
+        else:
+            self.A_log, self.dt_bias = log_rate(H, low=1.0), step_bias(channels)
+
+    def decay(self, x: Tensor) -> Tensor:
+        z, A_log, bias = self.gate_input(x), self.A_log.unsqueeze(1), self.dt_bias.view(len(self.A_log), -1)
+        if self.config.bounded_gate:
+            return (LOWER_BOUND * (A_log.exp() * (z + bias)).sigmoid()).exp()
+        return decay_gate(z, A_log=A_log, bias=bias)
+
+
+KDAModel, KDAForCausalLM = model_classes(KDAConfig, KDA)

@@ -1,0 +1,32 @@
+"""The LSTM of torch.nn, and a projection. Its gates i, f, o and its candidate g are functions of x_t and h_{t-1}.
+
+c_t = f_t ⊙ c_{t-1} + i_t ⊙ g_t        h_t = o_t ⊙ tanh(c_t)
+"""
+
+import torch
+from torch import Tensor, nn
+
+from ..backbone import model_classes
+from ..config import StateTrackConfig
+from ..recurrence import State
+
+
+class LSTMConfig(StateTrackConfig):
+    model_type = "statetrack_lstm"
+
+    state_size: int | None = None  # hidden_size
+
+
+class LSTM(nn.Module):
+    def __init__(self, config: LSTMConfig) -> None:
+        super().__init__()
+        self.rnn = nn.LSTM(config.hidden_size, config.state_size or config.hidden_size, batch_first=True)
+        self.o_proj = nn.Linear(self.rnn.hidden_size, config.hidden_size, bias=False)
+
+    def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
+        with torch.autocast(x.device.type, enabled=False):  # the state keeps the weights' precision
+            y, (h, c) = self.rnn(x.to(self.o_proj.weight.dtype), state and tuple(part[None] for part in state))
+        return self.o_proj(y), (h[0], c[0])
+
+
+LSTMModel, LSTMForCausalLM = model_classes(LSTMConfig, LSTM)

@@ -1,0 +1,40 @@
+"""Every architecture of one mixer. A new one is its own file, and its class in this table."""
+
+from .complex_kda import ComplexKDAForCausalLM
+from .deltanet import DeltaNetForCausalLM
+from .deltaproduct import DeltaProductForCausalLM
+from .fixed_point import FixedPointForCausalLM
+from .gated_deltanet import GatedDeltaNetForCausalLM
+from .gated_deltaproduct import GatedDeltaProductForCausalLM
+from .gla import GLAForCausalLM
+from .gru import GRUForCausalLM
+from .kda import KDAForCausalLM
+from .lstm import LSTMForCausalLM
+from .m2rnn import M2RNNForCausalLM
+from .mamba import MambaForCausalLM
+from .mamba2 import Mamba2ForCausalLM
+from .mlstm import MLSTMForCausalLM
+from .rwkv7 import RWKV7ForCausalLM
+from .transformer import TransformerForCausalLM
+
+MIXERS = {
+    lm.config_class.short_name(): lm
+    for lm in (
+        DeltaNetForCausalLM,
+        DeltaProductForCausalLM,
+        GatedDeltaNetForCausalLM,
+        GatedDeltaProductForCausalLM,
+        KDAForCausalLM,
+        ComplexKDAForCausalLM,
+        GLAForCausalLM,
+        MambaForCausalLM,
+        Mamba2ForCausalLM,
+        RWKV7ForCausalLM,
+        MLSTMForCausalLM,
+        FixedPointForCausalLM,
+        M2RNNForCausalLM,
+        LSTMForCausalLM,
+        GRUForCausalLM,
+        TransformerForCausalLM,
+    )
+}

@@ -1,0 +1,41 @@
+import pytest
+import torch
+
+from statetrack.modeling.architectures import BUILT_IN
+from statetrack.modeling.conformance import CHECKS, run_check, small_model
+from support.operators import assert_same_model
+
+VARIANTS = [
+    *((name, {}) for name in BUILT_IN),
+    ("deltanet", {"use_short_conv": False, "use_output_gate": False, "use_silu": False, "tie_word_embeddings": True}),
+    ("gated_deltaproduct", {"num_householder": 3, "head_dim": 5, "expand_v": 1.4, "conv_size": 1}),
+    ("kda", {"bounded_gate": True, "allow_neg_eigval": False}),
+    ("mamba", {"allow_neg_eigval": True}),
+    ("rwkv7", {"allow_neg_eigval": True, "num_hidden_layers": 1}),
+    ("fixed_point", {"num_householder": 2, "num_sweeps": 3}),
+    ("hybrid", {"mixers": ["transformer", "rwkv7", "lstm", "rwkv7"], "mixer_settings": {"lstm": {"state_size": 5}}}),
+]
+variants = pytest.mark.parametrize(("name", "settings"), VARIANTS, ids=lambda value: str(value or ""))
+
+
+@pytest.mark.parametrize("check", CHECKS)
+@variants
+def test_conforms(name, settings, check):
+    run_check(check, name, **settings)
+
+
+@pytest.mark.parametrize("backend", ["native", "torch"])
+@variants
+def test_back_ends_agree(name, settings, backend):
+    reference = small_model(name, **settings, backend="reference").double()
+    assert_same_model(small_model(name, **settings, backend=backend), reference)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_weights_in_bf16(name, tmp_path):
+    model, ids = small_model(name), torch.randint(23, (2, 9))
+    model.save_pretrained(tmp_path)
+    loaded = type(model).from_pretrained(tmp_path, dtype=torch.bfloat16)
+    expected = model(ids).logits
+    assert (loaded(ids).logits - expected).norm() < 0.1 * expected.norm()
+    assert loaded.generate(ids, max_new_tokens=2).shape == (2, 11)
