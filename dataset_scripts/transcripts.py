@@ -13,7 +13,8 @@ MAX_LINE_BYTES = 65_536
 PROMPT = re.compile(r"\s*(?:>>>|In\s*\[\s*\d*\s*\]:)")
 OUTPUT_PROMPT = re.compile(r"\s*Out\s*\[\s*\d*\s*\]:")
 BANNER = re.compile(
-    r"""Python \d|IPython \d|Type ["'](help|copyright)["']|Tip: |\[(GCC|Clang|MSC) |.*[$%>#] *i?py(thon)?[\d.]*( -\w+)*$"""
+    r"""Python \d|IPython \d|Type ["'](help|copyright)["']|Tip: |\[(GCC|Clang|MSC) """
+    r"|.*[$%>#] *i?py(thon)?[\d.]*( -\w+)*$"
 )
 
 

@@ -1,12 +1,14 @@
 """Loads a causal LM and its tokenizer, and refuses one that did not load whole."""
 
 import os
+import re
 from pathlib import Path
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import InputError, first_line
+from ..modeling.config import PREFIX
 
 
 def load_model(
@@ -26,6 +28,10 @@ def load_model(
         )
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
     except Exception as error:  # transformers, safetensors and the Hub's client raise many kinds
+        if unknown := re.search(rf"model type `{PREFIX}(\w+)`", str(error)):
+            raise InputError(
+                f"{name} has the mixer {unknown[1]}; name the file that registers it in --mixer_file"
+            ) from None
         where = "" if Path(name).exists() else "it is not a local folder, and on the Hub: "
         raise InputError(f"cannot load the model {name}: {where}{first_line(error)}") from None
     if missing := sorted(report["missing_keys"]):

@@ -196,9 +196,12 @@ class CausalLM(StateTrackPreTrainedModel, GenerationMixin):
         logits_to_keep: int | Tensor = 0,
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
+        """`logits_to_keep` may also be a boolean mask [B,T], for the logits [N,vocabulary] of just those tokens."""
         body = self.model(input_ids, attention_mask, position_ids, cache, inputs_embeds, use_cache, **kwargs)
         hidden = body.last_hidden_state
-        if isinstance(logits_to_keep, Tensor):
+        if isinstance(logits_to_keep, Tensor) and logits_to_keep.ndim == 2:
+            hidden = hidden.flatten(0, 1).index_select(0, logits_to_keep.flatten().nonzero().squeeze(1))
+        elif isinstance(logits_to_keep, Tensor):
             hidden = hidden[:, logits_to_keep]
         elif logits_to_keep:
             hidden = hidden[:, -logits_to_keep:]

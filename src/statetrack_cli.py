@@ -41,6 +41,7 @@ RECIPE_FLAGS: list[tuple[str, type, str]] = [
     ("test_lengths", list, "the lengths of the final blind tests"),
 ]
 OVERWRITE = ("overwrite_output_dir", None, "replace what an earlier call wrote there")
+MIXER = ("mixer_file", str, "first run this Python file, which registers a mixer of your own")
 TRUST = ("trust_remote_code", None, "run the code that comes with the model")
 
 
@@ -95,6 +96,7 @@ def train(parser: Parser) -> None:
         parser.flag(name, kind, text)
     parser.flag("report_to", str, "Accelerate's trackers, such as tensorboard or wandb", nargs="+", default=[])
     parser.flag("num_threads", positive, "CPU threads for each process")
+    parser.flag(*MIXER, action="append", default=[])
     parser.flag(*TRUST)
 
 
@@ -132,6 +134,7 @@ def evaluate(parser: Parser) -> None:
     parser.flag("skip_too_long", None, "count traces beyond the model's context as skipped, instead of stopping")
     parser.flag("show_wrong", positive, "list N wrong reveals, or 20", nargs="?", const=20, default=0, metavar="N")
     parser.flag("device", str, "such as cpu or cuda (default: cuda if there is one)")
+    parser.flag(*MIXER, action="append", default=[])
     parser.flag(*TRUST)
 
 

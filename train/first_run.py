@@ -15,7 +15,7 @@ CORPUS, MODEL = "org/repl-state-tracking", "org/deltaproduct-s5-repl"
 
 
 def quickstart(output_dir: str | os.PathLike = ".", *, seed: int = 0, overwrite: bool = False) -> dict[str, Any]:
-    """Builds the corpus and trains the recipe `s5-swaps`. It keeps what an earlier call finished, and resumes the rest."""
+    """Builds the corpus and trains the recipe `s5-swaps`. It keeps what is finished, and resumes the rest."""
     corpus, model = Path(output_dir, CORPUS), Path(output_dir, MODEL)
     recipe = load_recipe("s5-swaps", seed=seed)
     RunFolder(model).check(recipe, resume=not overwrite, overwrite=overwrite)

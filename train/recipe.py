@@ -9,7 +9,8 @@ from typing import Any
 from ..dataset_scripts.builder import BLIND_LENGTHS
 from ..dataset_scripts.generator import TraceSettings
 from ..errors import InputError, check_names
-from ..modeling.config import has_type
+from ..modeling.architectures import ARCHITECTURES
+from ..modeling.config import PREFIX, has_type
 from .yaml_files import read_fields
 
 FOLDER = Path(__file__).parent / "recipes"
@@ -126,7 +127,8 @@ def default_recipe(model_name_or_path: str | None) -> str:
 def load_recipe(recipe: str | os.PathLike | None = None, **overrides: Any) -> Recipe:
     """A built-in recipe or a file, with some fields replaced. An override of `model` is merged into the recipe's.
 
-    The default is `s5-swaps`, or `fine-tune` if there is a `model_name_or_path`.
+    Another `model_type` drops those of the recipe's settings that it does not have. The default is `s5-swaps`,
+    or `fine-tune` if there is a `model_name_or_path`.
     """
     recipe = recipe or default_recipe(overrides.get("model_name_or_path"))
     fields = read_fields(recipe, FOLDER)
@@ -138,8 +140,11 @@ def load_recipe(recipe: str | os.PathLike | None = None, **overrides: Any) -> Re
 
 
 def override(recipe: Recipe, overrides: dict[str, Any]) -> Recipe:
-    if isinstance(overrides.get("model"), dict):
-        overrides = overrides | {"model": recipe.model | overrides["model"]}
+    kept, other = recipe.model, ARCHITECTURES.get(str(overrides.get("model_type")).removeprefix(PREFIX))
+    if other and overrides["model_type"] != recipe.model_type:
+        kept = {name: value for name, value in kept.items() if name in other.config_class.settings()}
+    if isinstance(overrides.get("model", {}), dict):
+        overrides = overrides | {"model": kept | overrides.get("model", {})}
     changed = Recipe.from_dict(recipe.as_dict() | overrides)
     for decided_by, names in (
         (changed.model_name_or_path, ("model_type", "model", "tokenizer")),

@@ -22,6 +22,7 @@ from ..eval.plots import plot_lengths
 from ..eval.scoring import Tally, tally
 from ..files import folder_name, staged_files, write_json
 from ..model_cards.cards import model_card
+from ..modeling.bundle import auto_map
 from .recipe import Recipe
 from .run_folder import RESULTS
 
@@ -74,6 +75,7 @@ def describe(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, form: F
     joined = not tokenizer.decode(encoded.ids[:start]).endswith(" ")
     return {
         "model_type": model.config.model_type,
+        "carries_code": bool(auto_map(type(model.config))),
         "parameters": model.num_parameters(),
         "trained_on": asdict(form),
         "versions": {package: version(package) for package in PACKAGES},

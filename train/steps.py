@@ -7,16 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from accelerate import Accelerator
 from torch import Tensor, nn
 
 from ..dataset_scripts.encoding import Encoded
 from ..errors import StateTrackError
 from ..eval.greedy import pad_right
+from ..modeling.backbone import CausalLM
+from ..modeling.kernels.fused import cross_entropy
 from .recipe import Recipe
 
 IGNORED = -100
+PASS_COST = 600  # a forward and backward pass costs about this many tokens beyond its own
 
 
 class NotFinite(StateTrackError):
@@ -51,6 +53,14 @@ def collate(rows: Sequence[Encoded], loss: str) -> Batch:
     return Batch(ids[:, :-1].clamp(min=0), targets[:, 1:], torch.from_numpy(reveal[:, 1:]))
 
 
+def split_off_longest(rows: Sequence[Encoded]) -> list[Sequence[Encoded]]:
+    """Two batches, if that saves more padding than a second pass costs."""
+    rows = sorted(rows, key=lambda row: len(row.ids))
+    saved = [count * (len(rows[-1].ids) - len(row.ids)) for count, row in enumerate(rows, start=1)]
+    count = saved.index(max(saved)) + 1
+    return [rows[:count], rows[count:]] if max(saved) > PASS_COST else [rows]
+
+
 def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     """Matrices decay, unless their module lists them in `no_weight_decay`."""
     exempt = {id(getattr(m, name)) for m in model.modules() for name in getattr(m, "no_weight_decay", ())}
@@ -75,7 +85,9 @@ def take_step(
     `stop` is this process's wish to stop, which rides along so that all of them stop after the same step.
     """
     parts, device = recipe.gradient_accumulation_steps, accelerator.device
-    batches = [collate(rows[part::parts], recipe.loss) for part in range(parts)]
+    free = parts == 1 and accelerator.num_processes == 1  # processes must agree on the number of passes
+    shares = split_off_longest(rows) if free else [rows[part::parts] for part in range(parts)]
+    batches = [collate(share, recipe.loss) for share in shares]
 
     def pooled(*numbers: float) -> list[float]:
         dtype = torch.float32 if device.type == "mps" else torch.float64
@@ -87,12 +99,20 @@ def take_step(
         sum(len(row.spans) for row in rows),
         stop,
     )
+    bare = getattr(model, "module", model)  # inside DistributedDataParallel
+    selects_logits, backend = isinstance(bare, CausalLM), getattr(bare.config, "backend", "auto")
     loss, wrong = 0.0, 0
     for part, batch in enumerate(batches, start=1):
         inputs, targets, reveal = (x.to(device) for x in batch)
-        with accelerator.no_sync(model) if part < parts else nullcontext():
-            logits = model(inputs, use_cache=False).logits
-            share = F.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="sum") / counted
+        with accelerator.no_sync(model) if part < len(batches) else nullcontext():
+            kept = targets != IGNORED
+            kept[0, 0] = True  # so that a process without rows still has a loss
+            targets, reveal = targets[kept], reveal[kept]
+            if selects_logits:
+                logits = model(inputs, use_cache=False, logits_to_keep=kept).logits
+            else:
+                logits = model(inputs, use_cache=False).logits[kept]
+            share = cross_entropy(logits, targets, backend=backend).sum() / counted
             accelerator.backward(share * accelerator.num_processes)  # gradients are then averaged over processes
         scored = reveal > 0
         wrong += len(reveal[scored][logits.detach()[scored].argmax(-1) != targets[scored]].unique())

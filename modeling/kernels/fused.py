@@ -33,3 +33,10 @@ def l2_norm(x: Tensor, *, eps: float = 1e-6, backend: str = "auto") -> Tensor:
 def swiglu(x: Tensor, *, gate: Tensor, backend: str = "auto") -> Tensor:
     """SiLU(gate) · x."""
     return native.swiglu(x, gate) if use_native(backend, x.device, x.dtype) else F.silu(gate) * x
+
+
+def cross_entropy(logits: Tensor, targets: Tensor, *, backend: str = "auto") -> Tensor:
+    """Each row's loss, for logits [N,C]. It is 0 where the target is −100."""
+    if use_native(backend, logits.device, logits.dtype):
+        return native.cross_entropy(logits, targets)
+    return F.cross_entropy(at_least_fp32(logits), targets, reduction="none")

@@ -18,6 +18,7 @@ from .dataset_scripts import TraceSettings, build_corpus, read_traces
 from .errors import InputError, StateTrackError, first_line
 from .eval import load_model, score
 from .eval.report import length_table, summary, table
+from .mixer_files import load_mixer_file
 from .train import Recipe, load_recipe, quickstart, train
 from .train.first_run import MODEL
 from .train.recipe import default_recipe, override
@@ -36,6 +37,8 @@ def run(arguments: Namespace) -> int:
     logger.setLevel(logging.INFO if first_process else logging.ERROR)
     try:
         with contextlib.redirect_stdout(sys.stderr):  # standard output is for the result alone
+            for file in getattr(arguments, "mixer_file", []):
+                load_mixer_file(Path(file))
             content, text = COMMANDS[arguments.command](arguments)
     except (StateTrackError, OSError) as error:
         print(f"statetrack: error: {first_line(error)}", file=sys.stderr)

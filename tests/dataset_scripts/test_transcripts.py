@@ -29,7 +29,7 @@ SPELLINGS = {
     "tuple set-up": CLEAN.replace("a = 4\n>>> b = 9", "a, b = 4, 9"),
     "semicolons": CLEAN.replace("4\n>>>", "4;"),
     "brackets": CLEAN.replace("a, b = b, a", "(a, b) = [b, a]"),
-    "ipython": "IPython 8.1 -- An enhanced Python\n\nIn [1]: a, b = 4, 9\n\nIn [2]: a, b = b, a\nIn [3]: a\nOut[3]: 9\n",
+    "ipython": "IPython 8.1 -- enhanced\n\nIn [1]: a, b = 4, 9\n\nIn [2]: a, b = b, a\nIn [3]: a\nOut[3]: 9\n",
 }
 
 

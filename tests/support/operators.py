@@ -26,6 +26,13 @@ def delta_inputs(B=2, T=37, H=3, K=20, V=13, n=1, decay=None, state=True, seed=0
     return inputs
 
 
+def rwkv7_inputs(**sizes):
+    inputs = delta_inputs(decay="+channel", **sizes)
+    read = F.normalize(torch.randn_like(inputs["k"]), dim=-1)
+    del inputs["beta"]
+    return inputs | {"read": read, "erase": 2 * torch.rand_like(read) * read, "decay": 0.55 + 0.45 * inputs["decay"]}
+
+
 def outputs_and_gradients(function, inputs, dtype=None):
     inputs = {name: x.detach().to(dtype or x.dtype).requires_grad_() for name, x in inputs.items()}
     outputs = function(**inputs)

@@ -10,7 +10,8 @@ namespace {
 
 class Head {
   public:
-    Head(const Tensor* t, Index b, Index h) : q(t[0]), k(t[1]), v(t[2]), forget(t[3]), W(t[4]), initial(t[5]), b(b), h(h) {
+    Head(const Tensor* t, Index b, Index h)
+        : q(t[0]), k(t[1]), v(t[2]), forget(t[3]), W(t[4]), initial(t[5]), b(b), h(h) {
         load_matrix(W, V, weight.data());
     }
 
@@ -59,7 +60,8 @@ class Head {
                 d[3].at(b, t, h)[i] = sum(dkey);
             }
             *d[5].at(b, t, h) = sum(dforget);
-            for (Index j = 0; j < width; j++) store_part(d[4].at(b, t, h), j, weighted_rows(k.at(b, t, h), dinner.data(), j));
+            for (Index j = 0; j < width; j++)
+                store_part(d[4].at(b, t, h), j, weighted_rows(k.at(b, t, h), dinner.data(), j));
             add_product(dW.data(), V, before, 1, width * LANES, K, dinner.data());
             add_product(G.data(), K, dinner.data(), width * LANES, 1, V, transposed.data());
         }
@@ -90,7 +92,8 @@ class Head {
     // out += left right, where entry (i, n) of left is the float at i * row_stride + n * inner_stride.
     INLINE void add_product(Vec* out, Index rows, const Vec* left, Index row_stride, Index inner_stride, Index inner,
                             const Vec* right) const {
-        auto block = [&](auto height, Index first, Index j) INLINE_LAMBDA {
+        auto block = [&](auto constant, Index first, Index j) INLINE_LAMBDA {
+            constexpr int height = constant;
             const float* entry = reinterpret_cast<const float*>(left) + first * row_stride;
             Vec total[height];
             UNROLL for (int i = 0; i < height; i++) total[i] = out[(first + i) * width + j];
@@ -126,7 +129,9 @@ class Head {
 template <class Run>
 int for_heads(const Threads& threads, const Tensor* t, Run run) {
     const Index H = t[0].size[2];
-    return guarded([&] { parallel_for(threads, t[0].size[0] * H, [&](Index task) { run(Head(t, task / H, task % H)); }); });
+    return guarded([&] {
+        parallel_for(threads, t[0].size[0] * H, [&](Index task) { run(Head(t, task / H, task % H)); });
+    });
 }
 
 }  // namespace

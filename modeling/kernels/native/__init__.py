@@ -1,11 +1,12 @@
 """The C++ kernels of ../csrc as torch operators. Importing this raises ImportError if they were not built."""
 
 from .delta import delta_rule
-from .fused import rms_norm, short_conv, swiglu
+from .fused import cross_entropy, rms_norm, short_conv, swiglu
 from .library import instruction_set, instruction_sets
 from .scans import diagonal_scan, matrix_rnn, selective_scan
 
 __all__ = [
+    "cross_entropy",
     "delta_rule",
     "diagonal_scan",
     "instruction_set",

@@ -26,6 +26,13 @@ def _swiglu_shapes(x: Tensor, gate: Tensor) -> list[Shape]:
     return [x.shape]
 
 
+def _cross_entropy_shapes(logits: Tensor, targets: Tensor) -> list[Shape]:
+    expect_axes("logits", logits, 2)
+    expect_shape("targets", targets, logits.shape[:1])
+    return [targets.shape]
+
+
+_cross_entropy = operator("cross_entropy", "Tensor logits, Tensor targets, float unused", _cross_entropy_shapes)
 _short_conv = operator("short_conv", "Tensor x, Tensor weight, bool activate", _short_conv_shapes)
 _rms_norm = operator("rms_norm", "Tensor x, Tensor weight, Tensor? gate, float eps", _rms_norm_shapes)
 _swiglu = operator("swiglu", "Tensor x, Tensor gate, float unused", _swiglu_shapes)
@@ -42,3 +49,7 @@ def rms_norm(x: Tensor, weight: Tensor, gate: Tensor | None, eps: float) -> Tens
 
 def swiglu(x: Tensor, gate: Tensor) -> Tensor:
     return _swiglu(x.float().flatten(), gate.float().flatten(), 0.0).view(x.shape).to(x.dtype)
+
+
+def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    return _cross_entropy(logits.float(), targets.float(), 0.0)

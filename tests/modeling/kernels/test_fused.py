@@ -3,10 +3,12 @@ from functools import partial
 import pytest
 import torch
 
-from statetrack.modeling.kernels.fused import l2_norm, rms_norm, short_conv, swiglu
+from statetrack.modeling.kernels.fused import cross_entropy, l2_norm, rms_norm, short_conv, swiglu
 from support.operators import assert_matches, outputs_and_gradients
 
+TARGETS = torch.arange(-3, 130).remainder(23).masked_fill(torch.arange(133) % 7 == 0, -100)
 CASES = {
+    "loss": (partial(cross_entropy, targets=TARGETS), {"logits": (133, 23)}),
     "conv": (partial(short_conv, activate=True), {"x": (3, 131, 60), "weight": (60, 4)}),
     "conv, wide and linear": (partial(short_conv, activate=False), {"x": (2, 65, 16), "weight": (16, 9)}),
     "conv, one token": (partial(short_conv, activate=True), {"x": (1, 1, 5), "weight": (5, 4)}),
@@ -63,3 +65,9 @@ def test_opcheck_and_wrong_shapes(name, shapes, scalar):
     torch.library.opcheck(operator, (*tensors, scalar))
     with pytest.raises(ValueError, match="has shape"):
         operator(*tensors[:-1], tensors[-1][..., 1:], scalar)
+
+
+def test_loss_of_extreme_logits(instruction_set):
+    logits = torch.tensor([[1e4, -1e4, 0], [-torch.inf, 0, 0], [0, torch.nan, 0], [torch.inf, 0, 0], [0, 0, 0]])
+    losses = cross_entropy(logits, torch.tensor([1, 1, 0, 1, 3]))
+    assert losses[:2].tolist() == pytest.approx([2e4, 0.6931472]) and losses[2:].isnan().all()

@@ -1,0 +1,130 @@
+from functools import partial
+
+import pytest
+import torch
+from transformers.models.mamba.modeling_mamba import mamba_selective_scan
+
+from statetrack.modeling.kernels.scans import diagonal_scan, matrix_rnn, selective_scan
+from support.operators import assert_matches, fla_naive, outputs_and_gradients
+
+
+def diagonal_inputs(B=2, T=37, C=141):
+    return {"x": torch.randn(B, T, C), "decay": 2 * torch.rand(B, T, C) - 1, "state": torch.randn(B, C)}
+
+
+def selective_inputs(B=2, T=37, C=141, N=5):
+    vectors = {"x": torch.randn(B, T, C), "dt": torch.rand(B, T, C), "A": -3 * torch.rand(N, C)}
+    return vectors | {"write": torch.randn(B, T, N), "read": torch.randn(B, T, N), "state": torch.randn(B, N, C)}
+
+
+def matrix_inputs(B=2, T=37, H=3, K=11, V=19):
+    vectors = {"q": torch.randn(B, T, H, K), "k": torch.randn(B, T, H, K), "v": torch.randn(B, T, H, V)}
+    return vectors | {
+        "forget": torch.rand(B, T, H),
+        "W": torch.randn(H, V, V) / V**0.5,
+        "state": torch.randn(B, H, K, V),
+    }
+
+
+CASES = {
+    "diagonal": (diagonal_scan, diagonal_inputs),
+    "diagonal, tiny": (diagonal_scan, partial(diagonal_inputs, 1, 1, 1)),
+    "selective": (selective_scan, selective_inputs),
+    "selective, negative": (partial(selective_scan, negative=True), selective_inputs),
+    "selective, tiny": (selective_scan, partial(selective_inputs, 1, 1, 1, 1)),
+    "matrix": (matrix_rnn, matrix_inputs),
+    "matrix, clipped": (partial(matrix_rnn, clip=0.5), partial(matrix_inputs, K=16, V=16)),
+    "matrix, tiny": (matrix_rnn, partial(matrix_inputs, 1, 1, 1, 1, 1)),
+}
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    torch.manual_seed(0)
+    function, inputs = CASES[request.param]
+    return function, inputs()
+
+
+def test_native_matches_reference(instruction_set, case):
+    function, inputs = case
+    assert_matches(partial(function, backend="native"), partial(function, backend="reference"), inputs)
+
+
+def test_torch_matches_reference(case):
+    function, inputs = case
+    assert_matches(partial(function, backend="torch"), partial(function, backend="reference"), inputs)
+
+
+def test_strided_inputs_and_no_state(case):
+    function, inputs = case
+    inputs = {name: torch.cat([x, x], dim=-1)[..., : x.shape[-1]] for name, x in inputs.items() if name != "state"}
+    assert_matches(partial(function, backend="native"), partial(function, backend="reference"), inputs)
+
+
+def test_same_bits_at_any_thread_count(at_each_thread_count, case):
+    first, *others = at_each_thread_count(lambda: outputs_and_gradients(*case))
+    assert all(torch.equal(first[name], other[name]) for other in others for name in first)
+
+
+@pytest.mark.parametrize("which", ["diagonal", "selective", "matrix"])
+def test_a_wrong_shape_is_an_exception(which):
+    function, inputs = CASES[which][0], CASES[which][1]()
+    for name, x in inputs.items():
+        with pytest.raises((ValueError, RuntimeError), match=r"has shape|size"):
+            function(**inputs | {name: x[..., 1:]}, backend="native")
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "scalar"),
+    [
+        ("diagonal_scan", [(2, 3, 5), (2, 3, 5), (2, 5)], 0.0),
+        ("selective_scan", [(2, 3, 5), (2, 3, 5), (2, 4, 5), (2, 3, 1, 4), (2, 3, 1, 4), (2, 4, 5)], True),
+        ("matrix_rnn", [(2, 3, 2, 4), (2, 3, 2, 4), (2, 3, 2, 5), (2, 3, 2, 1), (2, 2, 5, 5), (2, 2, 4, 5)], 1.0),
+    ],
+)
+def test_opcheck(name, shapes, scalar):
+    tensors = [torch.rand(shape, requires_grad=True) for shape in shapes]
+    torch.library.opcheck(getattr(torch.ops.statetrack, name).default, (*tensors, scalar))
+
+
+def test_diagonal_scan_is_hgrn():
+    def hgrn(x, decay, state):
+        return fla_naive("hgrn", "naive_recurrent_hgrn")(x, decay.log(), state)[0]
+
+    inputs = diagonal_inputs()
+    assert_matches(diagonal_scan, hgrn, inputs | {"decay": inputs["decay"].abs()})
+
+
+def test_selective_scan_is_that_of_transformers():
+    def theirs(x, dt, A, write, read):
+        return mamba_selective_scan(*(each.float() for each in (x.mT, dt.mT, A.T, write.mT, read.mT))).mT
+
+    inputs = selective_inputs()
+    del inputs["state"]
+    assert_matches(lambda **x: selective_scan(**x)[0], theirs, inputs)
+
+
+def test_negative_mamba_is_gla_through_the_sign_gauge():
+    def gla(x, dt, A, write, read):  # one head for each channel, with one value
+        decay = 2 * (dt.unsqueeze(-1) * A.T).exp() - 1
+        signs = decay.detach().sign().cumprod(1)
+        q, k = signs * read.unsqueeze(2) * len(A) ** 0.5, signs * write.unsqueeze(2)
+        return fla_naive("gla", "naive_recurrent_gla")(q, k, (dt * x).unsqueeze(-1), decay.abs().log())[0].squeeze(-1)
+
+    torch.manual_seed(0)
+    inputs = selective_inputs(C=9)
+    del inputs["state"]
+    assert_matches(lambda **x: selective_scan(**x, negative=True)[0], gla, inputs)
+
+
+def test_matrix_rnn_with_one_row_and_no_memory_is_a_tanh_rnn():
+    def elman(v, W):
+        weights = {"weight_ih_l0": torch.eye(19, dtype=v.dtype), "weight_hh_l0": W[0].T}
+        return torch.func.functional_call(torch.nn.RNN(19, 19, bias=False, batch_first=True), weights, v[:, :, 0])[0]
+
+    def ours(v, W):
+        ones = torch.ones(2, 37, 1, 1)
+        return matrix_rnn(ones, ones, v, forget=torch.zeros(2, 37, 1), W=W)[0][:, :, 0]
+
+    torch.manual_seed(0)
+    assert_matches(ours, elman, {name: x for name, x in matrix_inputs(H=1).items() if name in ("v", "W")})

@@ -1,0 +1,122 @@
+"""Whole mixers against layers that others wrote, or against the dense form of their recurrence."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from transformers import LlamaConfig, Mamba2Config, MambaConfig, xLSTMConfig
+from transformers.models.kimi_linear.modeling_kimi_linear import recurrent_kimi_delta_attention
+from transformers.models.llama.modeling_llama import LlamaAttention, LlamaRotaryEmbedding
+from transformers.models.mamba.modeling_mamba import MambaMixer
+from transformers.models.mamba2.modeling_mamba2 import Mamba2Mixer
+from transformers.models.xlstm.modeling_xlstm import xLSTMLayer
+
+from statetrack.modeling.conformance import small_model
+from statetrack.modeling.kernels import delta_rule
+from support.operators import assert_matches
+
+
+def mixer(name, **settings):
+    return small_model(name, **settings).model.layers[0].attn
+
+
+def assert_same_layer(ours, theirs, call=lambda layer, x: layer(x), rename=None, arguments=(None,)):
+    """With the same weights: the outputs, and the gradients of the input and of every weight."""
+    rename = {name: (rename or {}).get(name, name) for name in ours.state_dict()}
+    theirs.load_state_dict({rename[name]: weight for name, weight in ours.state_dict().items()})
+    x = torch.randn(2, 37, 24, requires_grad=True)
+    mine, other = ours(x, *arguments), call(theirs, x)
+    mine, weights = mine[0] if isinstance(mine, tuple) else mine, torch.randn_like(other)
+    actual = [mine, *torch.autograd.grad(mine, [x, *map(ours.get_parameter, rename)], weights)]
+    expected = [other, *torch.autograd.grad(other, [x, *map(theirs.get_parameter, rename.values())], weights)]
+    for name, a, b in zip(["output", "input", *rename], actual, expected, strict=True):
+        assert (a - b).abs().max() <= 1e-4 * b.abs().max(), name
+
+
+def test_mamba():
+    assert_same_layer(mixer("mamba"), MambaMixer(MambaConfig(hidden_size=24, state_size=16), layer_idx=0))
+
+
+def test_mamba2():
+    sizes = {"hidden_size": 24, "num_heads": 4, "head_dim": 12, "state_size": 16, "n_groups": 1}
+    assert_same_layer(mixer("mamba2"), Mamba2Mixer(Mamba2Config(**sizes, layer_norm_epsilon=1e-6), layer_idx=0))
+
+
+@pytest.mark.parametrize("input_bias", [-10, 0, 30])
+def test_mlstm(input_bias):
+    ours = mixer("mlstm")
+    ours.i_proj.bias.data.fill_(input_bias)
+    config = xLSTMConfig(hidden_size=24, num_heads=4, eps=0.0, autocast_kernel_dtype="float32")
+    modules = {"q_proj": "q", "k_proj": "k", "v_proj": "v", "g_proj": "ogate_preact", "o_proj": "out_proj"}
+    modules |= {"i_proj": "igate_preact", "f_proj": "fgate_preact"}
+    rename = {f"{a}.{part}": f"{b}.{part}" for a, b in modules.items() for part in ("weight", "bias")}
+    rename["norm_weight"] = "multihead_norm.weight"
+    ours, theirs = ours.double(), xLSTMLayer(config).double()
+    ours.register_forward_pre_hook(lambda _, arguments: (arguments[0].double(), None))
+    assert_same_layer(ours, theirs, lambda layer, x: layer(x.double())[0], rename)
+
+
+def test_attention():
+    config = LlamaConfig(hidden_size=24, num_attention_heads=4, attn_implementation="sdpa")
+
+    def call(layer, x):
+        return layer(x, LlamaRotaryEmbedding(config)(x, torch.arange(x.shape[1])[None]), None)[0]
+
+    assert_same_layer(mixer("transformer"), LlamaAttention(config, 0), call, arguments=(None, None, 0))
+
+
+@pytest.mark.parametrize("name", ["kda", "complex_kda"])
+def test_the_gates_of_kda_drive_the_recurrence_of_transformers(name):
+    """Complex KDA goes through the sign gauge."""
+    layer = mixer(name)
+
+    def ours(q, k, v, x):
+        return delta_rule(q, k, v, beta=2 * x[..., :4].sigmoid(), decay=layer.decay(x))[0]
+
+    def theirs(q, k, v, x):
+        decay = layer.decay(x.float())
+        assert (decay < 0).any() == (name == "complex_kda")
+        signs, beta = decay.detach().sign().cumprod(1), 2 * x[..., :4].sigmoid()
+        return recurrent_kimi_delta_attention(q * signs, k * signs, v, decay.abs().log(), beta, None, False)[0]
+
+    q, k, v = F.normalize(torch.randn(3, 2, 37, 4, 6), dim=-1)
+    assert_matches(ours, theirs, {"q": q, "k": k, "v": v, "x": torch.randn(2, 37, 24)})
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("kda", {"bounded_gate": True}), ("complex_kda", {"spread_init": False}), ("complex_kda", {"spread_init": True})],
+)
+def test_bounded_gates_start_near_one(name, settings):
+    model = small_model(name, **settings)
+    decay = type(model)(model.config).model.layers[0].attn.decay(torch.zeros(1, 1, 24))
+    assert decay.abs().min() > 0.9 and decay.abs().max() < 0.9991
+    assert (decay < 0).any() == settings.get("spread_init", False)
+
+
+@pytest.mark.parametrize("factors", [1, 2])
+def test_the_fixed_point_is_the_dense_rnn(factors):
+    """(Λ + (I − Λ) Q) h_t = Λ h_{t-1} + (I − Λ) Q ξ_t, solved token by token."""
+    layer = mixer("fixed_point", num_householder=factors, num_sweeps=300).double()
+    layer.gamma_bias.data.fill_(-1)
+    inputs = torch.randn(1, 12, 24).double()
+    h, eye, outputs = torch.zeros(48).double(), torch.eye(48).double(), []
+    for x, z in zip(*layer.in_proj(inputs[0]).chunk(2, dim=-1), strict=True):
+        both, Q, decay = torch.cat([x, h]), eye, layer.decay_proj(x).sigmoid().diag()
+        projected = layer.q_gain * (F.normalize(layer.q_proj.weight) @ both)
+        for factor, bias in zip(projected.view(factors, 49), layer.gamma_bias, strict=True):
+            u = F.normalize(F.silu(factor[:48]), dim=0)
+            Q = (eye - 2 * (factor[48] + bias).sigmoid() * u.outer(u)) @ Q
+        xi = F.silu(layer.b_proj(x)) * x
+        h = torch.linalg.solve(decay + (eye - decay) @ Q, decay @ h + (eye - decay) @ Q @ xi)
+        outputs.append(layer.out_proj(layer.norm(F.silu(z) * F.silu(layer.c_proj(both)) * h)))
+    torch.testing.assert_close(layer(inputs, None)[0][0], torch.stack(outputs), rtol=0, atol=1e-5)
+
+
+def test_only_the_last_sweep_keeps_a_graph():
+    def saved(sweeps):
+        layer, sizes = mixer("fixed_point", num_sweeps=sweeps), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.numel()) or x, lambda x: x):
+            layer(torch.randn(2, 9, 24), None)
+        return sum(sizes)
+
+    assert saved(2) == saved(16) > 0

@@ -1,0 +1,73 @@
+"""A user's own mixer."""
+
+import pytest
+import torch
+from torch import nn
+
+from statetrack import check_conformance, register_mixer
+from statetrack.modeling.conformance import CHECKS
+from support.paths import ROOT
+from support.recipes import tiny_recipe_file
+
+EXAMPLE = ROOT / "examples/min_gru.py"
+
+
+def test_the_example_trains_saves_and_loads_from_the_command_line(cli, tmp_path):
+    options = ["--recipe", tiny_recipe_file(tmp_path), "--model_type", "min_gru", "--model", "expand=3", "--json"]
+    run = cli("train", "--mixer_file", EXAMPLE, "--output_dir", tmp_path / "run", *options)
+    assert run.json["recipe"]["model"] == {"hidden_size": 16, "num_hidden_layers": 1, "expand": 3}
+    assert "trust_remote_code" not in (tmp_path / "run/README.md").read_text()
+    (tmp_path / "trace.txt").write_text(">>> a = 1\n>>> a\n1\n")
+    assert cli("eval", tmp_path / "run", tmp_path / "trace.txt", "--mixer_file", EXAMPLE, "--json").json["reveals"] == 1
+    assert (
+        check_conformance("min_gru") == check_conformance("hybrid", mixers=["min_gru", "transformer"]) == list(CHECKS)
+    )
+
+
+def test_the_docs_show_the_example():
+    assert EXAMPLE.read_text().partition('"""\n\n')[2] in (ROOT / "docs/own-mixer.md").read_text()
+
+
+@pytest.mark.parametrize(("source", "cause"), [("x = 1\nx / 0\n", "line 2: ZeroDivisionError"), ("", "registers no")])
+def test_a_bad_mixer_file(cli, tmp_path, source, cause):
+    (tmp_path / "mine.py").write_text(source)
+    run = cli("train", "--mixer_file", tmp_path / "mine.py", "--output_dir", tmp_path / "run")
+    assert run.status == 1 and cause in run.err
+
+
+class RunningSum(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        self.fault, self.proj = config.fault, nn.Linear(config.hidden_size, config.hidden_size)
+        self.register_buffer("scale", torch.tensor(0.3), persistent=False)
+        self.unsaved = torch.randn(()).item() if self.fault == "saving" and not self.scale.is_meta else 0.0
+
+    def forward(self, x, state):
+        start = state[0] if state and self.fault != "cache" else 0
+        total = start + (self.scale * self.proj(x)).cumsum(1)
+        y = {
+            "causality": lambda: total + x.mean(1, keepdim=True),
+            "padding": lambda: total + (0 if state else 1) * (torch.arange(x.shape[1]) == 0).unsqueeze(1),
+            "extreme_gates": lambda: 1 / (1 + total.exp()),
+        }.get(self.fault, lambda: total + self.unsaved)()
+        return y, (total[:, -1:],)
+
+
+def test_a_sound_mixer_passes():
+    register_mixer("running_sum", fault="")(RunningSum)
+    assert check_conformance("running_sum") == list(CHECKS)
+
+
+@pytest.mark.parametrize("fault", ["causality", "cache", "padding", "saving", "extreme_gates"])
+def test_each_fault_is_caught(fault):
+    register_mixer("running_sum", fault="")(RunningSum)
+    with pytest.raises(AssertionError, match=f"\n{fault}: AssertionError"):
+        check_conformance("running_sum", fault=fault)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("deltanet", {}), ("My Mixer", {}), ("mine", {"hidden_size": 3}), ("mine", {"sizes": [1]})]
+)
+def test_a_bad_registration(name, settings):
+    with pytest.raises(ValueError, match="must"):
+        register_mixer(name, **settings)

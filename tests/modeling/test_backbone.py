@@ -1,0 +1,103 @@
+import json
+
+import pytest
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file, save_file
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, DynamicCache, pipeline
+
+from statetrack.modeling.architectures import BUILT_IN
+from statetrack.modeling.conformance import small_model
+
+IDS = torch.arange(18).view(2, 9)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_three_settings_are_enough(name):
+    config = AutoConfig.for_model(f"statetrack_{name}", vocab_size=32, hidden_size=64, num_hidden_layers=2)
+    assert AutoModelForCausalLM.from_config(config)(IDS).logits.shape == (2, 9, 32)
+    assert AutoModel.from_config(config)(IDS).last_hidden_state.shape == (2, 9, 64)
+
+
+def test_labels_are_shifted_and_may_be_ignored():
+    labels = IDS.masked_fill(IDS % 3 == 0, -100)
+    output = small_model("deltanet")(IDS, labels=labels)
+    torch.testing.assert_close(output.loss, F.cross_entropy(output.logits[:, :-1].mT, labels[:, 1:]))
+
+
+def test_logits_to_keep():
+    model = small_model("deltanet")
+    whole = model(IDS).logits
+    for keep, expected in [(2, whole[:, -2:]), (torch.tensor([1, 4]), whole[:, [1, 4]]), (IDS > 6, whole[IDS > 6])]:
+        torch.testing.assert_close(model(IDS, logits_to_keep=keep).logits, expected)
+
+
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name not in ("transformer", "hybrid")])
+def test_the_cache_does_not_grow(name):
+    def size(tokens):
+        cache = model(torch.zeros(1, tokens).long()).cache
+        states = [layer.recurrent_states[i] for layer in cache.layers for i in range(layer.number_of_states)]
+        return sum(state.untyped_storage().nbytes() for state in states if state is not None)
+
+    model = small_model(name)
+    assert size(1) == size(100) > 0
+
+
+def test_the_older_name_of_the_cache():
+    model = small_model("deltaproduct")
+    cache = DynamicCache(config=model.config)
+    model(IDS[:, :5], past_key_values=cache)
+    torch.testing.assert_close(model(IDS[:, 5:], past_key_values=cache).logits, model(IDS).logits[:, 5:])
+
+
+def test_prompt_lookup_is_refused():
+    with pytest.raises(ValueError, match="rolled back"):
+        small_model("deltanet").generate(IDS[:1].repeat(1, 2), max_new_tokens=4, prompt_lookup_num_tokens=2)
+
+
+def test_pipeline(quickstart):
+    start = ">>> a = 4\n>>> b = 9\n>>> c = 6\n>>> d = 1\n>>> e = 0\n"
+    prompts = [start + ">>> a, c = c, a\n" * swaps + ">>> print('c', c)\nc " for swaps in (1, 2)]
+    generate = pipeline("text-generation", str(quickstart.model), device="cpu")
+    results = generate(prompts, batch_size=2, max_new_tokens=1, do_sample=False, return_full_text=False)
+    assert [result[0]["generated_text"] for result in results] == ["4", "6"]
+
+
+def test_a_missing_weight_starts_as_a_new_one_would(tmp_path):
+    model = small_model("mamba")
+    model.save_pretrained(tmp_path)
+    weights = load_file(tmp_path / "model.safetensors")
+    del weights["model.layers.0.attn.D"]
+    save_file(weights, tmp_path / "model.safetensors")
+    loaded = AutoModelForCausalLM.from_pretrained(tmp_path).state_dict()
+    torch.testing.assert_close(loaded, weights | {"model.layers.0.attn.D": torch.ones(48)}, rtol=0, atol=0)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    small_model("deltanet").save_pretrained(tmp_path)
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"format_version": 2}))
+    with pytest.raises(ValueError, match="upgrade statetrack"):
+        AutoModelForCausalLM.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "field"),
+    [
+        ("deltanet", {"num_heads": 5}, "num_heads"),
+        ("deltanet", {"expand_v": 0.3}, "expand_v"),
+        ("gla", {"num_heads": 8}, "num_heads"),
+        ("transformer", {"head_dim": 3}, "head_dim"),
+        ("rwkv7", {"head_dim": 1}, "head_dim"),
+        ("kda", {"backend": "quick"}, "backend"),
+        ("hybrid", {"mixers": ["gru", "nothing"]}, "mixers"),
+        ("hybrid", {"mixers": []}, "num_hidden_layers"),
+        ("hybrid", {"mixers": ["gru"], "num_hidden_layers": 2}, "num_hidden_layers"),
+        ("hybrid", {"mixers": ["gru"], "mixer_settings": {"lstm": {}}}, "mixer_settings"),
+        ("hybrid", {"mixers": ["gru"], "mixer_settings": {"gru": {"heads": 2}}}, "mixer_settings"),
+        ("hybrid", {"mixers": ["gru"], "mixer_settings": {"gru": {"state_size": 0}}}, "state_size"),
+    ],
+)
+def test_settings_that_do_not_fit_together(name, settings, field):
+    with pytest.raises(ValueError, match=f"^{field} is"):
+        small_model(name, **settings)
