@@ -1,5 +1,6 @@
 """Builds the native kernels, once for each instruction set. Everything else is in pyproject.toml."""
 
+import copy
 import os
 import platform
 from pathlib import Path
@@ -18,13 +19,14 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 class BuildApart(build_ext):
     """The libraries share their sources, so each needs its own folder of object files."""
 
+    def build_extensions(self) -> None:
+        self.parallel = len(self.extensions)
+        super().build_extensions()
+
     def build_extension(self, ext: Extension) -> None:
-        shared = self.build_temp
-        self.build_temp = os.fspath(Path(shared, ext.name))
-        try:
-            super().build_extension(ext)
-        finally:
-            self.build_temp = shared
+        apart = copy.copy(self)  # the libraries are built at the same time
+        apart.build_temp = os.fspath(Path(self.build_temp, ext.name))
+        build_ext.build_extension(apart, ext)
 
     def get_export_symbols(self, ext: Extension) -> list[str]:
         return []  # loaded by ctypes: there is no PyInit function

@@ -1,6 +1,7 @@
 """Renders cards from what a run or a corpus recorded. No figure in a card is written by hand."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -79,3 +80,11 @@ def model_card(results: dict[str, Any], name: str) -> str:
     )
     recipe = yaml.safe_dump(results["recipe"], sort_keys=False, default_flow_style=None)
     return _render("model.md", metadata, name=name, recipe_yaml=recipe, **results)
+
+
+def renamed(card: str, name: str, render: Callable[[str], str]) -> str:
+    """The card under another name. If it has been edited since it was rendered, only its snippet changes."""
+    line = re.search(r"^name = '(.*)'$", card, re.MULTILINE)
+    if line is None:
+        return card
+    return render(name) if card == render(line[1]) else card.replace(line[0], f"name = {name!r}", 1)

@@ -37,7 +37,7 @@ class StateTrackConfig(PreTrainedConfig):
     hidden_size: int = 64
     num_hidden_layers: int = 2
     intermediate_size: int | None = None  # twice hidden_size
-    norm_eps: float = 1e-6
+    norm_eps: float = 1e-5  # the only one that the stock export can have
     tie_word_embeddings: bool = False
     use_cache: bool = True
     backend: str = "auto"
@@ -81,6 +81,10 @@ class StateTrackConfig(PreTrainedConfig):
 
     def require_one_of(self, name: str, choices: tuple[str, ...]) -> None:
         self.require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
+
+    @property
+    def mlp_size(self) -> int:
+        return self.intermediate_size or 2 * self.hidden_size
 
     @property
     def layer_types(self) -> list[str]:

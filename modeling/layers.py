@@ -51,7 +51,7 @@ class ShortConv(nn.Module):
 class SwiGLU(nn.Module):
     def __init__(self, config: StateTrackConfig) -> None:
         super().__init__()
-        inner = config.intermediate_size or 2 * config.hidden_size
+        inner = config.mlp_size
         self.gate_proj = nn.Linear(config.hidden_size, inner, bias=False)
         self.up_proj = nn.Linear(config.hidden_size, inner, bias=False)
         self.down_proj = nn.Linear(inner, config.hidden_size, bias=False)

@@ -95,6 +95,9 @@ def train(parser: Parser) -> None:
     for name, kind, text in RECIPE_FLAGS:
         parser.flag(name, kind, text)
     parser.flag("report_to", str, "Accelerate's trackers, such as tensorboard or wandb", nargs="+", default=[])
+    parser.flag("push_to_hub", None, "publish the finished model")
+    parser.flag("hub_model_id", str, "as this repository (default: the output folder's name)")
+    parser.flag("hub_private_repo", None, "and keep it private")
     parser.flag("num_threads", positive, "CPU threads for each process")
     parser.flag(*MIXER, action="append", default=[])
     parser.flag(*TRUST)
@@ -138,7 +141,29 @@ def evaluate(parser: Parser) -> None:
     parser.flag(*TRUST)
 
 
-COMMANDS = {"quickstart": quickstart, "train": train, "data": data, "eval": evaluate}
+def convert(parser: Parser) -> None:
+    """Convert a checkpoint to or from flash-linear-attention, or to stock transformers.
+
+    statetrack convert org/deltaproduct-s5-repl runs/for-fla --to fla
+    """
+    parser.add_argument("source", metavar="SOURCE", help="a folder or a Hub id, of statetrack or of fla")
+    parser.add_argument("target", metavar="TARGET", help="the folder to write")
+    parser.flag("to", str, "the target's format", required=True, choices=["statetrack", "fla", "olmo_hybrid"])
+    parser.flag(*OVERWRITE)
+
+
+def push(parser: Parser) -> None:
+    """Publish a model, a corpus or the metric on the Hub, in one commit.
+
+    statetrack push org/deltaproduct-s5-repl your-name/deltaproduct-s5-repl --dry_run
+    """
+    parser.add_argument("folder", metavar="FOLDER", help="a model's or a corpus's folder, or the word metric")
+    parser.add_argument("repo_id", metavar="REPO_ID", help="such as your-name/its-name")
+    parser.flag("private", None, "make the repository private")
+    parser.flag("dry_run", None, "list what would go, and send nothing")
+
+
+COMMANDS = {"quickstart": quickstart, "train": train, "data": data, "eval": evaluate, "convert": convert, "push": push}
 
 
 def build_parser() -> Parser:

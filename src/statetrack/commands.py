@@ -16,9 +16,11 @@ import transformers
 
 from .dataset_scripts import TraceSettings, build_corpus, read_traces
 from .errors import InputError, StateTrackError, first_line
-from .eval import load_model, score
+from .eval import METRIC_PATH, load_model, score
 from .eval.report import length_table, summary, table
 from .mixer_files import load_mixer_file
+from .model_cards.publishing import check_login, push
+from .modeling.exchange import convert
 from .train import Recipe, load_recipe, quickstart, train
 from .train.first_run import MODEL
 from .train.recipe import default_recipe, override
@@ -30,9 +32,13 @@ logger = logging.getLogger("statetrack")
 Result = tuple[dict[str, Any], str]  # for --json, and for people
 
 
+def _is_first_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
 def run(arguments: Namespace) -> int:
     transformers.logging.disable_progress_bar()
-    first_process, handler = os.environ.get("RANK", "0") == "0", logging.StreamHandler()
+    first_process, handler = _is_first_process(), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO if first_process else logging.ERROR)
     try:
@@ -76,6 +82,11 @@ def _train(arguments: Namespace) -> Result:
         recipe = override(folder.recipe(), overrides)
     else:
         recipe = load_recipe(name, **overrides)
+    repo_id = arguments.hub_model_id or folder.path.resolve().name
+    if arguments.push_to_hub:
+        check_login(repo_id)
+    elif arguments.hub_model_id or arguments.hub_private_repo:
+        raise InputError("--hub_model_id and --hub_private_repo have no effect without --push_to_hub")
     results = train(
         recipe,
         folder.path,
@@ -85,6 +96,9 @@ def _train(arguments: Namespace) -> Result:
         num_threads=arguments.num_threads,
         trust_remote_code=arguments.trust_remote_code,
     )
+    if arguments.push_to_hub and _is_first_process():
+        logger.info("The model is saved in %s. Publishing it.", folder.path)
+        logger.info("Published: %s", push(folder.path, repo_id, private=arguments.hub_private_repo)["url"])
     return _trained(results, folder.path)
 
 
@@ -134,4 +148,24 @@ def _eval(arguments: Namespace) -> Result:
     return scores, summary(scores)
 
 
-COMMANDS = {"quickstart": _quickstart, "train": _train, "data": _data, "eval": _eval}
+def _convert(arguments: Namespace) -> Result:
+    result = convert(arguments.source, arguments.target, to=arguments.to, overwrite=arguments.overwrite_output_dir)
+    return result, f"Wrote a model of type {result['model_type']} to {arguments.target}."
+
+
+def _push(arguments: Namespace) -> Result:
+    folder = METRIC_PATH if arguments.folder == "metric" and not Path("metric").exists() else arguments.folder
+    result = push(folder, arguments.repo_id, private=arguments.private, dry_run=arguments.dry_run)
+    files = table(("file", "bytes"), [(name, f"{size:,}") for name, size in result["files"].items()])
+    dry = f"These would go to the {result['repo_type']} {result['repo_id']}. Nothing was sent."
+    return result, f"{files}\n\n{dry if arguments.dry_run else 'Published: ' + result['url']}"
+
+
+COMMANDS = {
+    "quickstart": _quickstart,
+    "train": _train,
+    "data": _data,
+    "eval": _eval,
+    "convert": _convert,
+    "push": _push,
+}

@@ -1,5 +1,7 @@
 // The half of the delta rule that sums over K. Columns of the state are independent, so a task owns a few vectors
 // of them, which stay in the L1 cache, and visits each row once a step.
+//
+// A scalar decay is not applied at once. The true state is `gain` times the stored one, until gain strays too far.
 #pragma once
 
 #include "delta_rule.h"
@@ -18,6 +20,7 @@ class Columns {
         Row read = sweep(none, Row{}, p.r.at(b, 0, h), decay_by(0));
         for (Index t = 0, step = 0; t < p.T; t++) {
             if (t + LOOK_AHEAD < p.T) prefetch_token(t + LOOK_AHEAD, p.v, o);
+            defer_decay(t, read);
             for (Index j = 1; j < p.n; j++, step++)
                 read = sweep(p.k.at(b, step, h), update(step, read), p.r.at(b, step + 1, h), unchanged);
 
@@ -32,7 +35,7 @@ class Columns {
                              });
             };
             read = t + 1 < p.T ? finish(p.r.at(b, step + 1, h), decay_by(t + 1)) : finish(none, unchanged);
-            store_row(o.at(b, t, h), out.total(), p.scale);
+            store_row(o.at(b, t, h), out.total(), p.scale * gain);
             step++;
         }
         store_state(final);
@@ -44,7 +47,8 @@ class Columns {
         // Goes back over the boundary between token t and the one after it.
         auto enter = [&](Index t, const float* key, Row change, auto decay) INLINE_LAMBDA {
             const float* q = p.q.at(b, t, h);
-            const Row out = load_row(d.o.at(b, t, h), p.scale);
+            if (t + 1 < p.T) defer_decay(t + 1, change);
+            const Row out = load_row(d.o.at(b, t, h), p.scale * inverse);
             return sweep(key, change, p.k.at(b, (t + 1) * p.n - 1, h),
                          [&](Vec g, Index i, int part, int w) INLINE_LAMBDA {
                              return decay(g, i, part, w) + q[i] * out.vec[w];
@@ -53,13 +57,13 @@ class Columns {
         auto undo = [&](Index step, Row du) INLINE_LAMBDA {
             const float beta = *p.beta.at(b, step, h);
             const Row error = load_row(p.error.at(b, step, h), 1.f);
-            store_row(d.v.at(b, step, h), du, beta);
+            store_row(d.v.at(b, step, h), du, beta * gain);
             Vec dot{};
             UNROLL for (int w = 0; w < WIDTH; w++) {
                 dot += du.vec[w] * error.vec[w];
                 du.vec[w] *= -beta;
             }
-            dbeta[step] = sum(dot);
+            dbeta[step] = gain * sum(dot);
             return du;
         };
 
@@ -72,6 +76,7 @@ class Columns {
             du = t > 0 ? enter(t - 1, key, undo(step, du), decay_by(t))
                        : sweep(key, undo(step, du), zeros.data(), decay_by(t));
         }
+        defer_decay(0, du);
         if (d.initial) store_state(d.initial);
     }
 
@@ -99,6 +104,19 @@ class Columns {
     const Index b, h, first, count;
     std::vector<Vec> state;
     const std::vector<float> zeros;
+    float gain = 1, inverse = 1;
+
+    // `pending` is in the units of the stored state.
+    INLINE void defer_decay(Index t, Row& pending) {
+        if (DECAY != Decay::scalar) return;
+        gain *= *p.decay.at(b, t, h);
+        if (__builtin_expect(!(gain * gain > 1e-8f && gain * gain < 1e8f), 0)) {
+            for (Vec& part : state) part *= gain;
+            UNROLL for (int w = 0; w < WIDTH; w++) pending.vec[w] *= gain;
+            gain = 1;
+        }
+        inverse = 1 / gain;
+    }
 
     // state <- between(state + key change^T); returns state^T next_key.
     template <class Between>
@@ -124,20 +142,17 @@ class Columns {
     static constexpr auto unchanged = [](Vec s, Index, int, int) INLINE_LAMBDA { return s; };
 
     INLINE auto decay_by(Index t) const {
-        const float* factors = DECAY == Decay::none ? nullptr : p.decay.at(b, t, h);
-        const float factor = DECAY == Decay::none ? 1.f : *factors;
-        return [=](Vec s, Index i, int, int) INLINE_LAMBDA {
-            return DECAY == Decay::none ? s : s * (DECAY == Decay::scalar ? factor : factors[i]);
-        };
+        const float* factors = DECAY == Decay::channel ? p.decay.at(b, t, h) : nullptr;
+        return [=](Vec s, Index i, int, int) INLINE_LAMBDA { return DECAY == Decay::channel ? s * factors[i] : s; };
     }
 
     // beta (v - read), saving the error on the way.
     INLINE Row update(Index step, const Row read) const {
         const float beta = *p.beta.at(b, step, h);
         Row row = load_row(p.v.at(b, step, h), 1.f);
-        UNROLL for (int w = 0; w < WIDTH; w++) row.vec[w] -= read.vec[w];
+        UNROLL for (int w = 0; w < WIDTH; w++) row.vec[w] -= gain * read.vec[w];
         if (p.error) store_row(p.error.at(b, step, h), row, 1.f);
-        UNROLL for (int w = 0; w < WIDTH; w++) row.vec[w] *= beta;
+        UNROLL for (int w = 0; w < WIDTH; w++) row.vec[w] *= beta * inverse;
         return row;
     }
 
@@ -172,6 +187,6 @@ class Columns {
     void store_state(const Tensor& to) const {
         for (Index i = 0; i < p.K; i++)
             for (int w = 0; w < WIDTH; w++)
-                store(to.at(b, h, i) + first + w * LANES, state[i * WIDTH + w], count - w * LANES);
+                store(to.at(b, h, i) + first + w * LANES, gain * state[i * WIDTH + w], count - w * LANES);
     }
 };

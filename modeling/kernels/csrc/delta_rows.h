@@ -23,7 +23,7 @@ class Rows {
         load_transposed(p.initial, &starts[0]);
         for (Index chunk = 0; chunk + 1 < chunks; chunk++) {
             enter(chunk, +1);
-            pack_by_step(u, p.error, p.beta);
+            pack_writes();
             for (Index i = 0; i < vectors; i++) {
                 load_keys(i);
                 skip_chunk(&starts[chunk * size + i * columns], &starts[(chunk + 1) * size + i * columns]);
@@ -33,8 +33,8 @@ class Rows {
         load_transposed(d.final, &gradient[0]);
         for (Index chunk = chunks - 1; chunk >= 0; chunk--) {
             enter(chunk, -1);
-            pack_by_step(u, p.error, p.beta);
-            pack_by_step(dv, d.v, Tensor{});
+            pack_writes();
+            for (Index s = 0; s < tokens * p.n; s++) pack(dv, s, d.v, start * p.n + s, p.n, -1.f);
             for (Index t = 0; t < tokens; t++) pack(out, t, d.o, start + t, 1, p.scale);
             for (Index i = 0; i < vectors; i++) {
                 load_keys(i);
@@ -48,7 +48,7 @@ class Rows {
     }
 
   private:
-    static constexpr int BLOCK = REGISTERS / 2, CHUNK = 16;
+    static constexpr int BLOCK = REGISTERS / 2, CHUNK = 16, RUN = 4;
     using Block = Vec[BLOCK];
 
     const DeltaRule p;
@@ -56,7 +56,7 @@ class Rows {
     const Index b, h, first, vectors;
     const Index columns = ceil_div(p.V, BLOCK) * BLOCK, steps = CHUNK * p.n;
 
-    // The current chunk, contiguous and padded with zeros. u is beta e, and out is scale do.
+    // The current chunk, contiguous and padded with zeros. u is beta e, dv is negated, and out is scale do.
     Index start = 0, tokens = 0, ahead = 0;
     std::vector<Vec> u = std::vector<Vec>(steps * columns / LANES), dv = u, out = u;
     std::vector<Vec> k = std::vector<Vec>(steps), r = k, dk = k, dr = k;  // k writes S, and r reads it
@@ -81,9 +81,9 @@ class Rows {
             to[(i * columns + j) / LANES] = factor * load(visit(x, t, per_token, j), p.V - j);
     }
 
-    INLINE void pack_by_step(std::vector<Vec>& to, const Tensor& x, const Tensor& factors) const {
+    INLINE void pack_writes() {
         for (Index s = 0, step = start * p.n; s < tokens * p.n; s++, step++)
-            pack(to, s, x, step, p.n, factors ? *visit(factors, step, p.n, 0) : 1.f);
+            pack(u, s, p.error, step, p.n, *visit(p.beta, step, p.n, 0));
     }
 
     INLINE const float* packed(const std::vector<Vec>& x, Index i, Index column) const {
@@ -136,11 +136,16 @@ class Rows {
         UNROLL for (int j = 0; j < BLOCK; j++) x[j] += left * right[j];
     }
 
+    // total += x . y, in runs short enough for the processor to overlap.
     template <class T>
-    static INLINE Vec dot(const Block& x, const T* y) {
-        Vec part[4];
-        UNROLL for (int j = 0; j < BLOCK; j++) part[j % 4] = j < 4 ? x[j] * y[j] : part[j % 4] + x[j] * y[j];
-        return (part[0] + part[1]) + (part[2] + part[3]);
+    static INLINE void add_dot(Vec& total, const Block& x, const T* y) {
+        Vec sum = total;
+        UNROLL for (int run = 0; run < BLOCK; run += RUN) {
+            Vec part = run ? x[run] * y[run] : sum + x[run] * y[run];
+            UNROLL for (int j = run + 1; j < run + RUN; j++) part += x[j] * y[j];
+            sum = run ? sum + part : part;
+        }
+        total = sum;
     }
 
     // S at the end of the chunk. Each key takes all the decay that follows it, which leaves one multiply-add a step.
@@ -219,10 +224,10 @@ class Rows {
                 multiply(s, decay[t]);
             }
             for (Index j = 0; j < p.n; j++, step++) {
-                dr[step] -= dot(s, packed(dv, step, column));
+                add_dot(dr[step], s, packed(dv, step, column));
                 add_outer(s, k[step], packed(u, step, column));
             }
-            dq[t] += dot(s, packed(out, t, column));
+            add_dot(dq[t], s, packed(out, t, column));
         }
     }
 
@@ -234,11 +239,11 @@ class Rows {
         for (Index t = tokens - 1, step = tokens * p.n - 1; t >= 0; t--) {
             add_outer(g, q[t], packed(out, t, column));
             for (Index j = 0; j < p.n; j++, step--) {
-                dk[step] += dot(g, packed(u, step, column));
-                add_outer(g, -r[step], packed(dv, step, column));
+                add_dot(dk[step], g, packed(u, step, column));
+                add_outer(g, r[step], packed(dv, step, column));
             }
             if (DECAYS) {
-                ddecay[t] += dot(g, history[t]);
+                add_dot(ddecay[t], g, history[t]);
                 multiply(g, decay[t]);
             }
         }

@@ -32,9 +32,10 @@ def test_torch_matches_reference(shape, decay):
 
 
 @pytest.mark.parametrize("backend", ["native", "torch"])
+@pytest.mark.parametrize("decay", ["scalar", "channel"])
 @pytest.mark.parametrize("factor", [1e-30, 0.124, -0.126, -1.0])
-def test_extreme_decay_over_a_long_sequence(backend, factor):
-    inputs = delta_inputs(B=1, T=300, H=1, decay="channel")
+def test_extreme_decay_over_a_long_sequence(backend, decay, factor):
+    inputs = delta_inputs(B=1, T=300, H=1, decay=decay)
     inputs["decay"].fill_(factor)
     del inputs["initial_state"]
     assert_matches(partial(delta_rule, backend=backend), reference, inputs)

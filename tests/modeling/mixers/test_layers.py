@@ -38,14 +38,14 @@ def test_mamba():
 
 def test_mamba2():
     sizes = {"hidden_size": 24, "num_heads": 4, "head_dim": 12, "state_size": 16, "n_groups": 1}
-    assert_same_layer(mixer("mamba2"), Mamba2Mixer(Mamba2Config(**sizes, layer_norm_epsilon=1e-6), layer_idx=0))
+    assert_same_layer(mixer("mamba2"), Mamba2Mixer(Mamba2Config(**sizes, layer_norm_epsilon=1e-5), layer_idx=0))
 
 
 @pytest.mark.parametrize("input_bias", [-10, 0, 30])
 def test_mlstm(input_bias):
     ours = mixer("mlstm")
     ours.i_proj.bias.data.fill_(input_bias)
-    config = xLSTMConfig(hidden_size=24, num_heads=4, eps=0.0, autocast_kernel_dtype="float32")
+    config = xLSTMConfig(hidden_size=24, num_heads=4, eps=0.0, norm_eps=1e-5, autocast_kernel_dtype="float32")
     modules = {"q_proj": "q", "k_proj": "k", "v_proj": "v", "g_proj": "ogate_preact", "o_proj": "out_proj"}
     modules |= {"i_proj": "igate_preact", "f_proj": "fgate_preact"}
     rename = {f"{a}.{part}": f"{b}.{part}" for a, b in modules.items() for part in ("weight", "bias")}

@@ -1,0 +1,29 @@
+"""What every conversion does with a config."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...errors import InputError
+
+# These mean the same in every format. `trained_on` rides along, so that scoring still knows the model's form.
+SHARED = (
+    "vocab_size",
+    "hidden_size",
+    "tie_word_embeddings",
+    "pad_token_id",
+    "bos_token_id",
+    "eos_token_id",
+    "trained_on",
+)
+
+
+def pick(config: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: config[name] for name in names if name in config}
+
+
+def require(config: Mapping[str, Any], target: str, **allowed: tuple[Any, ...]) -> None:
+    """Refuses by name an option that the target cannot express."""
+    for name, values in allowed.items():
+        if name in config and config[name] not in values:
+            only = " or ".join(map(repr, values))
+            raise InputError(f"{name} is {config[name]!r}, which {target} cannot express; it has only {only}")
