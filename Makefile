@@ -31,5 +31,14 @@ $(INSTALLED): pyproject.toml setup.py constraints.txt $(wildcard modeling/kernel
 	touch $@
 
 # The kernels' tests, on a second build of every instruction set under the address sanitizer. Needs GCC on Linux.
+# Python itself leaks, and torch.compile would run its compiler under the sanitizer too.
 test-asan: $(INSTALLED)
-	$(BIN)/pip install --quiet --upgrade --no-deps --target build/asan --config-settings=--build-option=--quiet .
+	STATETRACK_BUILD_FLAGS='-fsanitize=address -O1 -g1' $(BIN)/pip install --quiet --upgrade --no-deps --target build/asan .
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/asan $(BIN)/pytest --capture=sys tests/modeling/kernels -k 'not compiles'
+
+# Against the kernels of flash-linear-attention: on a GPU if there is one, and otherwise in Triton's interpreter.
+test-triton: $(INSTALLED)
+	$(BIN)/python -c 'import triton' 2>/dev/null || test -d build/triton || \
+		$(BIN)/pip install --quiet --target build/triton triton==3.9.0
+	PYTHONPATH=build/triton $(BIN)/pytest tests/with_fla

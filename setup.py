@@ -10,6 +10,7 @@ from setuptools.command.build_ext import build_ext
 
 SOURCES = Path("modeling/kernels/csrc")
 FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden", "-pthread"]
+EXTRA = os.environ.get("STATETRACK_BUILD_FLAGS", "").split()
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
@@ -21,6 +22,7 @@ class BuildApart(build_ext):
 
     def build_extensions(self) -> None:
         self.parallel = len(self.extensions)
+        self.force = True  # what an earlier build left may have had other flags
         super().build_extensions()
 
     def build_extension(self, ext: Extension) -> None:
@@ -38,10 +40,10 @@ setup(
             f"statetrack.modeling.kernels.native._{name}",
             sources=sorted(map(str, SOURCES.glob("*.cpp"))),
             depends=sorted(map(str, SOURCES.glob("*.h"))),
-            extra_compile_args=FLAGS + flags,
-            extra_link_args=["-pthread"],
+            extra_compile_args=FLAGS + flags + EXTRA,
+            extra_link_args=["-pthread", *EXTRA],
             py_limited_api=True,
-            optional=True,  # without a compiler the package still installs, and warns when it falls back
+            optional=not EXTRA,  # without a compiler the package still installs, and warns when it falls back
         )
         for name, flags in INSTRUCTION_SETS.items()
     ],

@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ def build_corpus(
     with staged_files(folder, last=MANIFEST) as staging:
         progress = tqdm(settings, desc="Building the corpus", unit="config", disable=None)
         configs = {config_name(each): _write_config(each, sizes, staging) for each in progress}
-        example = generate_trace(TraceSettings(**asdict(settings[0]) | {"length": 3, "spacing": 2})).text
+        example = generate_trace(replace(settings[0], length=3, spacing=2)).text
         manifest = {"format_version": CORPUS_FORMAT, "seed": seed, "example": example, "configs": configs}
         (staging / "README.md").write_text(dataset_card(manifest, folder_name(folder)), encoding="utf-8")
         write_json(staging / MANIFEST, manifest)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -72,7 +73,9 @@ class Greedy:
         for start in range(0, ids.shape[1], piece):
             columns = np.flatnonzero(wanted[:, start : start + piece].any(0))
             keep = torch.from_numpy(columns).to(self.model.device)
-            options = {"use_cache": True, "cache": cache} if piece < ids.shape[1] else {"use_cache": False}
+            options: dict[str, Any] = {"use_cache": False}
+            if piece < ids.shape[1]:
+                options = {"use_cache": True, "cache": cache}
             if self.selects_logits:
                 options["logits_to_keep"] = keep
             output = self.model(ids[:, start : start + piece].to(self.model.device), **options)

@@ -7,7 +7,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.utils import validate_repo_id
 
 from ..errors import InputError, StateTrackError, first_line
@@ -29,7 +29,10 @@ def push(folder: str | os.PathLike, repo_id: str, *, private: bool = False, dry_
             # Weights of another sharding would be loaded in place of the new ones.
             older = [name for name in api.list_repo_files(repo_id, repo_type=repo_type) if name not in files]
             stale = [name for name in older if any(fnmatch(name, pattern) for pattern in WEIGHT_FILES)]
-            operations = [*map(CommitOperationAdd, files, files.values()), *map(CommitOperationDelete, stale)]
+            operations: list[CommitOperation] = [
+                *map(CommitOperationAdd, files, files.values()),
+                *map(CommitOperationDelete, stale),
+            ]
             commit = api.create_commit(
                 repo_id, operations, repo_type=repo_type, commit_message="Upload with statetrack"
             )

@@ -179,7 +179,7 @@ def autocast(model: CausalLM) -> None:
 def extreme_gates(model: CausalLM) -> None:
     """An input a thousand times its usual size saturates every gate, one way or the other."""
     with torch.no_grad():
-        model.model.layers[0].attn_norm.weight *= 1000
+        model.get_parameter("model.layers.0.attn_norm.weight").mul_(1000)
     _gradients(model, _tokens(length=70))
 
 

@@ -1,5 +1,7 @@
 """The layers that mixers and the backbone are built from."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -61,6 +63,17 @@ class SwiGLU(nn.Module):
         return self.down_proj(swiglu(self.up_proj(x), gate=self.gate_proj(x), backend=self.backend))
 
 
-def low_rank(inputs: int, rank: int, outputs: int, *, bias: bool, activation: nn.Module | None = None) -> nn.Sequential:
-    between = [] if activation is None else [activation]
-    return nn.Sequential(nn.Linear(inputs, rank, bias=False), *between, nn.Linear(rank, outputs, bias=bias))
+class LowRank(nn.Sequential):
+    """A projection through a bottleneck."""
+
+    def __init__(self, inputs: int, rank: int, outputs: int, *, bias: bool, between: nn.Module | None = None) -> None:
+        down, up = nn.Linear(inputs, rank, bias=False), nn.Linear(rank, outputs, bias=bias)
+        super().__init__(*(layer for layer in (down, between, up) if layer is not None))
+
+    @property
+    def down(self) -> nn.Linear:
+        return cast(nn.Linear, self[0])
+
+    @property
+    def up(self) -> nn.Linear:
+        return cast(nn.Linear, self[-1])

@@ -67,7 +67,7 @@ class Parser(argparse.ArgumentParser):
             help += f" (default: {' '.join(map(str, default)) if isinstance(default, list) else default})"
         self.add_argument(f"--{name}", help=help, **options)
         if "_" in name:
-            hidden = options | {"default": argparse.SUPPRESS}
+            hidden: dict[str, Any] = options | {"default": argparse.SUPPRESS}
             self.add_argument(f"--{name.replace('_', '-')}", dest=name, help=argparse.SUPPRESS, **hidden)
 
 

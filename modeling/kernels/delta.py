@@ -104,5 +104,6 @@ def _general_rule(
             decay = q.new_ones(B, T, H, 1) if decay is None else decay.reshape(B, T, H, -1)
             state = q.new_zeros(B, H, K, v.shape[-1]) if state is None else state
             run = reference_delta_rule if backend == "reference" else chunked_delta_rule
-            output, state = run(*widen(q, k, v, beta, decay, state, k if read is None else read), scale=scale)
+            q, k, wide_v, beta, decay, state, read = widen(q, k, v, beta, decay, state, k if read is None else read)
+            output, state = run(q, k, wide_v, beta, decay, state, read, scale)
     return output.to(v.dtype), state

@@ -32,7 +32,7 @@ class ComplexKDA(ChannelGated):
         bias = 2 * ((start - EPSILON) / (1 - EPSILON)).atanh()
         if config.spread_init:
             bias = torch.where(torch.rand_like(bias) < 0.5, -bias, bias)
-            self.f_proj[-1].weight = nn.Parameter(0.1 * self.f_proj[-1].weight)
+            self.f_proj.up.weight = nn.Parameter(0.1 * self.f_proj.up.weight)
         self.A_log, self.dt_bias = nn.Parameter(torch.zeros(config.num_heads)), nn.Parameter(bias)
 
     def decay(self, x: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from ..backbone import model_classes
 from ..config import MatrixStateConfig
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
-from ..layers import RMSNorm, low_rank
+from ..layers import LowRank, RMSNorm
 from ..recurrence import State
 
 
@@ -32,7 +32,7 @@ class GLA(nn.Module):
         self.k_proj = nn.Linear(D, keys, bias=False)
         self.v_proj = nn.Linear(D, values, bias=False)
         self.g_proj = nn.Linear(D, values, bias=False)
-        self.gk_proj = low_rank(D, config.gate_low_rank_dim, keys, bias=True)
+        self.gk_proj = LowRank(D, config.gate_low_rank_dim, keys, bias=True)
         self.o_norm = RMSNorm(config.value_size, config)
         self.o_proj = nn.Linear(values, D, bias=False)
 

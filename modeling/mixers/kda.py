@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..backbone import model_classes
 from ..gates import decay_gate, initial_steps, log_rate, step_bias
 from ..kernels.backends import at_least_fp32
-from ..layers import low_rank
+from ..layers import LowRank
 from .deltanet import DeltaNet, DeltaNetConfig
 
 LOWER_BOUND = -5.0  # of log |α|, in the bounded gate and in Complex KDA
@@ -29,8 +29,8 @@ class ChannelGated(DeltaNet):
     def __init__(self, config: DeltaNetConfig) -> None:
         super().__init__(config)
         D, H, V = config.hidden_size, config.num_heads, config.value_size
-        self.f_proj = low_rank(D, V, H * config.key_size, bias=False)
-        self.g_proj = low_rank(D, V, H * V, bias=True) if config.use_output_gate else None
+        self.f_proj = LowRank(D, V, H * config.key_size, bias=False)
+        self.g_proj = LowRank(D, V, H * V, bias=True) if config.use_output_gate else None
 
     def gate_input(self, x: Tensor) -> Tensor:
         return at_least_fp32(self.f_proj(x)).unflatten(-1, (self.config.num_heads, -1))

@@ -47,8 +47,10 @@ class M2RNN(nn.Module):
         S, window = state or (None, None)
         qkv, window = self.conv1d(self.qkv_proj(x), window)
         q, k, v = qkv.split(self.sizes, dim=-1)
+        q, k = (each.unsqueeze(2).expand(-1, -1, H, -1) for each in (q, k))
         o, S = matrix_rnn(
-            *(each.unsqueeze(2).expand(-1, -1, H, -1) for each in (q, k)),
+            q,
+            k,
             v.unflatten(-1, (H, -1)),
             forget=decay_gate(self.a_proj(x), A_log=self.A_log, bias=self.dt_bias),
             W=self.W,

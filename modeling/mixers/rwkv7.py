@@ -3,7 +3,7 @@
     S_t = (Diag(d_t) − c (κ_t ⊙ η_t) κ_tᵀ) S_{t-1} + k̃_t v_tᵀ        o_t = S_tᵀ r_t
 
 The released model has c = 1. Its proofs have c = 2, which allows a reflection. Layers after the first blend their
-values with the first one's. The names of the weights are those of flash-linear-attention.
+values with the first one's.
 """
 
 import math
@@ -16,7 +16,7 @@ from ..config import HeadsConfig
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import rwkv7_rule
 from ..kernels.fused import l2_norm
-from ..layers import low_rank
+from ..layers import LowRank
 from ..recurrence import State
 
 BLEND_POWERS = (0.2, 0.9, 0.7, 0.7, 0.9, 0.2)  # for the branches r, w, k, v, a and g
@@ -48,12 +48,13 @@ class RWKV7(nn.Module):
             _orthogonal(linear, gain)
             return linear
 
-        def bottleneck(factor: float, activation: nn.Module | None, bias: Tensor | None) -> nn.Sequential:
+        def bottleneck(factor: float, activation: nn.Module | None, bias: Tensor | None) -> LowRank:
             rank = max(32, round(factor * math.sqrt(D) / 32) * 32)
-            branch = low_rank(D, rank, E, activation=activation or nn.Identity(), bias=False)
-            nn.init.zeros_(branch[0].weight)
-            _orthogonal(branch[-1], 0.1)
-            branch[-1].bias = None if bias is None else nn.Parameter(bias)
+            branch = LowRank(D, rank, E, between=activation or nn.Identity(), bias=bias is not None)
+            nn.init.zeros_(branch.down.weight)
+            _orthogonal(branch.up, 0.1)
+            if bias is not None:
+                branch.up.bias = nn.Parameter(bias)
             return branch
 
         powers = torch.tensor(BLEND_POWERS).unsqueeze(1) * (1 - depth / layers)

@@ -1,6 +1,8 @@
 import dataclasses
 
 import pytest
+import torch
+from accelerate.commands.config.config_args import load_config_from_file
 
 from statetrack.errors import InputError
 from statetrack.train import Recipe, load_recipe
@@ -8,6 +10,7 @@ from statetrack.train.curriculum import Progress, learning_rate
 from statetrack.train.models import starting_model
 from statetrack.train.recipe import FOLDER
 from statetrack_cli import build_parser
+from support.paths import ROOT
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
@@ -72,3 +75,20 @@ def test_a_stage_ends_on_accuracy_or_at_its_limit(accuracy, limit, steps):
         progress.record(1, 1, accuracy)
         progress.advance(Recipe(max_stage_steps=limit), stages=2)
     assert (progress.stage, progress.stage_steps) == ((1, 100 - steps) if steps else (0, 100))
+
+
+def test_the_large_recipe_has_its_size():
+    with torch.device("meta"):
+        model, _ = starting_model(load_recipe("s5-270m"))
+    assert model.num_parameters() == pytest.approx(270e6, rel=0.01)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("multi_gpu", "MULTI_GPU"), ("fsdp", "FSDP")])
+def test_accelerate_reads_its_configs(name, kind):
+    assert load_config_from_file(str(ROOT / f"train/accelerate_configs/{name}.yaml")).distributed_type == kind
+
+
+def test_another_model_type_keeps_the_settings_that_it_has():
+    assert load_recipe(model_type="lstm").model == {"hidden_size": 32, "num_hidden_layers": 1}
+    with pytest.raises(InputError, match="'num_heads' is not a setting of lstm"):
+        starting_model(load_recipe(model_type="lstm", model={"num_heads": 2}))

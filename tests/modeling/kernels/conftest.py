@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -30,3 +33,10 @@ def at_each_thread_count():
 
     yield run
     torch.set_num_threads(before)
+
+
+def pytest_sessionstart():
+    """`make test-asan` would prove nothing if it loaded the ordinary build."""
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        for name in native.instruction_sets():
+            assert b"__asan_report" in Path(native.library._path(name)).read_bytes()
