@@ -14,7 +14,7 @@ TAGS = ["statetrack", "state-tracking"]
 
 def as_text(value: object) -> str:
     """Markdown that shows the value as it is, on one line."""
-    return re.sub(r"[^\w .,/-]|_", lambda match: f"&#{ord(match[0])};", str(value))
+    return re.sub(r"[^\w .,:;/-]|(?<![^\W_])_|_(?![^\W_])|:(?=/)", lambda match: f"&#{ord(match[0])};", str(value))
 
 
 def fenced(text: str, language: str) -> str:

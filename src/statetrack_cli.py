@@ -141,6 +141,20 @@ def evaluate(parser: Parser) -> None:
     parser.flag(*TRUST)
 
 
+def study(parser: Parser) -> None:
+    """Run or resume a grid of training runs, and write JSON, a table and figures.
+
+    statetrack study first-steps --models deltanet lstm
+    """
+    parser.add_argument("study", metavar="NAME", help="a built-in study or a YAML file")
+    parser.flag("output_dir", str, "where the study goes (default: runs/NAME)")
+    parser.flag("models", str, "run only these; any model_type may be added", nargs="+", default=[])
+    parser.flag("jobs", positive, "cells at a time (default: one for each core)")
+    parser.flag("shard", positive, "run only the I-th of N parts", nargs=2, default=[1, 1], metavar=("I", "N"))
+    parser.flag("redraw", None, "train nothing, and draw the table and figures again from study.json")
+    parser.flag(*MIXER, action="append", default=[])
+
+
 def convert(parser: Parser) -> None:
     """Convert a checkpoint to or from flash-linear-attention, or to stock transformers.
 
@@ -163,7 +177,15 @@ def push(parser: Parser) -> None:
     parser.flag("dry_run", None, "list what would go, and send nothing")
 
 
-COMMANDS = {"quickstart": quickstart, "train": train, "data": data, "eval": evaluate, "convert": convert, "push": push}
+COMMANDS = {
+    "quickstart": quickstart,
+    "train": train,
+    "data": data,
+    "eval": evaluate,
+    "study": study,
+    "convert": convert,
+    "push": push,
+}
 
 
 def build_parser() -> Parser:

@@ -129,7 +129,7 @@ class Run:
                     bar.set_postfix(stage=stage, loss=f"{outcome.loss:.3f}", accuracy=f"{progress.accuracy:.2f}")
                 progress.advance(recipe, self.source.stages)
                 if last or progress.step % recipe.eval_steps == 0:
-                    self.validate()
+                    self.log(**{f"{name}_accuracy": accuracy for name, accuracy in self.validate().items()})
                 if last or outcome.stop or progress.step % recipe.checkpointing_steps == 0:
                     self.folder.save(self.accelerator, progress, self.conditions())
                 bar.update()
@@ -155,7 +155,7 @@ class Run:
 
     def log(self, **figures: float) -> None:
         progress = self.progress
-        if self.accelerator.is_main_process:
+        if figures and self.accelerator.is_main_process:
             self.folder.log({"step": progress.step, "tokens": progress.tokens, "seconds": progress.seconds} | figures)
         self.accelerator.log(figures, step=progress.step)
 
@@ -165,15 +165,14 @@ class Run:
         self.unsharded.load_state_dict(get_model_state_dict(self.model, options=StateDictOptions(full_state_dict=True)))
         return self.unsharded.to(self.accelerator.device)
 
-    def validate(self) -> None:
+    def validate(self) -> dict[str, float]:
         model, figures = self.whole_model(), {}
         for name, traces in self.validation.items():
             if scores := pooled_scores(self.accelerator, model, self.tokenizer, len(traces), traces.__getitem__):
-                figures[f"{name}_accuracy"] = scores["reveal_accuracy"]
+                figures[name] = scores["reveal_accuracy"]
             if not scores or scores["skipped"]:
                 logger.warning("Some traces of %s are beyond the model's context, and were skipped.", name)
-        if figures:
-            self.log(**figures)
+        return figures
 
     def finish(self) -> dict[str, Any]:
         model, progress, source = self.whole_model(), self.progress, self.source
@@ -186,6 +185,7 @@ class Run:
             "hardware": machine.hardware(self.accelerator),
             "finished_curriculum": progress.stage == source.stages - 1,
             "longest": source.longest(progress.stage),
+            "validation": self.validate(),
             "tests": list(blind_tests(self.accelerator, model, self.tokenizer, self.recipe, source.form)),
         } | describe(model, self.tokenizer, source.form)
         if not results["finished_curriculum"]:

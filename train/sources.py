@@ -54,9 +54,10 @@ class Generated:
         return self.encode(generate_trace(self._settings(progress), seed=self.recipe.seed, index=index))
 
     def validation(self) -> dict[str, list[Trace]]:
-        """The last stage's longest traces, blind and with its densest reveals."""
+        """The last stage's longest traces, blind and with its densest reveals; and short ones with dense reveals."""
         dense = min(self._stages[-1], key=lambda settings: (-settings.length, settings.spacing or settings.length))
         kinds = {"validation": dense, "validation_blind": replace(dense, spacing=None)}
+        kinds["validation_short"] = replace(dense, length=min(dense.length, 4), spacing=1, random_spacing=False)
         count = self.recipe.validation_traces
         return {split: list(itertools.islice(stream_traces(kind, split=split), count)) for split, kind in kinds.items()}
 

@@ -18,14 +18,15 @@ from .dataset_scripts import TraceSettings, build_corpus, read_traces
 from .errors import InputError, StateTrackError, first_line
 from .eval import METRIC_PATH, load_model, score
 from .eval.report import length_table, summary, table
-from .mixer_files import load_mixer_file
+from .mixer_files import load_mixer_files
 from .model_cards.publishing import check_login, push
 from .modeling.exchange import convert
-from .train import Recipe, load_recipe, quickstart, train
+from .train import Recipe, load_recipe, quickstart, redraw_study, run_study, train
 from .train.first_run import MODEL
 from .train.recipe import default_recipe, override
 from .train.results import PLOT
 from .train.run_folder import RunFolder
+from .train.study.report import study_table
 from .train.yaml_files import parse_yaml
 
 logger = logging.getLogger("statetrack")
@@ -43,8 +44,6 @@ def run(arguments: Namespace) -> int:
     logger.setLevel(logging.INFO if first_process else logging.ERROR)
     try:
         with contextlib.redirect_stdout(sys.stderr):  # standard output is for the result alone
-            for file in getattr(arguments, "mixer_file", []):
-                load_mixer_file(Path(file))
             content, text = COMMANDS[arguments.command](arguments)
     except (StateTrackError, OSError) as error:
         print(f"statetrack: error: {first_line(error)}", file=sys.stderr)
@@ -69,6 +68,7 @@ def _quickstart(arguments: Namespace) -> Result:
 
 
 def _train(arguments: Namespace) -> Result:
+    load_mixer_files(arguments.mixer_file)
     names = [each.name for each in dataclasses.fields(Recipe)]
     overrides = {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
     if "model" in overrides:
@@ -127,6 +127,7 @@ def _data(arguments: Namespace) -> Result:
 
 
 def _eval(arguments: Namespace) -> Result:
+    load_mixer_files(arguments.mixer_file)
     traces = read_traces(arguments.data, config=arguments.dataset_config_name, split=arguments.split)
     first = next(traces)  # so that a bad file is reported before a large model is loaded
     model, tokenizer = load_model(arguments.model, trust_remote_code=arguments.trust_remote_code)
@@ -148,6 +149,16 @@ def _eval(arguments: Namespace) -> Result:
     return scores, summary(scores)
 
 
+def _study(arguments: Namespace) -> Result:
+    folder = Path(arguments.output_dir or Path("runs", Path(arguments.study).stem))
+    if arguments.redraw:
+        results = redraw_study(folder)
+    else:
+        options = {"models": arguments.models, "jobs": arguments.jobs, "shard": tuple(arguments.shard)}
+        results = run_study(arguments.study, folder, mixer_files=arguments.mixer_file, **options)
+    return results, f"{study_table(results)}\n\nThe results and figures are in {folder}."
+
+
 def _convert(arguments: Namespace) -> Result:
     result = convert(arguments.source, arguments.target, to=arguments.to, overwrite=arguments.overwrite_output_dir)
     return result, f"Wrote a model of type {result['model_type']} to {arguments.target}."
@@ -166,6 +177,7 @@ COMMANDS = {
     "train": _train,
     "data": _data,
     "eval": _eval,
+    "study": _study,
     "convert": _convert,
     "push": _push,
 }

@@ -1,15 +1,22 @@
 """Runs the Python file in which a user registers a mixer."""
 
 import importlib.util
+import os
 import sys
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import InputError, first_line
 from .modeling.architectures import ARCHITECTURES
 
 
-def load_mixer_file(path: Path) -> None:
+def load_mixer_files(files: Iterable[str | os.PathLike]) -> None:
+    for file in files:
+        _load(Path(file))
+
+
+def _load(path: Path) -> None:
     """As a script would be: with its folder on the import path."""
     name = f"statetrack_mixer_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path.resolve())

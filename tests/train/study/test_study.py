@@ -1,0 +1,110 @@
+import json
+import shutil
+
+import pytest
+
+from statetrack.errors import InputError
+from statetrack.modeling.architectures import BUILT_IN
+from statetrack.train import run_study
+from statetrack.train.models import starting_model
+from statetrack.train.study import runner
+from statetrack.train.study.cells import Cell, chosen
+from statetrack.train.study.grid import load_study
+from support.paths import ROOT
+from support.recipes import TINY
+
+MIXER = ROOT / "examples/min_gru.py"
+
+
+def study_file(folder, **changes):
+    task = {name: value for name, value in TINY.items() if name != "model"}
+    fields = {"models": {"gru": None}, "tasks": {"s3": task | {"variables": 3}}, "report_length": 2}
+    (folder / "mine.yaml").write_text(json.dumps(fields | {"seeds": [5, 6], "learning_rates": [1e30, 0.01]} | changes))
+    return folder / "mine.yaml"
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """A user's own mixer, whose first learning rate diverges."""
+    folder = tmp_path_factory.mktemp("study")
+    run_study(study_file(folder), folder / "out", models=["min_gru"], mixer_files=[MIXER])
+    return folder
+
+
+def test_a_failed_cell_is_recorded_and_the_study_goes_on(finished):
+    (row,) = json.loads((finished / "out/study.json").read_text())["rows"]
+    assert row["model"] == "min_gru" and [run["status"] for run in row["search"]] == ["failed", "finished"]
+    assert [(run["seed"], run["learning_rate"], run["status"]) for run in row["runs"]] == [
+        (5, 0.01, "finished"),
+        (6, 0.01, "finished"),
+    ]
+    table = (finished / "out/table.md").read_text()
+    assert ", ".join(f"{run['tests'][0]['reveal_accuracy']:.3f}*" for run in row["runs"]) in table
+    assert "0 of 2" in table and "try a lower learning" in table
+
+
+def test_finished_cells_are_not_repeated(finished, monkeypatch):
+    monkeypatch.setattr(runner.subprocess, "Popen", lambda *_, **__: pytest.fail("a cell ran"))
+    folder = shutil.copytree(finished, finished.with_name("resumed"))
+    results = run_study(study_file(folder, learning_rates=[0.01]), folder / "out", models=["min_gru"])
+    assert [run["status"] for run in results["rows"][0]["runs"]] == ["finished"] * 2
+    with pytest.raises(InputError, match="another recipe"):
+        run_study(study_file(folder, parameters=9000), folder / "out", models=["min_gru"])
+
+
+def test_redrawing_needs_only_the_json(finished, tmp_path, cli):
+    shutil.copy(finished / "out/study.json", tmp_path)
+    assert cli("study", "mine", "--redraw", "--output_dir", tmp_path).status == 0
+    for name in ("table.md", "s3.png"):
+        assert (tmp_path / name).read_bytes() == (finished / "out" / name).read_bytes()
+    assert "holds no cells" in cli("study", "first-steps", "--output_dir", tmp_path).err
+
+
+def test_the_rate_is_chosen_on_validation_and_never_on_test(tmp_path, monkeypatch):
+    def record(cell):
+        good = cell.learning_rate == 0.02
+        figures = {"validation": {"validation": 0.5 + good / 10}, "tests": [{"reveal_accuracy": 1 - good}]}
+        return {"status": "finished", "learning_rate": cell.learning_rate} | figures
+
+    monkeypatch.setattr(Cell, "record", record)
+    study = load_study(study_file(tmp_path, learning_rates=[0.01, 0.02, 0.03]))
+    assert [cell[3:] for cell in chosen(tmp_path, study, "s3", "gru")] == [(0.02, 5), (0.02, 6)]
+
+
+def test_shards_divide_the_grid(tmp_path, monkeypatch):
+    ran = []
+    monkeypatch.setattr(runner, "_run", lambda cell, *_: ran.append((cell.model, cell.seed)))
+    file = study_file(tmp_path, models=dict.fromkeys(["gru", "lstm", "gla"]), learning_rates=[0.01])
+    for shard, models in {(1, 2): ["gla", "gru"], (2, 2): ["lstm"]}.items():
+        ran.clear()
+        run_study(file, tmp_path / "out", shard=shard)
+        assert sorted(ran) == [(model, seed) for model in models for seed in (5, 6)]
+
+
+def test_every_architecture_gets_the_same_number_of_parameters():
+    study = load_study("first-steps")
+    assert set(study.models) == set(BUILT_IN)
+    for name in study.models:
+        model, _ = starting_model(study.recipe_for("s3-swaps", name))
+        assert model.num_parameters() == pytest.approx(study.parameters, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"seed": 1}, "did you mean seeds"),
+        ({"seeds": []}, "seeds is"),
+        ({"seeds": [1, 1]}, "twice"),
+        ({"learning_rates": ["fast"]}, "learning_rate is"),
+        ({"models": {"../up": None}}, "lower-case"),
+        ({"models": {"nothing": None}}, "not a model_type"),
+        ({"models": {"gru": {"max_train_steps": 9}}}, "in which models may differ"),
+        ({"tasks": {"s5": {"seed": 3}}}, "the grid decides"),
+        ({"report_length": 3}, "not among the test_lengths"),
+        ({"parameters": 10}, "even a width of 8"),
+    ],
+)
+def test_a_bad_study_is_refused_before_anything_runs(tmp_path, changes, cause):
+    with pytest.raises(InputError, match=cause):
+        run_study(study_file(tmp_path, **changes), tmp_path / "out")
+    assert not (tmp_path / "out").exists()

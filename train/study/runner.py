@@ -1,0 +1,98 @@
+"""Runs a study's cells, each as a `statetrack train` of its own, so that one that fails takes no other with it."""
+
+import logging
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from ...errors import InputError
+from ...files import has_content, write_json
+from ...mixer_files import load_mixer_files
+from ..machine import available_cores
+from ..recipe import Recipe, override
+from .cells import CELLS, Cell, chosen, search
+from .grid import load_study
+from .report import write_report
+
+logger = logging.getLogger(__name__)
+
+
+def run_study(
+    study: str | os.PathLike,
+    output_dir: str | os.PathLike,
+    *,
+    models: Sequence[str] = (),
+    mixer_files: Sequence[str | os.PathLike] = (),
+    jobs: int | None = None,
+    shard: tuple[int, int] = (1, 1),
+) -> dict[str, Any]:
+    """Runs or resumes a built-in study or a file, and writes its results, table and figures. Returns the results.
+
+    Args:
+        models: run only these. A name that the study does not have is taken for a model_type.
+        mixer_files: the Python files that register mixers of your own.
+        jobs: cells at a time, on one thread each. By default, one for each core.
+        shard: (i, n) runs the i-th of n parts of the grid. The parts may share `output_dir`.
+    """
+    load_mixer_files(mixer_files)
+    root, whole = Path(output_dir), load_study(study)
+    grid = whole.only(models) if models else whole
+    if not 1 <= shard[0] <= shard[1]:
+        raise InputError(f"there is no shard {shard[0]} of {shard[1]}")
+    if has_content(root) and not (root / CELLS).is_dir():
+        raise InputError(f"{root} is not empty, and holds no cells of a study; choose another --output_dir")
+    pairs = [(task, model) for task in grid.tasks for model in grid.models]
+    recipes = {pair: grid.recipe_for(*pair) for pair in pairs}
+    for (task, model), recipe in recipes.items():  # what is already there must be this study's
+        for cell in (Cell(root, task, model, rate, seed) for rate in grid.learning_rates for seed in grid.seeds):
+            if cell.folder.started and cell.folder.recipe() != _recipe(recipe, cell):
+                raise InputError(f"{cell.folder.path} was run with another recipe; choose another --output_dir")
+
+    (root / CELLS).mkdir(parents=True, exist_ok=True)
+    pairs, stop = pairs[shard[0] - 1 :: shard[1]], threading.Event()
+    total = len(pairs) * (len(grid.learning_rates) + len(grid.seeds) - 1)
+    with tqdm(total=total, desc="Study", unit="cell", disable=None) as bar:
+        for phase in (search, lambda *arguments: chosen(*arguments)[1:]):
+            cells = [cell for pair in pairs for cell in phase(root, grid, *pair)]
+            with ThreadPoolExecutor(jobs or available_cores()) as pool:
+                runs = [pool.submit(_run, cell, recipes[cell.task, cell.model], mixer_files, stop) for cell in cells]
+                try:
+                    for run in as_completed(runs):
+                        run.result()
+                        bar.update()
+                except BaseException:
+                    stop.set()
+                    raise
+    return write_report(root, whole, Path(study).stem)
+
+
+def _recipe(recipe: Recipe, cell: Cell) -> Recipe:
+    return override(recipe, {"seed": cell.seed, "learning_rate": cell.learning_rate})
+
+
+def _run(cell: Cell, recipe: Recipe, mixer_files: Sequence[str | os.PathLike], stop: threading.Event) -> None:
+    """A cell that failed before is tried again. One that is stopped saves a checkpoint."""
+    if stop.is_set() or cell.folder.results():
+        return
+    file, log = cell.beside(".recipe.json"), cell.beside(".log")
+    write_json(file, _recipe(recipe, cell).as_dict())
+    cell.failure.unlink(missing_ok=True)
+    command = [sys.executable, "-m", "statetrack_cli", "train", f"--recipe={file}", f"--output_dir={cell.folder.path}"]
+    command += ["--resume", "--num_threads=1", *(f"--mixer_file={each}" for each in mixer_files)]
+    with log.open("wb") as stream, subprocess.Popen(command, stdout=stream, stderr=stream) as process:
+        while process.poll() is None:
+            if stop.wait(0.1):
+                process.terminate()
+                return
+    if process.returncode and not stop.wait(0.5):  # Ctrl-C may reach the cell first
+        lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        said = lines[-1].removeprefix("statetrack: error: ") if lines and process.returncode > 0 else ""
+        write_json(cell.failure, {"error": said or f"it ended with status {process.returncode}"})
+        logger.warning("A cell failed; see %s", log)
