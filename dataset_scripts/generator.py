@@ -70,7 +70,6 @@ def stream_traces(settings: TraceSettings, *, seed: int = 0, split: str = "train
 
 # Statements are shared between traces, so that each one's line is written once.
 _assign = functools.lru_cache(maxsize=4096)(Assign)
-_command = functools.lru_cache(maxsize=4096)(Command)
 _PRINTS = [Print(name) for name in NAMES]
 
 
@@ -92,16 +91,21 @@ def _commands(settings: TraceSettings, count: int, uniform: Uniform) -> list[Com
     if settings.commands == "swaps":
         swaps = _swaps(settings.variables)
         return [swaps[int(uniform() * len(swaps))] for _ in range(count)]
-    names = tuple(NAMES[: settings.variables])
-    commands = []
-    for _ in range(count):
-        targets = _draw(names, settings.moved or len(names), uniform)
-        source_of = dict(zip(targets, _draw(targets, len(targets), uniform), strict=True))
-        commands.append(_command(names, tuple(source_of.get(name, name) for name in names)))
-    return commands
+    n, moved = settings.variables, settings.moved or settings.variables
+    pools = [*(range(n, n - moved, -1) if moved < n else ()), *range(moved, 0, -1)]
+    return [_permutation(n, moved, *[int(uniform() * size) for size in pools]) for _ in range(count)]
 
 
-def _draw(names: Sequence[str], count: int, uniform: Uniform) -> list[str]:
-    """Without replacement, in random order."""
+@functools.lru_cache(maxsize=16_384)
+def _permutation(n: int, moved: int, *picks: int) -> Command:
+    """The picks draw the variables that move, unless all do, and then their sources."""
+    names = tuple(NAMES[:n])
+    targets = _draw(names, picks[:-moved]) or list(names)
+    source_of = dict(zip(targets, _draw(targets, picks[-moved:]), strict=True))
+    return Command(names, tuple(source_of.get(name, name) for name in names))
+
+
+def _draw(names: Sequence[str], picks: Sequence[int]) -> list[str]:
+    """Without replacement."""
     pool = list(names)
-    return [pool.pop(int(uniform() * len(pool))) for _ in range(count)]
+    return [pool.pop(pick) for pick in picks]

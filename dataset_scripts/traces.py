@@ -38,8 +38,14 @@ class Command:
     def line(self) -> str:
         return f"{PROMPT}{', '.join(self.targets)} = {', '.join(self.sources)}\n"
 
+    @cached_property
+    def _moves(self) -> list[tuple[str, str]]:
+        return [move for move in zip(self.targets, self.sources, strict=True) if move[0] != move[1]]
+
     def apply(self, state: dict[str, Value]) -> None:
-        state.update(zip(self.targets, [state[name] for name in self.sources], strict=True))
+        before = state.copy()
+        for target, source in self._moves:
+            state[target] = before[source]
 
 
 @dataclass(frozen=True)
