@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import datasets
 from datasets import List, Value
 
-from .formats import CORPUS_FORMAT
+from ..formats import CORPUS_FORMAT
 from .generator import COMMANDS, TraceSettings, generate_trace
 
 BLIND_LENGTHS = (8, 16, 32, 64, 128, 256, 512)

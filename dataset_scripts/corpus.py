@@ -13,13 +13,11 @@ import datasets
 from tqdm.auto import tqdm
 
 from ..errors import InputError
-from ..files import folder_name, has_content, read_json, remove, staged_files, write_json
+from ..files import folder_name, has_content, remove, staged_files, write_json
+from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
 from ..model_cards.cards import dataset_card
 from .builder import ReplConfig, ReplStateTracking, config_name
-from .formats import CORPUS_FORMAT
 from .generator import TraceSettings, generate_trace
-
-MANIFEST = "corpus.json"
 
 
 def build_corpus(
@@ -43,7 +41,7 @@ def build_corpus(
         raise InputError("train_traces and test_traces must be at least 1")
     if has_content(folder) and not overwrite:
         raise InputError(f"{folder} is not empty; choose another folder, or pass --overwrite_output_dir")
-    older = read_json(folder / MANIFEST).get("configs", {}) if (folder / MANIFEST).is_file() else {}
+    older = read_versioned(folder / MANIFEST, CORPUS_FORMAT).get("configs", {}) if (folder / MANIFEST).is_file() else {}
     for name in map(config_name, settings):
         if name not in older and (folder / name).exists():
             raise InputError(f"{folder / name} is in the way, and is not part of a corpus")

@@ -10,7 +10,8 @@ import datasets
 from huggingface_hub import metadata_load
 
 from ..errors import InputError, first_line
-from .formats import READERS, parse_record, read_text
+from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
+from .file_kinds import READERS, parse_record, read_text
 from .traces import Trace
 
 logger = logging.getLogger(__name__)
@@ -65,6 +66,8 @@ def _read_folder(folder: Path) -> Iterator[Trace]:
 
 
 def _read_corpus(name: str, config: str | None, split: str) -> Iterator[Trace]:
+    if Path(name, MANIFEST).is_file():
+        read_versioned(Path(name, MANIFEST), CORPUS_FORMAT)
     try:
         splits = datasets.load_dataset(name, config, streaming=True)
     except Exception as error:  # datasets and the Hub's client raise many kinds

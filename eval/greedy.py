@@ -10,7 +10,7 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..dataset_scripts.encoding import Encoded
-from ..errors import StateTrackError
+from ..errors import NotFinite
 from ..modeling.backbone import CausalLM
 
 TOKENS_AT_ONCE = 8192
@@ -82,7 +82,7 @@ class Greedy:
             cache = output.get("cache")
             best = (output.logits if self.selects_logits else output.logits[:, keep]).max(-1)
             if not best.values.isfinite().cpu().numpy()[wanted[:, start + columns]].all():
-                raise StateTrackError("the model's logits are not finite, so it makes no prediction to score")
+                raise NotFinite("the model's logits are not finite, so it makes no prediction to score")
             chosen[:, start + columns] = best.indices.cpu().numpy()
         return chosen
 

@@ -1,12 +1,15 @@
 """Which files of a folder belong to a model, a corpus or the metric. All else stays behind when it is published."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..files import read_json
+from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
+from ..text_files import open_text
 from .cards import dataset_card, model_card, renamed
 
 WEIGHT_FILES = ("model.safetensors", "model-?????-of-?????.safetensors", "model.safetensors.index.json")
@@ -21,7 +24,7 @@ TOKENIZER_FILES = (
     "merges.txt",
     "chat_template.jinja",
 )
-MODEL_FILES = ("config.json", "generation_config.json", "results.json", "accuracy.png", "LICENSE*")
+MODEL_FILES = (*WEIGHT_FILES, *TOKENIZER_FILES, "config.json", "generation_config.json", "results.json", "accuracy.png")
 METRIC, CARD = "state_reveal_accuracy.py", "README.md"
 Files = dict[str, Path | bytes]  # by path in the repository
 
@@ -35,8 +38,15 @@ def matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
     return [file for pattern in patterns for file in sorted(folder.glob(pattern)) if file.is_file()]
 
 
+def left_over(present: Iterable[str], new: Collection[str]) -> list[str]:
+    """The files of an older model that would be taken for part of a new one. A card goes with the results it shows."""
+    older = [name for name in present if name not in new]
+    patterns = [*MODEL_FILES, CARD] if "results.json" in older else MODEL_FILES
+    return [name for name in older if any(fnmatch(name, pattern) for pattern in patterns)]
+
+
 def contents(folder: Path, repo_id: str) -> Contents:
-    if (folder / "corpus.json").is_file():
+    if (folder / MANIFEST).is_file():
         kind, files = "dataset", _corpus(folder, repo_id)
     elif (folder / "config.json").is_file():
         kind, files = "model", _model(folder, repo_id)
@@ -52,23 +62,24 @@ def contents(folder: Path, repo_id: str) -> Contents:
 
 
 def _card(folder: Path, record: str, render: Callable[[dict[str, Any], str], str], repo_id: str) -> bytes:
-    text = (folder / CARD).read_text(encoding="utf-8-sig")
+    with open_text(folder / CARD) as stream:
+        text = stream.read()
     if (folder / record).is_file():
         text = renamed(text, repo_id, lambda name: render(read_json(folder / record), name))
     return text.encode()
 
 
 def _corpus(folder: Path, repo_id: str) -> Files:
-    configs = read_json(folder / "corpus.json").get("configs", {})
+    configs = read_versioned(folder / MANIFEST, CORPUS_FORMAT).get("configs", {})
     names = [f"{Path(name).name}/{Path(split).name}.parquet" for name in configs for split in configs[name]["splits"]]
-    files: Files = {name: folder / name for name in ["corpus.json", *names]}
-    return files | {CARD: _card(folder, "corpus.json", dataset_card, repo_id)}
+    files: Files = {name: folder / name for name in [MANIFEST, *names]}
+    return files | {CARD: _card(folder, MANIFEST, dataset_card, repo_id)}
 
 
 def _model(folder: Path, repo_id: str) -> Files:
     if not matching(folder, WEIGHT_FILES):
         raise InputError(f"{folder} has no weights in safetensors")
-    files: Files = {file.name: file for file in matching(folder, WEIGHT_FILES + TOKENIZER_FILES + MODEL_FILES)}
+    files: Files = {file.name: file for file in matching(folder, [*MODEL_FILES, "LICENSE*"])}
     if (folder / CARD).is_file():
         files[CARD] = _card(folder, "results.json", model_card, repo_id)
 

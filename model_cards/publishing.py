@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from huggingface_hub.utils import validate_repo_id
 
 from ..errors import InputError, StateTrackError, first_line
-from .contents import WEIGHT_FILES, contents
+from .contents import contents, left_over
 
 
 def push(folder: str | os.PathLike, repo_id: str, *, private: bool = False, dry_run: bool = False) -> dict[str, Any]:
@@ -26,9 +25,7 @@ def push(folder: str | os.PathLike, repo_id: str, *, private: bool = False, dry_
         repo_id = claim_repo(repo_id, repo_type, private=private)
         files, api = contents(Path(folder), repo_id).files, HfApi()
         with _hub_errors(f"the upload to {repo_id} failed, and can be repeated with `statetrack push`"):
-            # Weights of another sharding would be loaded in place of the new ones.
-            older = [name for name in api.list_repo_files(repo_id, repo_type=repo_type) if name not in files]
-            stale = [name for name in older if any(fnmatch(name, pattern) for pattern in WEIGHT_FILES)]
+            stale = left_over(api.list_repo_files(repo_id, repo_type=repo_type), files) if repo_type == "model" else []
             operations: list[CommitOperation] = [
                 *map(CommitOperationAdd, files, files.values()),
                 *map(CommitOperationDelete, stale),

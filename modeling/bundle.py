@@ -1,7 +1,7 @@
 """The copy of its own code that a saved model carries, for `trust_remote_code=True`.
 
 transformers loads such code only from sibling files. So the modules that an architecture imports with
-relative imports are written side by side, `kernels/delta.py` as `kernels_delta.py`, with their imports rewritten.
+relative imports are written side by side, `kernels/delta.py` as `statetrack_kernels_delta.py`, imports rewritten.
 The native kernels are imported another way, and stay behind. Run from such a copy, this file copies it again.
 """
 
@@ -11,6 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent
 ENTRY = "modeling_statetrack"
+MARK = "statetrack_"  # starts every other name, so that none is a user's own config.py or layers.py
 RELATIVE_IMPORT = re.compile(r"^(\s*from )(\.+\w[\w.]*)(?= import )", re.MULTILINE)
 
 ENTRY_SOURCE = (
@@ -21,7 +22,7 @@ ENTRY_SOURCE = (
 
 
 def _is_ours(config: type) -> bool:
-    return config.__module__.startswith(f"{__package__}.mixers")
+    return config.__module__.startswith((f"{__package__}.mixers.", f"{__package__}.{MARK}mixers_"))
 
 
 def auto_map(config: type) -> dict[str, str]:
@@ -37,7 +38,7 @@ def _parts(module: str) -> list[str]:
 
 def _collect(module: str, sources: dict[str, str]) -> str:
     """Adds the module and all that it imports to `sources`. Returns its flat name."""
-    flat = "_".join(_parts(module))
+    flat = MARK + "_".join(_parts(module)).removeprefix(MARK)
     if flat not in sources:
         sources[flat] = ""  # so that a cycle of imports ends
         package = module.rpartition(".")[0]

@@ -19,6 +19,11 @@ def step_bias(size: int) -> nn.Parameter:
     return nn.Parameter(initial_steps(size).expm1().log())
 
 
+def forget_logits(size: int) -> Tensor:
+    """The biases of a sigmoid gate that starts at e^−Δ₀, so that a classic RNN remembers as long as the others."""
+    return -initial_steps(size).expm1().log()
+
+
 def log_rate(size: int, low: float = 0.0) -> nn.Parameter:
     """A, with e^A uniform above `low` and up to 16."""
     return nn.Parameter((16 - (16 - low) * torch.rand(size)).log())

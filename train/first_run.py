@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..dataset_scripts.corpus import MANIFEST, build_corpus
+from ..dataset_scripts.corpus import build_corpus
+from ..formats import MANIFEST
 from .recipe import load_recipe
 from .run_clm import train
 from .run_folder import RunFolder

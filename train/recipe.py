@@ -139,12 +139,20 @@ def load_recipe(recipe: str | os.PathLike | None = None, **overrides: Any) -> Re
     return override(loaded, overrides)
 
 
+def _inherited(recipe: Recipe, model_type: object, own: dict[str, Any]) -> dict[str, Any]:
+    """The recipe's settings, less those that belong to its own architecture and not to `model_type`."""
+    old, new = (ARCHITECTURES.get(str(name).removeprefix(PREFIX)) for name in (recipe.model_type, model_type))
+    if not old or not new or old is new:
+        return recipe.model
+    dropped = old.config_class.settings().keys() - new.config_class.settings().keys()
+    if new is ARCHITECTURES["hybrid"] and ("mixers" in own or recipe.model.get("num_hidden_layers") == 1):
+        dropped.add("num_hidden_layers")  # its mixers decide that
+    return {name: value for name, value in recipe.model.items() if name not in dropped}
+
+
 def override(recipe: Recipe, overrides: dict[str, Any]) -> Recipe:
-    kept, other = recipe.model, ARCHITECTURES.get(str(overrides.get("model_type")).removeprefix(PREFIX))
-    if other and overrides["model_type"] != recipe.model_type:
-        kept = {name: value for name, value in kept.items() if name in other.config_class.settings()}
-    if isinstance(overrides.get("model", {}), dict):
-        overrides = overrides | {"model": kept | overrides.get("model", {})}
+    if isinstance(own := overrides.get("model", {}), dict):
+        overrides = overrides | {"model": _inherited(recipe, overrides.get("model_type"), own) | own}
     changed = Recipe.from_dict(recipe.as_dict() | overrides)
     for decided_by, names in (
         (changed.model_name_or_path, ("model_type", "model", "tokenizer")),

@@ -17,6 +17,7 @@ from ..dataset_scripts.encoding import Encoder
 from ..dataset_scripts.generator import TraceSettings, generate_trace
 from ..dataset_scripts.presentation import Form
 from ..dataset_scripts.traces import Trace
+from ..errors import NotFinite
 from ..eval.greedy import context_length
 from ..eval.plots import plot_lengths
 from ..eval.scoring import Tally, tally
@@ -28,6 +29,7 @@ from .run_folder import RESULTS
 
 logger = logging.getLogger(__name__)
 PLOT = "accuracy.png"
+LEARNT = 0.9  # the accuracy on short, dense traces below which a model is undertrained
 PACKAGES = ("statetrack", "torch", "transformers", "accelerate")
 
 
@@ -38,10 +40,24 @@ def pooled_scores(
     count: int,
     trace_at: Callable[[int], Trace],
 ) -> dict[str, Any] | None:
-    """Each process scores its share of the traces. None if none of them fits in the model's context."""
+    """Each process scores its share of the traces. None if none of them fits in the model's context.
+
+    If any process meets logits that are not finite, all raise NotFinite.
+    """
     share = map(trace_at, range(accelerator.process_index, count, accelerator.num_processes))
-    total = sum(gather_object([tally(model, tokenizer, share, skip_too_long=True)]), Tally())
+    try:
+        own = tally(model, tokenizer, share, skip_too_long=True)
+    except NotFinite:
+        own = None
+    if None in (tallies := gather_object([own])):
+        raise NotFinite("the model's logits are not finite")
+    total = sum(tallies, Tally())
     return total.scores() if total.totals["reveals"] else None
+
+
+def is_undertrained(validation: dict[str, float]) -> bool:
+    """Stored data has no short set, and is judged by its own."""
+    return validation.get("validation_short", validation.get("validation", 0.0)) < LEARNT
 
 
 def _test_settings(form: Form, **changes: Any) -> TraceSettings:
@@ -60,7 +76,12 @@ def blind_tests(
         def trace_at(index: int, split: str = split, settings: TraceSettings = settings) -> Trace:
             return generate_trace(settings, split=split, index=index)
 
-        if scores := pooled_scores(accelerator, model, tokenizer, recipe.test_traces, trace_at):
+        try:
+            scores = pooled_scores(accelerator, model, tokenizer, recipe.test_traces, trace_at)
+        except NotFinite as error:
+            logger.warning("No score at length %d: %s.", length, error)
+            continue
+        if scores:
             del scores["by_position"], scores["notes"]
             yield {"config": config_name(settings), "split": split, "length": length} | scores
         else:

@@ -23,16 +23,17 @@ from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
 from statetrack.dataset_scripts.encoding import Encoder
-from statetrack.errors import InputError, check_names
+from statetrack.errors import InputError, NotFinite, check_names
 from statetrack.eval.greedy import context_length
+from statetrack.formats import RUN_FORMAT
 from statetrack.train import machine
 from statetrack.train.curriculum import Progress, learning_rate
 from statetrack.train.models import starting_model
 from statetrack.train.recipe import Recipe
-from statetrack.train.results import blind_tests, describe, pooled_scores, write_results
-from statetrack.train.run_folder import LOGS, RUN_FORMAT, RunFolder
+from statetrack.train.results import blind_tests, describe, is_undertrained, pooled_scores, write_results
+from statetrack.train.run_folder import LOGS, RunFolder
 from statetrack.train.sources import check_context, open_source
-from statetrack.train.steps import NotFinite, Outcome, make_optimizer, take_step
+from statetrack.train.steps import Outcome, make_optimizer, take_step
 
 logger = logging.getLogger("statetrack.train")
 
@@ -168,7 +169,12 @@ class Run:
     def validate(self) -> dict[str, float]:
         model, figures = self.whole_model(), {}
         for name, traces in self.validation.items():
-            if scores := pooled_scores(self.accelerator, model, self.tokenizer, len(traces), traces.__getitem__):
+            try:
+                scores = pooled_scores(self.accelerator, model, self.tokenizer, len(traces), traces.__getitem__)
+            except NotFinite as error:
+                logger.warning("No score on %s: %s.", name, error)
+                continue
+            if scores:
                 figures[name] = scores["reveal_accuracy"]
             if not scores or scores["skipped"]:
                 logger.warning("Some traces of %s are beyond the model's context, and were skipped.", name)
@@ -176,6 +182,7 @@ class Run:
 
     def finish(self) -> dict[str, Any]:
         model, progress, source = self.whole_model(), self.progress, self.source
+        validation = self.validate()
         results = {
             "format_version": RUN_FORMAT,
             "recipe": self.recipe.as_dict(),
@@ -185,11 +192,14 @@ class Run:
             "hardware": machine.hardware(self.accelerator),
             "finished_curriculum": progress.stage == source.stages - 1,
             "longest": source.longest(progress.stage),
-            "validation": self.validate(),
+            "validation": validation,
+            "undertrained": is_undertrained(validation),
             "tests": list(blind_tests(self.accelerator, model, self.tokenizer, self.recipe, source.form)),
         } | describe(model, self.tokenizer, source.form)
         if not results["finished_curriculum"]:
-            logger.warning("The run ended in stage %d of %d: it is undertrained.", progress.stage + 1, source.stages)
+            logger.warning("The run ended in stage %d of %d.", progress.stage + 1, source.stages)
+        if results["undertrained"]:
+            logger.warning("The model is undertrained, so its scores are no evidence against its architecture.")
         if self.accelerator.is_main_process:
             write_results(self.folder.path, model, self.tokenizer, results)
         self.accelerator.wait_for_everyone()

@@ -11,12 +11,12 @@ import filelock
 import yaml
 from accelerate import Accelerator
 
-from ..errors import InputError, check_format, first_line
-from ..files import LOCK, PARTIAL, has_content, read_json, remove, sync, write_json, write_text
+from ..errors import InputError, first_line
+from ..files import LOCK, PARTIAL, has_content, remove, sync, write_json, write_text
+from ..formats import RUN_FORMAT, read_versioned
 from .curriculum import Progress
 from .recipe import Recipe, load_recipe
 
-RUN_FORMAT = 1
 RECIPE, METRICS, RESULTS, CHECKPOINTS, LOGS = "recipe.yaml", "metrics.jsonl", "results.json", "checkpoints", "logs"
 PROGRESS = "progress.json"
 
@@ -34,11 +34,7 @@ class RunFolder:
 
     def results(self) -> dict[str, Any] | None:
         """None until the run has finished."""
-        if not (self.path / RESULTS).is_file():
-            return None
-        results = read_json(self.path / RESULTS)
-        check_format(self.path / RESULTS, results.get("format_version"), RUN_FORMAT)
-        return results
+        return read_versioned(self.path / RESULTS, RUN_FORMAT) if (self.path / RESULTS).is_file() else None
 
     def check(self, recipe: Recipe, resume: bool, overwrite: bool) -> None:
         """Changes nothing."""
@@ -121,9 +117,7 @@ class RunFolder:
 
     def restore(self, accelerator: Accelerator) -> tuple[Progress, dict[str, Any]] | None:
         """Loads the latest checkpoint, if there is one. Returns its progress and the conditions it was saved under."""
-        records = {path: read_json(path / PROGRESS) for path in self._checkpoints()}
-        for path, record in records.items():
-            check_format(path, record.get("format_version"), RUN_FORMAT)
+        records = {path: read_versioned(path / PROGRESS, RUN_FORMAT) for path in self._checkpoints()}
         if not records:
             return None
         try:

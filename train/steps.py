@@ -11,7 +11,7 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from ..dataset_scripts.encoding import Encoded
-from ..errors import StateTrackError
+from ..errors import NotFinite
 from ..eval.greedy import pad_right
 from ..modeling.backbone import CausalLM
 from ..modeling.kernels.fused import cross_entropy
@@ -19,10 +19,6 @@ from .recipe import Recipe
 
 IGNORED = -100
 PASS_COST = 600  # a forward and backward pass costs about this many tokens beyond its own
-
-
-class NotFinite(StateTrackError):
-    pass
 
 
 class Batch(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from ..dataset_scripts.text_files import open_text
 from ..errors import InputError, first_line
+from ..text_files import open_text
 
 
 class _Loader(yaml.SafeLoader):

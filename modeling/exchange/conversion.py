@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...errors import InputError, check_names, first_line
 from ...files import has_content, read_json, staged_files, write_json
-from ...model_cards.contents import TOKENIZER_FILES, WEIGHT_FILES, matching
+from ...model_cards.contents import TOKENIZER_FILES, WEIGHT_FILES, left_over, matching
 from ..architectures import ARCHITECTURES
 from ..backbone import CausalLM
 from ..config import PREFIX
@@ -30,6 +30,8 @@ def convert(
     folder, target = _download(source), Path(target)
     if folder.resolve() == target.resolve():
         raise InputError(f"{target} holds the model to convert, so it cannot be the target too")
+    if (target / "metrics.jsonl").exists():
+        raise InputError(f"{target} holds a training run, whose records would not fit the new model")
     if has_content(target) and not overwrite:
         raise InputError(f"{target} is not empty; choose another folder, or pass --overwrite_output_dir")
     try:
@@ -49,9 +51,8 @@ def convert(
         for file in matching(folder, TOKENIZER_FILES):
             shutil.copyfile(file, staging / file.name)
         files = sorted(file.name for file in staging.iterdir())
-    for file in matching(target, WEIGHT_FILES + TOKENIZER_FILES):
-        if file.name not in files:  # of the model that was written over, and would be loaded with this one
-            file.unlink()
+    for name in left_over([file.name for file in target.iterdir()], files):
+        (target / name).unlink()
     return {"model_type": read_json(target / CONFIG)["model_type"], "files": files}
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..backbone import model_classes
 from ..config import StateTrackConfig
+from ..gates import forget_logits
 from ..recurrence import State
 
 
@@ -21,6 +22,9 @@ class GRU(nn.Module):
     def __init__(self, config: GRUConfig) -> None:
         super().__init__()
         self.rnn = nn.GRU(config.hidden_size, config.state_size or config.hidden_size, batch_first=True)
+        with torch.no_grad():
+            _, z, _ = self.rnn.get_parameter("bias_ih_l0").chunk(3)
+            z.copy_(forget_logits(len(z)))
         self.o_proj = nn.Linear(self.rnn.hidden_size, config.hidden_size, bias=False)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:

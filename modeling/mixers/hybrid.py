@@ -22,6 +22,7 @@ class HybridConfig(HeadsConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.mixers is None and isinstance(layers := self.num_hidden_layers or len(DEFAULT), int):
+            self.require("num_hidden_layers", layers > 1, "at least 2, unless mixers is given")
             self.mixers = [DEFAULT[index % len(DEFAULT)] for index in range(layers)]
         if self.num_hidden_layers is None and isinstance(self.mixers, list):
             self.num_hidden_layers = len(self.mixers)

@@ -46,6 +46,8 @@ class M2RNN(nn.Module):
         H, backend = self.config.num_heads, self.config.backend
         S, window = state or (None, None)
         qkv, window = self.conv1d(self.qkv_proj(x), window)
+        if qkv.dtype == torch.float16 and qkv.requires_grad and self.config.state_gradient_clip:
+            raise ValueError("state_gradient_clip would act on the scaled gradients of float16; use bfloat16")
         q, k, v = qkv.split(self.sizes, dim=-1)
         q, k = (each.unsqueeze(2).expand(-1, -1, H, -1) for each in (q, k))
         o, S = matrix_rnn(

@@ -38,6 +38,8 @@ class MLSTM(nn.Module):
         self.v_proj = nn.Linear(D, values, bias=False)
         self.g_proj = nn.Linear(D, values, bias=False)
         self.i_proj, self.f_proj = nn.Linear(D, H), nn.Linear(D, H)
+        nn.init.zeros_(self.i_proj.weight)
+        nn.init.zeros_(self.f_proj.weight)
         self.i_proj.bias = nn.Parameter(torch.full((H,), -10.0))
         self.f_proj.bias = nn.Parameter(torch.linspace(3, 6, H))
         self.norm_weight = nn.Parameter(torch.ones(values))
@@ -47,6 +49,8 @@ class MLSTM(nn.Module):
         S, n = state or (None, None)
         H, backend = self.config.num_heads, self.config.backend
         q, k, v = (proj(x).unflatten(-1, (H, -1)) for proj in (self.q_proj, self.k_proj, self.v_proj))
+        if v.dtype == torch.float16:
+            raise ValueError("mLSTM's input gate overflows float16; use bfloat16 or float32")
         i, f = (CAP * (at_least_fp32(proj(x)) / CAP).tanh() for proj in (self.i_proj, self.f_proj))
         i, f = i.exp(), f.sigmoid()
 

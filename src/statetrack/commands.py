@@ -82,6 +82,8 @@ def _train(arguments: Namespace) -> Result:
         recipe = override(folder.recipe(), overrides)
     else:
         recipe = load_recipe(name, **overrides)
+        if dropped := load_recipe(name).model.keys() - recipe.model.keys():
+            logger.info("The recipe's %s does not apply to %s.", ", ".join(sorted(dropped)), recipe.model_type)
     repo_id = arguments.hub_model_id or folder.path.resolve().name
     if arguments.push_to_hub:
         check_login(repo_id)

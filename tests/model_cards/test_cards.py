@@ -17,7 +17,7 @@ def test_model_card_reports_the_run(quickstart):
     for fact in ("Seed 0", f"torch {quickstart.results['versions']['torch'][:4]}", "learning_rate:", "(accuracy.png)"):
         assert fact in card.text
     assert "undertrained" not in card.text
-    assert "undertrained" in model_card(quickstart.results | {"finished_curriculum": False}, "org/model")
+    assert "undertrained" in model_card(quickstart.results | {"undertrained": True}, "org/model")
     assert (quickstart.model / "accuracy.png").read_bytes().startswith(b"\x89PNG")
 
 

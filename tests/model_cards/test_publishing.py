@@ -92,11 +92,11 @@ def test_a_dry_run_lists_exactly_what_goes(hub, run, cli):
 
 def test_an_edited_card_is_kept(hub, cli, tmp_path):
     train(tiny_recipe(), tmp_path / "run")
-    with (tmp_path / "run/README.md").open("a") as card:
-        card.write("\nMy own remark.\n")
+    with (tmp_path / "run/README.md").open("a", encoding="cp1252") as card:
+        card.write("\nMy café.\n")
     cli("push", tmp_path / "run", "org/model")
     card = hub.repos["model", "org/model"].files["README.md"]
-    assert b"My own remark." in card and b"name = 'org/model'" in card
+    assert "My café.".encode() in card and b"name = 'org/model'" in card
 
 
 def test_training_pushes_and_the_token_goes_nowhere(hub, cli, tmp_path):
@@ -149,3 +149,16 @@ def test_older_weights_do_not_shadow_new_shards(hub, run, cli, tmp_path):
 def test_bad_arguments(hub, cli, folder, repo_id, cause):
     result = cli("push", folder, repo_id)
     assert result.status == 1 and cause in result.err and not hub.repos
+
+
+def test_an_older_models_scores_do_not_stay_beside_new_weights(hub, run, cli, tmp_path):
+    cli("push", run, "org/model")
+    small_model("gru").save_pretrained(tmp_path / "other")
+    cli("push", tmp_path / "other", "org/model")
+    assert not {"README.md", "results.json", "accuracy.png", "tokenizer.json"} & set(
+        hub.repos["model", "org/model"].files
+    )
+    assert (
+        "holds a training run"
+        in cli("convert", tmp_path / "other", run, "--to=statetrack", "--overwrite_output_dir").err
+    )

@@ -91,6 +91,7 @@ def test_a_newer_format_is_refused(tmp_path):
         ("rwkv7", {"head_dim": 1}, "head_dim"),
         ("kda", {"backend": "quick"}, "backend"),
         ("hybrid", {"mixers": ["gru", "nothing"]}, "mixers"),
+        ("hybrid", {"num_hidden_layers": 1}, "num_hidden_layers"),
         ("hybrid", {"mixers": []}, "num_hidden_layers"),
         ("hybrid", {"mixers": ["gru"], "num_hidden_layers": 2}, "num_hidden_layers"),
         ("hybrid", {"mixers": ["gru"], "mixer_settings": {"lstm": {}}}, "mixer_settings"),
@@ -101,3 +102,9 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_settings_that_do_not_fit_together(name, settings, field):
     with pytest.raises(ValueError, match=f"^{field} is"):
         small_model(name, **settings)
+
+
+@pytest.mark.parametrize("name", ["mlstm", "m2rnn"])
+def test_fp16_is_refused_where_it_would_be_wrong(name):
+    with torch.autocast("cpu", torch.float16), pytest.raises(ValueError, match="float16"):
+        small_model(name)(IDS)

@@ -38,3 +38,8 @@ def test_with_the_package_the_flag_gives_the_packages_class(tmp_path):
     model = small_model("deltaproduct", backend="native")
     model.save_pretrained(tmp_path)
     assert type(AutoModelForCausalLM.from_pretrained(tmp_path, trust_remote_code=True)) is type(model)
+
+
+def test_no_file_has_a_name_that_a_user_might(tmp_path):
+    small_model("hybrid").save_pretrained(tmp_path)
+    assert {"statetrack" in file.name for file in tmp_path.glob("*.py")} == {True}

@@ -8,7 +8,7 @@ from statetrack.errors import InputError
 from statetrack.train import Recipe, load_recipe
 from statetrack.train.curriculum import Progress, learning_rate
 from statetrack.train.models import starting_model
-from statetrack.train.recipe import FOLDER
+from statetrack.train.recipe import FOLDER, override
 from statetrack_cli import build_parser
 from support.paths import ROOT
 
@@ -92,3 +92,14 @@ def test_another_model_type_keeps_the_settings_that_it_has():
     assert load_recipe(model_type="lstm").model == {"hidden_size": 32, "num_hidden_layers": 1}
     with pytest.raises(InputError, match="'num_heads' is not a setting of lstm"):
         starting_model(load_recipe(model_type="lstm", model={"num_heads": 2}))
+
+
+def test_another_model_type_does_not_hide_a_misspelt_setting():
+    with pytest.raises(InputError, match="'num_layers' is not a setting"):
+        starting_model(override(load_recipe(model={"num_layers": 2}), {"model_type": "lstm"}))
+
+
+@pytest.mark.parametrize("mixers", [None, ["gla", "gru", "transformer"]])
+def test_a_hybrid_does_not_inherit_a_single_layer(mixers):
+    model, _ = starting_model(load_recipe(model_type="hybrid", model={"mixers": mixers} if mixers else {}))
+    assert model.config.mixers == (mixers or ["gated_deltanet", "transformer"])

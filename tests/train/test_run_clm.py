@@ -14,6 +14,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 from statetrack.dataset_scripts import TraceSettings, build_corpus, build_tokenizer, generate_trace
 from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.errors import InputError, StateTrackError
+from statetrack.modeling.layers import SwiGLU
 from statetrack.train import run_clm, train
 from statetrack.train.steps import IGNORED, collate
 from support.paths import ROOT
@@ -190,3 +191,16 @@ def test_fine_tunes_a_pretrained_transformer(tmp_path, cli, distilgpt2):
     losses = [record["loss"] for record in metrics(tmp_path) if "loss" in record]
     assert losses[-1] < 0.7 * losses[0]
     assert [test["length"] for test in run.json["tests"]] == [2] and "Not tested at length 512" in run.err
+
+
+def test_overflow_at_one_test_length_does_not_cost_the_model(tmp_path, monkeypatch):
+    real = SwiGLU.forward
+    monkeypatch.setattr(SwiGLU, "forward", lambda self, x: real(self, x) / (x.shape[1] < 1000))
+    results = train(tiny_recipe(test_lengths=[2, 200]), tmp_path)
+    assert [test["length"] for test in results["tests"]] == [2] and weights(tmp_path)
+    assert "not finite" in (tmp_path / "README.md").read_text()
+
+
+def test_stored_data_is_judged_undertrained_by_its_own_validation(tmp_path):
+    results = train(tiny_recipe(train_file=write_traces(tmp_path / "mine.jsonl", 60)), tmp_path / "run")
+    assert results["undertrained"] and list(results["validation"]) == ["validation"]

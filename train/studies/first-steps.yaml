@@ -1,4 +1,4 @@
-# Shows that every architecture learns: a few swaps of three variables, one seed and one learning rate.
+# Shows that every architecture learns: a few swaps of two variables, one seed and one learning rate.
 # The traces are too short to tell a tracker from a look-up table, so this is no ranking.
 models:
   deltanet:
@@ -19,18 +19,19 @@ models:
   transformer:
   hybrid:
 tasks:
-  s3-swaps:
-    variables: 3
+  s2-swaps:
+    variables: 2
     model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16}
     random_spacing: false
     curriculum:
-      - {length: 1, spacing: 1}
-      - {length: [1, 2, 4], spacing: [1, 2]}
+      - {length: 0, spacing: 1}
+      - {length: [0, 1], spacing: 1}
+      - {length: [1, 2], spacing: [1, null]}
     loss: reveals
     max_train_steps: 1000
-    tokens_per_step: 1024
-    test_lengths: [1, 2, 4, 8]
+    tokens_per_step: 768
+    test_lengths: [1, 2, 3, 4]
 parameters: 40000
 seeds: [0]
-learning_rates: [0.004]
+learning_rates: [0.008]
 report_length: 2

@@ -4,12 +4,23 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ...errors import InputError
 from ...files import read_json
 from ..run_folder import RunFolder
 from .grid import Study
 
 CELLS = "cells"
-KEPT = ("parameters", "steps", "tokens", "seconds", "hardware", "versions", "finished_curriculum", "longest")
+KEPT = (
+    "parameters",
+    "steps",
+    "tokens",
+    "seconds",
+    "hardware",
+    "versions",
+    "finished_curriculum",
+    "undertrained",
+    "longest",
+)
 TEST_FIGURES = ("length", "traces", "reveal_accuracy", "interval", "chance", "shortcut_accuracy")
 
 
@@ -52,5 +63,7 @@ def chosen(root: Path, study: Study, task: str, model: str) -> list[Cell]:
     records = [cell.record() for cell in search(root, study, task, model)]
     if len(records) > 1 and any(record["status"] == "waiting" for record in records):
         return []
+    if len(records) > 1 and all(record.get("validation") == {} for record in records):
+        raise InputError(f"{task} has no validation scores to choose a learning rate by; give it a validation_file")
     best = max(records, key=lambda each: sum(each["validation"].values()) if "validation" in each else -math.inf)
     return [Cell(root, task, model, best["learning_rate"], seed) for seed in study.seeds]

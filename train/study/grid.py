@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ...errors import InputError, check_names
-from ...modeling.config import has_type
+from ...modeling.config import HeadsConfig, has_type
 from ..models import starting_model
 from ..recipe import Recipe, load_recipe, override
 from ..yaml_files import read_fields
@@ -51,16 +51,29 @@ class Study:
         for name, fields in self.tasks.items():
             if fixed := {"seed", "learning_rate"} & (fields or {}).keys():
                 raise InputError(f"the task {name} cannot set {fixed.pop()}, which the grid decides")
+            if isinstance(shared := (fields or {}).get("model"), dict):
+                check_names(shared, list(HeadsConfig.settings()), "a setting that a task can give to every model")
+        for name, fields in [*self.models.items(), *self.tasks.items()]:
+            settings = (fields or {}).get("model")
+            if (
+                self.parameters
+                and isinstance(settings, dict)
+                and {"hidden_size", "intermediate_size"} & settings.keys()
+            ):
+                raise InputError(f"{name} sets a width, which `parameters` would replace")
 
     def only(self, models: Sequence[str]) -> "Study":
         """A name that the study does not have is taken for a model_type."""
         return dataclasses.replace(self, models={name: self.models.get(name) for name in models})
 
+    def task_recipe(self, task: str) -> Recipe:
+        return override(load_recipe(self.recipe), self.tasks[task] or {})
+
     def recipe_for(self, task: str, model: str) -> Recipe:
         """But for its seed and learning rate."""
         own = self.models[model] or {}
         try:
-            recipe = load_recipe(self.recipe, **self.tasks[task] or {})
+            recipe = self.task_recipe(task)
             if not own.get("model_name_or_path"):
                 recipe = override(recipe, {"model_type": model} | own)
                 recipe = _sized(recipe, self.parameters) if self.parameters else recipe

@@ -6,18 +6,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError, check_format
+from ...errors import InputError
 from ...eval.plots import plot_models
 from ...eval.report import table
-from ...files import read_json, staged, write_json, write_text
+from ...files import staged, write_json, write_text
+from ...formats import STUDY_FORMAT, read_versioned
 from ...model_cards.cards import as_text
+from ..results import LEARNT
 from .cells import CELLS, chosen, search
 from .grid import Study
 
-STUDY_FORMAT = 1
 RESULTS, TABLE = "study.json", "table.md"
 SOLVED = 0.99  # blind accuracy at the report's length
-LEARNT = 0.9  # accuracy on short traces with a reveal after every command
 
 
 def write_report(root: Path, study: Study, name: str) -> dict[str, Any]:
@@ -40,12 +40,11 @@ def redraw_study(output_dir: str | os.PathLike) -> dict[str, Any]:
     root = Path(output_dir)
     if not (root / RESULTS).is_file():
         raise InputError(f"{root} has no {RESULTS}")
-    results = read_json(root / RESULTS)
-    check_format(root / RESULTS, results.get("format_version"), STUDY_FORMAT)
+    results = read_versioned(root / RESULTS, STUDY_FORMAT)
     write_text(root / TABLE, study_table(results) + "\n")
     for task in results["study"]["tasks"]:
         panels = {
-            row["model"] + ("*" if any(map(_undertrained, _finished(row))) else ""): _finished(row)
+            row["model"] + ("*" if "*" in map(_marks, _finished(row)) else ""): _finished(row)
             for row in results["rows"]
             if row["task"] == task and _finished(row)
         }
@@ -59,8 +58,8 @@ def _finished(row: dict[str, Any]) -> list[dict[str, Any]]:
     return [run for run in row["runs"] if run["status"] == "finished"]
 
 
-def _undertrained(run: dict[str, Any]) -> bool:
-    return run["validation"].get("validation_short", 1.0) < LEARNT
+def _marks(run: dict[str, Any]) -> str:
+    return "*" if run["undertrained"] else "" if run["finished_curriculum"] else "†"
 
 
 def study_table(results: dict[str, Any]) -> str:
@@ -69,7 +68,7 @@ def study_table(results: dict[str, Any]) -> str:
         names, runs = (as_text(row["task"]), as_text(row["model"])), _finished(row)
         tests = {run["seed"]: test for run in runs for test in run["tests"] if test["length"] == length}
         scores = [
-            f"{tests[run['seed']]['reveal_accuracy']:.3f}{'*' * _undertrained(run)}"
+            f"{tests[run['seed']]['reveal_accuracy']:.3f}{_marks(run)}"
             if run["seed"] in tests
             else run["status"].replace("finished", "untested")
             for run in row["runs"]
@@ -100,6 +99,7 @@ def study_table(results: dict[str, Any]) -> str:
     )
     legend = (
         f"A seed is solved at {SOLVED}. A star marks a run that is undertrained, and so no evidence against its "
-        f"architecture: it is below {LEARNT} even on short traces with dense reveals."
+        f"architecture: it is below {LEARNT} even on short traces with dense reveals. A dagger marks one that learnt "
+        "those, but did not reach the last stage of its curriculum."
     )
     return "\n\n".join(filter(None, [table(header, lines), legend, "\n".join(notes)]))

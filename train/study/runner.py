@@ -20,6 +20,7 @@ from ..recipe import Recipe, override
 from .cells import CELLS, Cell, chosen, search
 from .grid import load_study
 from .report import write_report
+from .terms import keep_terms
 
 logger = logging.getLogger(__name__)
 
@@ -50,12 +51,8 @@ def run_study(
         raise InputError(f"{root} is not empty, and holds no cells of a study; choose another --output_dir")
     pairs = [(task, model) for task in grid.tasks for model in grid.models]
     recipes = {pair: grid.recipe_for(*pair) for pair in pairs}
-    for (task, model), recipe in recipes.items():  # what is already there must be this study's
-        for cell in (Cell(root, task, model, rate, seed) for rate in grid.learning_rates for seed in grid.seeds):
-            if cell.folder.started and cell.folder.recipe() != _recipe(recipe, cell):
-                raise InputError(f"{cell.folder.path} was run with another recipe; choose another --output_dir")
+    keep_terms(root, whole, grid, mixer_files)
 
-    (root / CELLS).mkdir(parents=True, exist_ok=True)
     pairs, stop = pairs[shard[0] - 1 :: shard[1]], threading.Event()
     total = len(pairs) * (len(grid.learning_rates) + len(grid.seeds) - 1)
     with tqdm(total=total, desc="Study", unit="cell", disable=None) as bar:
@@ -73,19 +70,21 @@ def run_study(
     return write_report(root, whole, Path(study).stem)
 
 
-def _recipe(recipe: Recipe, cell: Cell) -> Recipe:
-    return override(recipe, {"seed": cell.seed, "learning_rate": cell.learning_rate})
-
-
 def _run(cell: Cell, recipe: Recipe, mixer_files: Sequence[str | os.PathLike], stop: threading.Event) -> None:
     """A cell that failed before is tried again. One that is stopped saves a checkpoint."""
     if stop.is_set() or cell.folder.results():
         return
     file, log = cell.beside(".recipe.json"), cell.beside(".log")
-    write_json(file, _recipe(recipe, cell).as_dict())
+    write_json(file, override(recipe, {"seed": cell.seed, "learning_rate": cell.learning_rate}).as_dict())
     cell.failure.unlink(missing_ok=True)
-    command = [sys.executable, "-m", "statetrack_cli", "train", f"--recipe={file}", f"--output_dir={cell.folder.path}"]
-    command += ["--resume", "--num_threads=1", *(f"--mixer_file={each}" for each in mixer_files)]
+    # With -P, an evaluate.py in the working directory is not taken for the library.
+    command = [sys.executable, "-P", "-m", "statetrack_cli", "train", f"--recipe={file}"]
+    command += [
+        f"--output_dir={cell.folder.path}",
+        "--resume",
+        "--num_threads=1",
+        *(f"--mixer_file={each}" for each in mixer_files),
+    ]
     with log.open("wb") as stream, subprocess.Popen(command, stdout=stream, stderr=stream) as process:
         while process.poll() is None:
             if stop.wait(0.1):

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 
@@ -27,7 +28,9 @@ def study_file(folder, **changes):
 def finished(tmp_path_factory):
     """A user's own mixer, whose first learning rate diverges."""
     folder = tmp_path_factory.mktemp("study")
-    run_study(study_file(folder), folder / "out", models=["min_gru"], mixer_files=[MIXER])
+    (folder / "evaluate.py").write_text("raise SystemExit('a script of the user, and not the library')")
+    with contextlib.chdir(folder):
+        run_study(study_file(folder), folder / "out", models=["min_gru"], mixer_files=[MIXER])
     return folder
 
 
@@ -46,10 +49,27 @@ def test_a_failed_cell_is_recorded_and_the_study_goes_on(finished):
 def test_finished_cells_are_not_repeated(finished, monkeypatch):
     monkeypatch.setattr(runner.subprocess, "Popen", lambda *_, **__: pytest.fail("a cell ran"))
     folder = shutil.copytree(finished, finished.with_name("resumed"))
-    results = run_study(study_file(folder, learning_rates=[0.01]), folder / "out", models=["min_gru"])
+    results = run_study(
+        study_file(folder, learning_rates=[0.01]), folder / "out", models=["min_gru"], mixer_files=[MIXER]
+    )
     assert [run["status"] for run in results["rows"][0]["runs"]] == ["finished"] * 2
-    with pytest.raises(InputError, match="another recipe"):
-        run_study(study_file(folder, parameters=9000), folder / "out", models=["min_gru"])
+
+
+@pytest.mark.parametrize("changed", ["parameters", "variables", "entry", "mixer_file", "data"])
+def test_no_table_mixes_two_experiments(tmp_path, monkeypatch, changed):
+    def run(model, parameters=None, variables=3, entry=None, mixer_file="", data=1):
+        (tmp_path / "mixer.py").write_text(MIXER.read_text() + mixer_file)
+        (tmp_path / "trace.txt").write_text(f">>> a = {data}\n>>> a\n{data}\n")
+        task = {"variables": variables, "validation_file": str(tmp_path / "trace.txt"), "test_lengths": [2]}
+        file = study_file(tmp_path, parameters=parameters, tasks={"t": task}, models={"min_gru": entry})
+        run_study(file, tmp_path / "out", models=[model], mixer_files=[tmp_path / "mixer.py"])
+
+    monkeypatch.setattr(runner, "_run", lambda *_: None)
+    run("min_gru")
+    run("lstm")
+    values = {"parameters": 9000, "variables": 4, "entry": {"model": {"expand": 1}}, "mixer_file": "x = 1", "data": 2}
+    with pytest.raises(InputError, match=f"the {changed} of .* has changed"):
+        run("min_gru" if changed == "mixer_file" else "lstm", **{changed: values[changed]})
 
 
 def test_redrawing_needs_only_the_json(finished, tmp_path, cli):
@@ -85,7 +105,7 @@ def test_every_architecture_gets_the_same_number_of_parameters():
     study = load_study("first-steps")
     assert set(study.models) == set(BUILT_IN)
     for name in study.models:
-        model, _ = starting_model(study.recipe_for("s3-swaps", name))
+        model, _ = starting_model(study.recipe_for("s2-swaps", name))
         assert model.num_parameters() == pytest.approx(study.parameters, rel=0.01)
 
 
@@ -100,6 +120,9 @@ def test_every_architecture_gets_the_same_number_of_parameters():
         ({"models": {"nothing": None}}, "not a model_type"),
         ({"models": {"gru": {"max_train_steps": 9}}}, "in which models may differ"),
         ({"tasks": {"s5": {"seed": 3}}}, "the grid decides"),
+        ({"tasks": {"s5": {"recipe": "fine-tune"}}}, "not a field of a recipe"),
+        ({"tasks": {"s5": {"model": {"allow_neg_eigval": False}}}}, "to every model"),
+        ({"models": {"gru": {"model": {"hidden_size": 8}}}, "parameters": 9000}, "sets a width"),
         ({"report_length": 3}, "not among the test_lengths"),
         ({"parameters": 10}, "even a width of 8"),
     ],

@@ -11,12 +11,12 @@ from typing import Any
 import pyarrow
 import pyarrow.parquet
 
-from ..errors import InputError, check_format, first_line
-from .text_files import numbered_lines, open_text
+from ..errors import InputError, first_line
+from ..formats import CORPUS_FORMAT, check_format
+from ..text_files import numbered_lines, open_text
 from .traces import Trace
 from .transcripts import MAX_LINE_BYTES, PROMPT, parse_lines, parse_transcript
 
-CORPUS_FORMAT = 1
 FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([^`\s]*)[^`]*$")
 STARTS_AFRESH = re.compile(PROMPT.pattern + r"""[\w\s,()]+=[\s(]*[-\d'"]""")  # sets a name to a literal
 TITLE_ROWS = 20  # how far down a table's header may stand

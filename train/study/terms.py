@@ -1,0 +1,63 @@
+"""The terms on which a study's cells ran. They are kept beside the cells, so that no table mixes two experiments."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...dataset_scripts.readers import is_corpus, read_traces
+from ...errors import InputError
+from ...files import read_json, write_json
+from ...modeling.architectures import BUILT_IN
+from ...modeling.config import PREFIX
+from ..recipe import Recipe
+from .cells import CELLS
+from .grid import Study
+
+TERMS = "terms.json"
+
+
+def keep_terms(root: Path, whole: Study, running: Study, mixer_files: Sequence[str | os.PathLike]) -> None:
+    """Refuses a folder whose cells ran on other terms, and otherwise records these. `running` is the chosen part."""
+    code = _checksum(Path(file).read_bytes() for file in mixer_files)
+    terms: dict[Path, dict[str, Any]] = {}
+    for task in whole.tasks:
+        folder, recipe = root / CELLS / task, whole.task_recipe(task)
+        terms[folder] = recipe.as_dict() | {"parameters": whole.parameters, "data": _data(recipe)}
+        for model, own in whole.models.items():
+            if (folder / model).is_dir():
+                terms[folder / model] = {"entry": own or {}}
+        for model, own in running.models.items():
+            recipe = running.recipe_for(task, model)
+            kinds = {recipe.model_type.removeprefix(PREFIX), *recipe.model.get("mixers", [])}
+            terms[folder / model] = {"entry": own or {}, "mixer_file": None if kinds <= set(BUILT_IN) else code}
+
+    for folder, now in terms.items():
+        before = read_json(folder / TERMS) if (folder / TERMS).is_file() else now
+        if changed := next((name for name in now if before.get(name, now[name]) != now[name]), None):
+            raise InputError(
+                f"the {changed} of {folder.name} has changed since the cells in {folder} ran; "
+                "move that folder away, or choose another --output_dir"
+            )
+    for folder, now in terms.items():
+        if not (folder / TERMS).is_file():
+            write_json(folder / TERMS, now)
+
+
+def _data(recipe: Recipe) -> list[str]:
+    stored = [(recipe.dataset_name or recipe.train_file, recipe.dataset_config_name, "train")]
+    return [
+        _checksum(
+            each.text.encode() for each in read_traces(data, config=config, split=split if is_corpus(data) else None)
+        )
+        for data, config, split in [*stored, (recipe.validation_file, None, "validation")]
+        if data
+    ]
+
+
+def _checksum(parts: Iterable[bytes]) -> str:
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part)
+    return checksum.hexdigest()
