@@ -15,7 +15,7 @@ from ..errors import InputError, first_line
 from ..formats import CORPUS_FORMAT, check_format
 from ..text_files import numbered_lines, open_text
 from .traces import Trace
-from .transcripts import MAX_LINE_BYTES, PROMPT, parse_lines, parse_transcript
+from .transcripts import COLOUR, MAX_LINE_BYTES, PIECE, PROMPT, parse_lines, parse_transcript, refuse_too_long
 
 FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([^`\s]*)[^`]*$")
 STARTS_AFRESH = re.compile(PROMPT.pattern + r"""[\w\s,()]+=[\s(]*[-\d'"]""")  # sets a name to a literal
@@ -40,6 +40,9 @@ def parse_record(record: Any, source: str) -> Trace:
 
 
 def read_text(path: Path) -> Iterator[Trace]:
+    with open_text(path) as stream:
+        pieces = iter(lambda: stream.read(PIECE) + stream.readline(MAX_LINE_BYTES), "")
+        refuse_too_long(pieces, path.stat().st_size, str(path))
     yield parse_lines(numbered_lines(path, MAX_LINE_BYTES), str(path))
 
 
@@ -61,6 +64,7 @@ def _session_fences(path: Path) -> Iterator[list[tuple[int, str]]]:
     for number, line in numbered_lines(path, MAX_LINE_BYTES):
         if len(line) > MAX_LINE_BYTES + 1:
             raise InputError(f"{path}, line {number}: the line is longer than the limit of 64 KiB")
+        line = COLOUR.sub("", line)
         fence = FENCE.match(line)
         if opening is None:
             if not fence and PROMPT.match(line):
@@ -93,6 +97,9 @@ def _load_json(text: str, path: Path, line: int = 1) -> Any:
 
 
 def read_json_lines(path: Path) -> Iterator[Trace]:
+    if next((line.lstrip() for _, line in numbered_lines(path, MAX_LINE_BYTES) if line.strip()), "").startswith("["):
+        yield from read_json(path)  # a list, under the wrong ending
+        return
     for number, line in numbered_lines(path):
         if line := line.lstrip("\ufeff").strip():
             yield parse_record(_load_json(line, path, number), f"{path}, the record on line {number}")

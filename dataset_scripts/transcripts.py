@@ -1,5 +1,6 @@
 """Reads the transcript of a Python session as a trace, and checks its output against its statements."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,8 +11,12 @@ from .grammar import Typed, Unsupported, parse_source
 from .traces import MAX_STATEMENTS, MAX_VARIABLES, Assign, Command, Print, Session, Trace
 
 MAX_LINE_BYTES = 65_536
+TOO_LONG = f"the trace has more than the limit of {MAX_STATEMENTS:,} statements"
+PIECE = 2**22  # characters
 PROMPT = re.compile(r"\s*(?:>>>|In\s*\[\s*\d*\s*\]:)")
 OUTPUT_PROMPT = re.compile(r"\s*Out\s*\[\s*\d*\s*\]:")
+COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as a terminal session is captured
+STATEMENT = re.compile(r"^[ \t]*(?:>>>|In *\[[ \d]*\]:)[ \t]*[^\s#]", re.MULTILINE)
 BANNER = re.compile(
     r"""Python \d|IPython \d|Type ["'](help|copyright)["']|Tip: |\[(GCC|Clang|MSC) """
     r"|.*[$%>#] *i?py(thon)?[\d.]*( -\w+)*$"
@@ -25,8 +30,23 @@ def numbered(text: str) -> Iterator[tuple[int, str]]:
 
 
 def parse_transcript(text: str, source: str = "<text>") -> Trace:
-    """The trace's text is the transcript as it stands, but for its line endings."""
+    """The trace's text is the transcript as it stands, but for its line endings and colour codes."""
+    refuse_too_long([text], len(text), source)
     return parse_lines(numbered(text), source)
+
+
+def refuse_too_long(pieces: Iterable[str], size: int, source: str) -> None:
+    """Counts prompts, which finds a trace beyond the limit far sooner, and in less memory, than parsing does."""
+    statements, lines = 0, 0
+    for piece in pieces if size > len(">>>a\n") * MAX_STATEMENTS else ():
+        for start in range(0, len(piece), PIECE):
+            found = len(STATEMENT.findall(piece, start, start + PIECE))
+            if statements + found > MAX_STATEMENTS:
+                beyond = next(itertools.islice(STATEMENT.finditer(piece, start), MAX_STATEMENTS - statements, None))
+                line = lines + piece.count("\n", 0, beyond.start()) + 1
+                raise InputError(f"{source}, line {line}: {TOO_LONG}")
+            statements += found
+        lines += piece.count("\n")
 
 
 def parse_lines(lines: Iterable[tuple[int, str]], source: str) -> Trace:
@@ -56,6 +76,7 @@ class _Reader:
         self.number = number
         if len(line) > MAX_LINE_BYTES // 4 and len(line.encode(errors="replace")) > MAX_LINE_BYTES:
             self.refuse("the line is longer than the limit of 64 KiB")
+        line = COLOUR.sub("", line) if "\x1b" in line else line
         content = line.replace("\xa0", " ").strip()
         if prompt := PROMPT.match(content):
             self.started = True
@@ -81,7 +102,7 @@ class _Reader:
         session = self.session
         for statement in typed.statements:
             if len(session.statements) >= MAX_STATEMENTS:
-                self.refuse(f"the trace has more than the limit of {MAX_STATEMENTS:,} statements")
+                self.refuse(TOO_LONG)
             if not isinstance(statement, Assign):
                 for name in statement.targets if isinstance(statement, Command) else [statement.name]:
                     if name not in session.state:

@@ -46,17 +46,18 @@ def plot_models(runs: Mapping[str, Sequence[dict[str, Any]]], title: str, path: 
     rows = math.ceil(len(runs) / PANELS_IN_A_ROW)
     columns = math.ceil(len(runs) / rows)
     figure = Figure(figsize=(max(2.3 * columns, 6), 2 * rows + 1.4), dpi=110, layout="constrained")
-    seeds, legend = sorted({run["seed"] for each in runs.values() for run in each}), {}
+    seeds = sorted({run["seed"] for each in runs.values() for run in each})
+    legend: dict[str, Any] = {}
     for index, (name, each) in enumerate(runs.items(), start=1):
         axes = figure.add_subplot(rows, columns, index)
         for run in each:
-            style = {"color": f"C{seeds.index(run['seed']) % 10}", "label": f"seed {run['seed']}", "markersize": 3}
-            axes.plot(_column(run["tests"], "length"), _column(run["tests"], "reveal_accuracy"), "o-", **style)
+            lengths, accuracies = _column(run["tests"], "length"), _column(run["tests"], "reveal_accuracy")
+            axes.plot(lengths, accuracies, f"C{seeds.index(run['seed']) % 10}o-", label=f"seed {run['seed']}", ms=3)
         _frame(axes, each[0]["tests"], max(run["longest"] for run in each))
         axes.set_title(name, fontsize="medium")
         axes.tick_params(labelsize="x-small")
         legend |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
     starred = "; * is undertrained" if any(name.endswith("*") for name in runs) else ""
     figure.suptitle(f"{title}: accuracy against {X_LABEL}{starred}", fontsize="medium")
-    figure.legend(legend.values(), legend, loc="outside lower center", ncols=2 + columns, frameon=False)
+    figure.legend([*legend.values()], [*legend], loc="outside lower center", ncols=2 + columns, frameon=False)
     figure.savefig(path, format="png")

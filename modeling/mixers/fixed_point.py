@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ..backbone import model_classes
 from ..config import StateTrackConfig
+from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.fused import l2_norm, swiglu
 from ..kernels.scans import diagonal_scan
@@ -36,6 +37,7 @@ class FixedPoint(nn.Module):
         D, E = config.hidden_size, config.expand * config.hidden_size
         self.in_proj = nn.Linear(D, 2 * E, bias=False)
         self.decay_proj = nn.Linear(E, E)
+        self.decay_proj.bias = nn.Parameter(forget_logits(E))
         self.b_proj = nn.Linear(E, E, bias=False)
         self.c_proj = nn.Linear(2 * E, E, bias=False)
         # Each u and its γ's logit, weight-normalised: only the direction of a row counts, and q_gain is its length.

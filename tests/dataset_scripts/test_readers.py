@@ -7,7 +7,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from statetrack.dataset_scripts import TraceSettings, generate_trace, read_traces
+from statetrack.dataset_scripts import TraceSettings, file_kinds, generate_trace, read_traces
 from statetrack.dataset_scripts.traces import render
 from statetrack.errors import InputError
 
@@ -104,3 +104,15 @@ def test_missing_file_and_misplaced_split(tmp_path):
         read_traces("mine/traces.txt")
     with pytest.raises(InputError, match="no configs or splits"):
         read_traces(tmp_path, split="test")
+
+
+def test_a_list_named_as_json_lines(tmp_path):
+    (tmp_path / "mine.jsonl").write_text(json.dumps([">>> a = 1\n>>> a\n1\n"] * 2, indent=1))
+    assert len(list(read_traces(tmp_path / "mine.jsonl"))) == 2
+
+
+def test_too_many_statements_are_refused_without_parsing_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(file_kinds, "parse_lines", None)
+    (tmp_path / "long.txt").write_text("# a comment\n>>>\n" + ">>> a=1\n" * 10_000_001)
+    with pytest.raises(InputError, match=r"line 10000003: .* limit of 10,000,000 statements"):
+        next(read_traces(tmp_path / "long.txt"))

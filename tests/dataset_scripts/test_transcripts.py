@@ -28,6 +28,7 @@ SPELLINGS = {
     "bare name": CLEAN.replace("print('a', a)\na ", "a\n"),
     "tuple set-up": CLEAN.replace("a = 4\n>>> b = 9", "a, b = 4, 9"),
     "semicolons": CLEAN.replace("4\n>>>", "4;"),
+    "colours": CLEAN.replace(">>> ", "\x1b[1;35m>>> \x1b[0m"),
     "brackets": CLEAN.replace("a, b = b, a", "(a, b) = [b, a]"),
     "ipython": "IPython 8.1 -- enhanced\n\nIn [1]: a, b = 4, 9\n\nIn [2]: a, b = b, a\nIn [3]: a\nOut[3]: 9\n",
 }
@@ -129,7 +130,7 @@ def test_inconsistent_transcript(text, message):
 def test_statement_limit(monkeypatch):
     monkeypatch.setattr(transcripts, "MAX_STATEMENTS", 4)
     parse_transcript(CLEAN)
-    with pytest.raises(InputError, match=r"line 6: .*4 statements"):
+    with pytest.raises(InputError, match=r"line 6: .* more than the limit"):
         parse_transcript(CLEAN * 2)
 
 

@@ -1,5 +1,5 @@
-# Shows that every architecture learns: a few swaps of two variables, one seed and one learning rate.
-# The traces are too short to tell a tracker from a look-up table, so this is no ranking.
+# Shows that every architecture learns: to recall two variables, and to follow one swap of them.
+# With equal widths, one seed and one learning rate, this is no ranking.
 models:
   deltanet:
   deltaproduct:
@@ -21,17 +21,15 @@ models:
 tasks:
   s2-swaps:
     variables: 2
-    model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16}
+    model: {hidden_size: 32, num_hidden_layers: 2, num_heads: 2, head_dim: 16}
     random_spacing: false
     curriculum:
       - {length: 0, spacing: 1}
       - {length: [0, 1], spacing: 1}
-      - {length: [1, 2], spacing: [1, null]}
     loss: reveals
     max_train_steps: 1000
     tokens_per_step: 768
-    test_lengths: [1, 2, 3, 4]
-parameters: 40000
+    test_lengths: [1, 2, 3]
 seeds: [0]
-learning_rates: [0.008]
-report_length: 2
+learning_rates: [0.004]
+report_length: 1

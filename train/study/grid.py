@@ -39,7 +39,7 @@ class Study:
             if not has_type(value, each.type) or not (value or value is None):
                 raise InputError(f"{each.name} is {value!r}, but must be of type {each.type}, and not empty or 0")
         for values in (self.seeds, self.learning_rates):
-            if any(values.count(value) > 1 for value in values):
+            if len(set(map(repr, values))) < len(values):
                 raise InputError(f"{values} holds one value twice")
         for name, fields in [*self.models.items(), *self.tasks.items()]:
             if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", str(name)) or not isinstance(name, str):
@@ -93,7 +93,7 @@ def load_study(name_or_file: str | os.PathLike) -> Study:
     fields = read_fields(name_or_file, FOLDER)
     try:
         check_names(fields, [each.name for each in dataclasses.fields(Study)], "a field of a study")
-        return Study(**{"models": None, "tasks": None} | fields)
+        return Study(fields.pop("models", {}), fields.pop("tasks", {}), **fields)
     except InputError as error:
         raise InputError(f"{name_or_file}: {error}") from None
 

@@ -1,10 +1,12 @@
 """Registers a pair of kernels, forward and backward, as one differentiable torch operator."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from ..shapes import expect_shape
 from .library import call, empty_like
@@ -41,9 +43,9 @@ def operator(name: str, arguments: str, shapes: Callable[..., list[Shape]], outp
         ctx.save_for_backward(*inputs[:-1])
         ctx.scalar = inputs[-1]
 
-    def differentiate(ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
+    def differentiate(run: Callable[..., list[Tensor]], ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
         inputs = ctx.saved_tensors
-        gradients = backward_op(*given, *inputs, ctx.scalar)
+        gradients = run(*given, *inputs, ctx.scalar)
         return *(None if x is None else d for x, d in zip(inputs, gradients, strict=True)), None
 
     def register(suffix: str, function: Callable[..., Any], schema: str) -> Any:
@@ -56,8 +58,22 @@ def operator(name: str, arguments: str, shapes: Callable[..., list[Shape]], outp
     backward_op = register("_backward", backward, f"({declared}{arguments}) -> Tensor[]")
     forward_op.register_fake(lambda *args: returned(allocate(*args)))
     backward_op.register_fake(allocate_gradients)
-    forward_op.register_autograd(differentiate, setup_context=remember)
-    return forward_op
+    forward_op.register_autograd(partial(differentiate, backward_op), setup_context=remember)
+
+    def forward_directly(ctx: Any, *args: Any) -> Tensor | tuple[Tensor, ...]:
+        remember(ctx, args, None)
+        return forward(*args)
+
+    # Only tracing needs the dispatcher, which costs more than these kernels do on a small model.
+    backward_directly = once_differentiable(partial(differentiate, backward))
+    passes = {"forward": staticmethod(forward_directly), "backward": staticmethod(backward_directly)}
+    direct: Any = type(name, (torch.autograd.Function,), passes)
+
+    def run(*args: Any) -> Any:
+        traced = torch.compiler.is_compiling() or type(args[0]) not in (Tensor, torch.nn.Parameter)
+        return forward_op(*args) if traced else direct.apply(*args)
+
+    return run
 
 
 def expect_axes(name: str, x: Tensor, axes: int) -> None:

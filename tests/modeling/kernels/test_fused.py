@@ -71,3 +71,10 @@ def test_loss_of_extreme_logits(instruction_set):
     logits = torch.tensor([[1e4, -1e4, 0], [-torch.inf, 0, 0], [0, torch.nan, 0], [torch.inf, 0, 0], [0, 0, 0]])
     losses = cross_entropy(logits, torch.tensor([1, 1, 0, 1, 3]))
     assert losses[:2].tolist() == pytest.approx([2e4, 0.6931472]) and losses[2:].isnan().all()
+
+
+def test_compiles_to_the_same_bits(case):
+    function, inputs = case
+    torch.compiler.reset()
+    compiled = outputs_and_gradients(torch.compile(function, fullgraph=True, backend="aot_eager"), inputs)
+    torch.testing.assert_close(compiled, outputs_and_gradients(function, inputs), rtol=0, atol=0)

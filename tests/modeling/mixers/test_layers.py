@@ -45,7 +45,7 @@ def test_mamba2():
 def test_mlstm(input_bias):
     ours = mixer("mlstm")
     ours.i_proj.bias.data.fill_(input_bias)
-    config = xLSTMConfig(hidden_size=24, num_heads=4, eps=0.0, norm_eps=1e-5, autocast_kernel_dtype="float32")
+    config = xLSTMConfig(hidden_size=24, num_heads=4, eps=0.0, norm_eps=1e-5, norm_reduction_force_float32=False)
     modules = {"q_proj": "q", "k_proj": "k", "v_proj": "v", "g_proj": "ogate_preact", "o_proj": "out_proj"}
     modules |= {"i_proj": "igate_preact", "f_proj": "fgate_preact"}
     rename = {f"{a}.{part}": f"{b}.{part}" for a, b in modules.items() for part in ("weight", "bias")}

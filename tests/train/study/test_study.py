@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import json
 import shutil
 
@@ -102,7 +103,9 @@ def test_shards_divide_the_grid(tmp_path, monkeypatch):
 
 
 def test_every_architecture_gets_the_same_number_of_parameters():
-    study = load_study("first-steps")
+    study = dataclasses.replace(
+        load_study("first-steps"), tasks={"s2-swaps": None}, report_length=64, parameters=40_000
+    )
     assert set(study.models) == set(BUILT_IN)
     for name in study.models:
         model, _ = starting_model(study.recipe_for("s2-swaps", name))
