@@ -43,9 +43,10 @@ def test_mamba2():
 
 @pytest.mark.parametrize("input_bias", [-10, 0, 30])
 def test_mlstm(input_bias):
-    ours = mixer("mlstm")
+    """With a small epsilon, the norm would hide the scale of the output, and so the whole denominator."""
+    ours = mixer("mlstm", norm_eps=1.0)
     ours.i_proj.bias.data.fill_(input_bias)
-    config = xLSTMConfig(hidden_size=24, num_heads=4, eps=0.0, norm_eps=1e-5, norm_reduction_force_float32=False)
+    config = xLSTMConfig(hidden_size=24, num_heads=4, eps=0.0, norm_eps=1.0, norm_reduction_force_float32=False)
     modules = {"q_proj": "q", "k_proj": "k", "v_proj": "v", "g_proj": "ogate_preact", "o_proj": "out_proj"}
     modules |= {"i_proj": "igate_preact", "f_proj": "fgate_preact"}
     rename = {f"{a}.{part}": f"{b}.{part}" for a, b in modules.items() for part in ("weight", "bias")}
