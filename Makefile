@@ -9,7 +9,7 @@ quickstart: $(INSTALLED)
 	$(BIN)/statetrack quickstart
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 # mypy cannot follow the folder mapping in pyproject.toml, so it is given the package's shape as links.
 lint: $(INSTALLED)

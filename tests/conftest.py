@@ -17,6 +17,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one process, and the quickstart starts first."""
+    items.sort(key=lambda item: "quickstart" not in item.fixturenames)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("quickstart" if "quickstart" in item.fixturenames else item.path.stem))
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs a command in this process."""

@@ -87,11 +87,9 @@ def right_by_generation(model, tokenizer, trace, reveal):
 
 
 @pytest.mark.parametrize("which", ["ours", "distilgpt2"])
-def test_agrees_with_generate(request, which):
+def test_agrees_with_generate(request, quickstart, which):
     ours = which == "ours"
-    model, tokenizer = load_model(
-        request.getfixturevalue("quickstart").model if ours else request.getfixturevalue(which)
-    )
+    model, tokenizer = load_model(quickstart.model if ours else request.getfixturevalue(which))
     traces = (
         take(10, length=1500, spacing=750) + take(3)
         if ours
