@@ -19,9 +19,10 @@ class MinGRU(nn.Module):
 
     def forward(self, x, state):
         gates, candidates = self.in_proj(x).chunk(2, dim=-1)
+        gates = (gates - 3).sigmoid()  # nearly shut at first, for a long memory
         (h,) = state or (torch.zeros_like(gates[:, 0]),)
         outputs = []
-        for gate, candidate in zip(gates.sigmoid().unbind(1), candidates.unbind(1), strict=True):
+        for gate, candidate in zip(gates.unbind(1), candidates.unbind(1), strict=True):
             h = h + gate * (candidate - h)
             outputs.append(h)
         return self.out_proj(torch.stack(outputs, dim=1)), (h,)

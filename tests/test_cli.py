@@ -94,3 +94,11 @@ def test_accelerate_launch(tmp_path):
     launch = [sys.executable, "-m", "accelerate.commands.launch", ROOT / "train/run_clm.py"]
     subprocess.run([*launch, "--recipe", tiny_recipe_file(tmp_path)], cwd=tmp_path, check=True)
     assert (tmp_path / "runs/tiny/model.safetensors").is_file()
+
+
+def test_a_closed_pipe_is_no_error():
+    command = [sys.executable, "-m", "statetrack_cli", "push", "metric", "org/metric", "--dry_run"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"BrokenPipe" not in process.stderr.read()
+    assert process.returncode == 0

@@ -51,7 +51,10 @@ def run(arguments: Namespace) -> int:
     finally:
         logger.removeHandler(handler)
     if first_process:
-        print(json.dumps(content, indent=2) if arguments.json else text)
+        try:
+            print(json.dumps(content, indent=2) if arguments.json else text, flush=True)
+        except BrokenPipeError:  # as under `| head`; Python would try to flush once more on the way out
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
 
