@@ -13,7 +13,7 @@ import datasets
 from tqdm.auto import tqdm
 
 from ..errors import InputError
-from ..files import folder_name, has_content, remove, staged_files, write_json
+from ..files import folder_name, remove, require_empty, staged_files, write_json
 from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
 from ..model_cards.cards import dataset_card
 from .builder import ReplConfig, ReplStateTracking, config_name
@@ -39,8 +39,7 @@ def build_corpus(
         raise InputError("two of the settings have the same variables and commands, and so the same config name")
     if min(train_traces, test_traces) < 1:
         raise InputError("train_traces and test_traces must be at least 1")
-    if has_content(folder) and not overwrite:
-        raise InputError(f"{folder} is not empty; choose another folder, or pass --overwrite_output_dir")
+    require_empty(folder, overwrite)
     older = read_versioned(folder / MANIFEST, CORPUS_FORMAT).get("configs", {}) if (folder / MANIFEST).is_file() else {}
     for name in map(config_name, settings):
         if name not in older and (folder / name).exists():

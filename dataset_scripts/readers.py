@@ -35,6 +35,11 @@ def read_traces(data: str | os.PathLike, *, config: str | None = None, split: st
     return _at_least_one(traces, path)
 
 
+def read_split(data: str | os.PathLike, split: str, config: str | None = None) -> Iterator[Trace]:
+    """That split of a corpus, or the whole of anything else."""
+    return read_traces(data, config=config, split=split if is_corpus(data) else None)
+
+
 def is_corpus(data: str | os.PathLike) -> bool:
     """A folder whose card lists configs, or a name that can only be a Hub id."""
     path = Path(data)

@@ -21,7 +21,7 @@ def step_bias(size: int) -> nn.Parameter:
 
 def forget_logits(size: int) -> Tensor:
     """The biases of a sigmoid gate that starts at e^−Δ₀, so that it remembers as long as the others."""
-    return -initial_steps(size).expm1().log()
+    return -step_bias(size).detach()
 
 
 def log_rate(size: int, low: float = 0.0) -> nn.Parameter:

@@ -94,6 +94,7 @@ class Run:
         self.model, self.optimizer = accelerator.prepare(model.train(), make_optimizer(model, recipe))
         set_seed(recipe.seed, device_specific=True)  # for dropout
         self.progress = Progress()
+        self.validated: dict[str, float] | None = None  # the latest scores; none yet if the run has just resumed
 
     def conditions(self) -> dict[str, Any]:
         """What must stay the same, beside the recipe, for a resumed run to end with the same bits."""
@@ -130,7 +131,8 @@ class Run:
                     bar.set_postfix(stage=stage, loss=f"{outcome.loss:.3f}", accuracy=f"{progress.accuracy:.2f}")
                 progress.advance(recipe, self.source.stages)
                 if last or progress.step % recipe.eval_steps == 0:
-                    self.log(**{f"{name}_accuracy": accuracy for name, accuracy in self.validate().items()})
+                    self.validated = self.validate()
+                    self.log(**{f"{name}_accuracy": accuracy for name, accuracy in self.validated.items()})
                 if last or outcome.stop or progress.step % recipe.checkpointing_steps == 0:
                     self.folder.save(self.accelerator, progress, self.conditions())
                 bar.update()
@@ -182,7 +184,7 @@ class Run:
 
     def finish(self) -> dict[str, Any]:
         model, progress, source = self.whole_model(), self.progress, self.source
-        validation = self.validate()
+        validation = self.validate() if self.validated is None else self.validated
         results = {
             "format_version": RUN_FORMAT,
             "recipe": self.recipe.as_dict(),

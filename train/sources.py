@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from ..dataset_scripts.encoding import Encoded, Encoder
 from ..dataset_scripts.generator import TraceSettings, generate_trace, stream_traces
 from ..dataset_scripts.presentation import Form, present
-from ..dataset_scripts.readers import MissingSplit, is_corpus, read_traces
+from ..dataset_scripts.readers import MissingSplit, is_corpus, read_split
 from ..dataset_scripts.traces import Trace
 from ..errors import InputError
 from .curriculum import Progress
@@ -96,8 +96,7 @@ class Stored:
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
 
     def _read(self, split: str) -> Iterable[Trace]:
-        config = self.recipe.dataset_config_name
-        traces = read_traces(self._data, config=config, split=split if is_corpus(self._data) else None)
+        traces = read_split(self._data, split, self.recipe.dataset_config_name)
         return tqdm(traces, desc="Reading", unit="trace", delay=2, leave=False, disable=None)
 
     def _given_validation(self) -> list[Trace]:
@@ -135,7 +134,7 @@ def open_source(recipe: Recipe, encode: Encoder, context: int | None) -> tuple[S
     source = Stored(recipe, encode) if recipe.dataset_name or recipe.train_file else Generated(recipe, encode)
     check_context(source.most_tokens, context)
     if file := recipe.validation_file:
-        traces = read_traces(file, split="validation" if is_corpus(file) else None)
+        traces = read_split(file, "validation")
         validation = {"validation": list(itertools.islice(traces, recipe.validation_traces))}
     else:
         validation = source.validation()

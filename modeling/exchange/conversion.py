@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from ...errors import InputError, check_names, first_line
-from ...files import has_content, read_json, staged_files, write_json
+from ...files import read_json, require_empty, staged_files, write_json
 from ...model_cards.contents import TOKENIZER_FILES, WEIGHT_FILES, left_over, matching
 from ..architectures import ARCHITECTURES
 from ..backbone import CausalLM
@@ -32,8 +32,7 @@ def convert(
         raise InputError(f"{target} holds the model to convert, so it cannot be the target too")
     if (target / "metrics.jsonl").exists():
         raise InputError(f"{target} holds a training run, whose records would not fit the new model")
-    if has_content(target) and not overwrite:
-        raise InputError(f"{target} is not empty; choose another folder, or pass --overwrite_output_dir")
+    require_empty(target, overwrite)
     try:
         model = _read_model(folder)
         fla_config = to_fla(model.config) if to == "fla" else None

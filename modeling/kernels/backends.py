@@ -26,7 +26,8 @@ def at_least_fp32(x: Tensor) -> Tensor:
 
 
 def widen(*tensors: Tensor) -> list[Tensor]:
-    return [x.to(working_dtype(*tensors)) for x in tensors]
+    dtype = working_dtype(*tensors)
+    return [x.to(dtype) for x in tensors]
 
 
 def use_native(backend: str, device: torch.device, dtype: torch.dtype) -> bool:

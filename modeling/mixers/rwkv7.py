@@ -102,7 +102,7 @@ class RWKV7(nn.Module):
         return torch.cat([self.o_proj(o * self.g_lora(xg)), v_first], dim=-1), (S, x[:, -1:])
 
     def normalise(self, o: Tensor) -> Tensor:
-        """GroupNorm, by way of layer_norm, which is several times faster on rows this short."""
+        """GroupNorm, as a layer norm of each head."""
         o = nn.functional.layer_norm(o, o.shape[-1:], eps=self.g_norm.eps).flatten(2)
         return torch.addcmul(self.g_norm.bias, o, self.g_norm.weight)
 

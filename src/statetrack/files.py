@@ -69,6 +69,11 @@ def has_content(folder: Path) -> bool:
     return folder.is_dir() and any(not entry.name.startswith((PARTIAL, LOCK)) for entry in folder.iterdir())
 
 
+def require_empty(folder: Path, overwrite: bool) -> None:
+    if has_content(folder) and not overwrite:
+        raise InputError(f"{folder} is not empty; choose another folder, or pass --overwrite_output_dir")
+
+
 def write_text(path: Path, text: str) -> None:
     with staged(path) as partial:
         partial.write_text(text, encoding="utf-8")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...dataset_scripts.readers import is_corpus, read_traces
+from ...dataset_scripts.readers import read_split
 from ...errors import InputError
 from ...files import read_json, write_json
 from ...modeling.architectures import BUILT_IN
@@ -48,9 +48,7 @@ def keep_terms(root: Path, whole: Study, running: Study, mixer_files: Sequence[s
 def _data(recipe: Recipe) -> list[str]:
     stored = [(recipe.dataset_name or recipe.train_file, recipe.dataset_config_name, "train")]
     return [
-        _checksum(
-            each.text.encode() for each in read_traces(data, config=config, split=split if is_corpus(data) else None)
-        )
+        _checksum(each.text.encode() for each in read_split(data, split, config))
         for data, config, split in [*stored, (recipe.validation_file, None, "validation")]
         if data
     ]
