@@ -1,84 +1,188 @@
-"""The REPL corpus, as a `datasets` builder."""
+"""The corpora, as `datasets` builders."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import datasets
 from datasets import List, Value
 
+from ..errors import InputError, check_names
 from ..formats import CORPUS_FORMAT
-from .generator import COMMANDS, TraceSettings, generate_trace
+from .automata import ABSORBING, load_automaton, random_automaton
+from .generator import COMMANDS, Settings, TraceSettings, generate_trace
+from .pfsa import FULL_SPACING, PfsaSettings
+from .traces import Trace
+from .transcripts import MAX_LINE_BYTES
 
 BLIND_LENGTHS = (8, 16, 32, 64, 128, 256, 512)
-FEATURES = datasets.Features(
-    text=Value("string"),
-    reveal_spans=List(List(Value("int64"))),
-    reveal_values=List(Value("string")),
-    reveal_states=List(List(Value("int64"))),
-    reveal_commands=List(Value("int64")),
-    variables=Value("int64"),
-    commands=Value("string"),
-    length=Value("int64"),
-    spacing=Value("int64"),
-    random_spacing=Value("bool"),
-    digits=Value("int64"),
-    repeats=Value("bool"),
-    moved=Value("int64"),
-    seed=Value("int64"),
-    index=Value("int64"),
-    format_version=Value("int64"),
-)
+INTEGER, FLAG, TEXT = Value("int64"), Value("bool"), Value("string")
+TRACE = {
+    "text": TEXT,
+    "reveal_spans": List(List(INTEGER)),
+    "reveal_values": List(TEXT),
+    "reveal_states": List(List(INTEGER)),
+    "reveal_commands": List(INTEGER),
+}
+ORIGIN = {"seed": INTEGER, "index": INTEGER, "format_version": INTEGER}
 
 
-def config_name(settings: TraceSettings) -> str:
-    return f"s{settings.variables}-{settings.commands}"
+def config_name(settings: Settings) -> str:
+    if isinstance(settings, TraceSettings):
+        return f"s{settings.variables}-{settings.commands}"
+    if settings.adversarial:
+        name = "adversarial-joint" if settings.automaton else "adversarial-marginal"
+    else:
+        name = "automaton" if settings.automaton else f"s{settings.variables}"
+    return f"{name}-full" if settings.full_spacing else f"{name}-partial" if name[0] == "s" else name
 
 
 def blind_split(settings: TraceSettings, length: int) -> tuple[str, TraceSettings]:
     return f"test_blind_{length}", replace(settings, length=length, spacing=None, random_spacing=False, moved=None)
 
 
+def as_columns(settings: Settings) -> dict[str, Any]:
+    columns = dict(vars(settings))
+    if isinstance(settings, PfsaSettings):
+        columns["swap_probabilities"] = list(settings.swap_probabilities)
+        if settings.automaton:
+            if len(settings.automaton.json) > MAX_LINE_BYTES:
+                raise InputError("every row of a corpus carries its automaton, so that must fit in 64 KiB of JSON")
+            columns |= {"automaton": settings.automaton.json, "variables": None, "swap_probabilities": None}
+    return columns
+
+
 @dataclass
-class ReplConfig(datasets.BuilderConfig):
-    settings: TraceSettings = TraceSettings()  # noqa: RUF009 (it is frozen)
+class CorpusConfig(datasets.BuilderConfig):
+    settings: Any = None
     seed: int = 0
     train_traces: int = 10_000
     test_traces: int = 500  # in each of the other splits
 
-    def splits(self) -> dict[str, tuple[TraceSettings, int]]:
-        base = self.settings
-        held_out = {"validation": base, "test": base, "test_long": replace(base, length=8 * base.length)}
-        held_out |= dict(blind_split(base, length) for length in BLIND_LENGTHS)
-        return {"train": (base, self.train_traces)} | {name: (s, self.test_traces) for name, s in held_out.items()}
 
-
-class ReplStateTracking(datasets.GeneratorBasedBuilder):
+class Corpus(datasets.GeneratorBasedBuilder):
     VERSION = datasets.Version(f"{CORPUS_FORMAT}.0.0")
-    BUILDER_CONFIG_CLASS = ReplConfig
-    BUILDER_CONFIGS: ClassVar = [
-        ReplConfig(name=config_name(settings), settings=settings)
-        for settings in (TraceSettings(variables, commands) for variables in (5, 3) for commands in COMMANDS)
-    ]
-    DEFAULT_CONFIG_NAME = "s5-swaps"
+    BUILDER_CONFIG_CLASS = CorpusConfig
+    KIND: ClassVar[str]
+    NAME: ClassVar[str]
+    COLUMNS: ClassVar[dict[str, Any]]
+    _settings: ClassVar[Callable[..., list[Any]]]
+
+    @classmethod
+    def settings_for(cls, options: dict[str, Any]) -> list[Any]:
+        """Those of each config, given the flags of `statetrack data`."""
+        check_names(options, list(cls.COLUMNS), f"an option of the corpus {cls.KIND}")
+        return cls._settings(**options)
+
+    def splits(self) -> dict[str, tuple[Any, int]]:
+        """The settings and size of each."""
+        config = self.config
+        return {
+            name: (settings, config.train_traces if name == "train" else config.test_traces)
+            for name, settings in self._split_settings(config.settings).items()
+        }
+
+    def _split_settings(self, base: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _row(self, settings: Any, split: str, index: int) -> dict[str, Any]:
+        return self._columns(generate_trace(settings, seed=self.config.seed, split=split, index=index))
+
+    def _columns(self, trace: Trace) -> dict[str, Any]:
+        return {
+            "text": trace.text,
+            "reveal_spans": [[reveal.start, reveal.end] for reveal in trace.reveals],
+            "reveal_values": trace.values,
+            "reveal_states": [list(reveal.state) for reveal in trace.reveals],
+            "reveal_commands": [reveal.commands for reveal in trace.reveals],
+        }
 
     def _info(self) -> datasets.DatasetInfo:
-        return datasets.DatasetInfo(features=FEATURES, license="mit")
+        return datasets.DatasetInfo(features=datasets.Features(self.COLUMNS | ORIGIN), license="mit")
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
-        return [datasets.SplitGenerator(split, gen_kwargs={"split": split}) for split in self.config.splits()]
+        return [datasets.SplitGenerator(split, gen_kwargs={"split": split}) for split in self.splits()]
 
     def _generate_examples(self, split: str) -> Iterator[tuple[int, dict[str, Any]]]:
-        (settings, count), seed = self.config.splits()[split], self.config.seed
-        shared = asdict(settings) | {"seed": seed, "format_version": CORPUS_FORMAT}
+        settings, count = self.splits()[split]
+        shared = as_columns(settings) | {"seed": self.config.seed, "format_version": CORPUS_FORMAT}
         for index in range(count):
-            trace = generate_trace(settings, seed=seed, split=split, index=index)
-            columns = {
-                "text": trace.text,
-                "reveal_spans": [[reveal.start, reveal.end] for reveal in trace.reveals],
-                "reveal_values": [reveal.value for reveal in trace.reveals],
-                "reveal_states": [list(reveal.state) for reveal in trace.reveals],
-                "reveal_commands": [reveal.commands for reveal in trace.reveals],
-                "index": index,
-            }
-            yield index, columns | shared
+            yield index, self._row(settings, split, index) | shared | {"index": index}
+
+
+def _configs(settings: list[Any]) -> list[CorpusConfig]:
+    return [CorpusConfig(name=config_name(each), settings=each) for each in settings]
+
+
+def _repl_settings(variables: Sequence[int] = (5, 3), commands: Sequence[str] = COMMANDS, **shared: Any) -> list[Any]:
+    return [TraceSettings(n, each, **shared) for n in variables for each in commands]
+
+
+def _pfsa_settings(
+    variables: Sequence[int] = (), automaton: str | None = None, full_spacing: int = FULL_SPACING, **shared: Any
+) -> list[Any]:
+    fulls = (None, full_spacing)
+    if automaton is not None:
+        if variables or shared.keys() & {"swap_probabilities", "random_start"}:
+            raise InputError("an automaton has no variables, swap_probabilities or random_start")
+        sampled = PfsaSettings(automaton=load_automaton(automaton), **shared)
+        return [*(replace(sampled, full_spacing=full) for full in fulls), replace(sampled, adversarial=True)]
+    swaps = [PfsaSettings(n, full_spacing=full, **shared) for full in fulls for n in variables or (3, 5)]
+    others = [
+        PfsaSettings(automaton=random_automaton(0), **shared),
+        PfsaSettings(automaton=ABSORBING, adversarial=True, **shared),
+        PfsaSettings(adversarial=True, **shared),
+    ]
+    return swaps if variables else swaps + others
+
+
+class ReplStateTracking(Corpus):
+    KIND, NAME, DEFAULT_CONFIG_NAME = "repl", "repl-state-tracking", "s5-swaps"
+    BUILDER_CONFIGS: ClassVar = _configs(_repl_settings())
+    _settings = staticmethod(_repl_settings)
+    COLUMNS: ClassVar = TRACE | {
+        "variables": INTEGER,
+        "commands": TEXT,
+        "length": INTEGER,
+        "spacing": INTEGER,
+        "random_spacing": FLAG,
+        "digits": INTEGER,
+        "repeats": FLAG,
+        "moved": INTEGER,
+    }
+
+    def _split_settings(self, base: TraceSettings) -> dict[str, TraceSettings]:
+        splits = {"train": base, "validation": base, "test": base, "test_long": replace(base, length=8 * base.length)}
+        return splits | dict(blind_split(base, length) for length in BLIND_LENGTHS)
+
+
+class PfsaStateTracking(Corpus):
+    KIND, NAME, DEFAULT_CONFIG_NAME = "pfsa", "pfsa-state-tracking", "s3-partial"
+    BUILDER_CONFIGS: ClassVar = _configs(_pfsa_settings())
+    _settings = staticmethod(_pfsa_settings)
+    COLUMNS: ClassVar = TRACE | {
+        "reveal_choices": List(List(TEXT)),
+        "reveal_probabilities": List(List(Value("float64"))),
+        "variables": INTEGER,
+        "length": INTEGER,
+        "spacing": INTEGER,
+        "random_spacing": FLAG,
+        "full_spacing": INTEGER,
+        "swap_probabilities": List(Value("float64")),
+        "random_start": FLAG,
+        "adversarial": FLAG,
+        "automaton": TEXT,
+    }
+
+    def _split_settings(self, base: PfsaSettings) -> dict[str, PfsaSettings]:
+        tests = {"test": base, "test_long": replace(base, length=16 * base.length)}
+        return tests if base.adversarial else {"train": base, "validation": base} | tests
+
+    def _columns(self, trace: Trace) -> dict[str, Any]:
+        return super()._columns(trace) | {
+            "reveal_choices": [list(each) for each in trace.probabilities],
+            "reveal_probabilities": [list(each.values()) for each in trace.probabilities],
+        }
+
+
+BUILDERS: dict[type, type[Corpus]] = {TraceSettings: ReplStateTracking, PfsaSettings: PfsaStateTracking}

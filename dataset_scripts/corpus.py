@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +16,17 @@ from ..errors import InputError
 from ..files import folder_name, remove, require_empty, staged_files, write_json
 from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
 from ..model_cards.cards import dataset_card
-from .builder import ReplConfig, ReplStateTracking, config_name
-from .generator import TraceSettings, generate_trace
+from .builder import BUILDERS, CorpusConfig, ReplStateTracking, as_columns, config_name
+from .generator import Settings, generate_trace
 
 
 def build_corpus(
     output_dir: str | os.PathLike,
-    settings: Sequence[TraceSettings] | None = None,
+    settings: Sequence[Settings] | None = None,
     *,
     seed: int = 0,
-    train_traces: int = ReplConfig.train_traces,
-    test_traces: int = ReplConfig.test_traces,
+    train_traces: int = CorpusConfig.train_traces,
+    test_traces: int = CorpusConfig.test_traces,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """One config for each of `settings`; the first is the default. Without any: S5 and S3, swaps and permutations.
@@ -36,7 +36,9 @@ def build_corpus(
     folder = Path(output_dir)
     settings = settings or [config.settings for config in ReplStateTracking.BUILDER_CONFIGS]
     if len(set(map(config_name, settings))) < len(settings):
-        raise InputError("two of the settings have the same variables and commands, and so the same config name")
+        raise InputError(f"two of the settings have the same config name: {', '.join(map(config_name, settings))}")
+    if len(set(map(type, settings))) > 1:
+        raise InputError("the settings of one corpus must all be of one kind")
     if min(train_traces, test_traces) < 1:
         raise InputError("train_traces and test_traces must be at least 1")
     require_empty(folder, overwrite)
@@ -49,8 +51,9 @@ def build_corpus(
     with staged_files(folder, last=MANIFEST) as staging:
         progress = tqdm(settings, desc="Building the corpus", unit="config", disable=None)
         configs = {config_name(each): _write_config(each, sizes, staging) for each in progress}
+        kind = BUILDERS[type(settings[0])].KIND
         example = generate_trace(replace(settings[0], length=3, spacing=2)).text
-        manifest = {"format_version": CORPUS_FORMAT, "seed": seed, "example": example, "configs": configs}
+        manifest = {"format_version": CORPUS_FORMAT, "kind": kind, "seed": seed, "example": example, "configs": configs}
         (staging / "README.md").write_text(dataset_card(manifest, folder_name(folder)), encoding="utf-8")
         write_json(staging / MANIFEST, manifest)
     for entry in folder.iterdir():
@@ -59,19 +62,19 @@ def build_corpus(
     return manifest
 
 
-def _write_config(settings: TraceSettings, sizes: dict[str, int], corpus: Path) -> dict[str, Any]:
+def _write_config(settings: Settings, sizes: dict[str, int], corpus: Path) -> dict[str, Any]:
     folder = corpus / config_name(settings)
     folder.mkdir()
     checksum = hashlib.sha256()
     # A cache of its own: the builder's usual one would serve the rows of an older generator.
     with tempfile.TemporaryDirectory(dir=corpus) as cache, _no_progress_bars():
-        builder = ReplStateTracking(cache, name=folder.name, settings=settings, **sizes)
+        builder = BUILDERS[type(settings)](cache, name=folder.name, settings=settings, **sizes)
         builder.download_and_prepare()
         for split, rows in builder.as_dataset().items():
             rows.to_parquet(folder / f"{split}.parquet")
             with (folder / f"{split}.parquet").open("rb") as stream:
                 checksum.update(hashlib.file_digest(stream, "sha256").digest())
-    splits = {split: asdict(each) | {"traces": count} for split, (each, count) in builder.config.splits().items()}
+    splits = {split: as_columns(each) | {"traces": count} for split, (each, count) in builder.splits().items()}
     return {"sha256": checksum.hexdigest(), "splits": splits}
 
 

@@ -49,6 +49,12 @@ class Encoder:
             position += len(line)
         return Encoded(ids, spans)
 
+    def lone_token(self, line: str, start: int, end: int, value: str) -> tuple[tuple[int, ...], int] | None:
+        """With `value` in the place of line[start:end]: the tokens before it and its own. None if it has several."""
+        ids, starts, ends = self._line(line[:start] + value + line[end:])
+        first, last = _overlap(starts, ends, start, start + len(value))
+        return (tuple(ids[:first]), ids[first]) if last == first + 1 else None
+
     def _tokenize(self, text: str, special: bool) -> tuple[list[int], list[int], list[int]]:
         encoded = self.tokenizer(text, add_special_tokens=special, return_offsets_mapping=True, verbose=False)
         ids, offsets = encoded.input_ids, encoded.offset_mapping

@@ -1,6 +1,7 @@
 """Finds the transcripts in one file, by its format."""
 
 import csv
+import functools
 import itertools
 import json
 import re
@@ -14,29 +15,43 @@ import pyarrow.parquet
 from ..errors import InputError, first_line
 from ..formats import CORPUS_FORMAT, check_format
 from ..text_files import numbered_lines, open_text
+from .automata import parse_automaton
 from .traces import Trace
-from .transcripts import COLOUR, MAX_LINE_BYTES, PIECE, PROMPT, parse_lines, parse_transcript, refuse_too_long
+from .transcripts import COLOUR, MAX_LINE_BYTES, PIECE, PROMPT, parse_lines, parse_text, refuse_too_long
 
 FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([^`\s]*)[^`]*$")
 STARTS_AFRESH = re.compile(PROMPT.pattern + r"""[\w\s,()]+=[\s(]*[-\d'"]""")  # sets a name to a literal
+IMPORTS = re.compile(PROMPT.pattern + r"\s*from\s")
 TITLE_ROWS = 20  # how far down a table's header may stand
 
 
-def _is_text(name: object) -> bool:
-    return isinstance(name, str) and name.strip().casefold() == "text"
+def _is_named(name: object, wanted: str) -> bool:
+    return isinstance(name, str) and name.strip().casefold() == wanted
+
+
+_is_text = functools.partial(_is_named, wanted="text")
+_automaton = functools.lru_cache(maxsize=8)(parse_automaton)
 
 
 def parse_record(record: Any, source: str) -> Trace:
-    """A transcript, or an object with one in its field `text`."""
+    """A transcript, or an object with one in its field `text`, and perhaps JSON in its field `automaton`."""
+    automaton = None
     if isinstance(record, dict):
         check_format(source, record.get("format_version", CORPUS_FORMAT), CORPUS_FORMAT)
         fields = [name for name in record if _is_text(name)]
         if len(fields) != 1:
             raise InputError(f"{source} needs one field named text; its fields are {list(record)[:8]}")
+        automaton = next((record[name] for name in record if _is_named(name, "automaton")), None)
         record = record[fields[0]]
     if not isinstance(record, str):
         raise InputError(f"{source} holds {type(record).__name__} where a transcript's text should be")
-    return parse_transcript(record, source)
+    trace = parse_text(record, source)
+    if automaton and trace.named_on:
+        try:
+            trace.automaton = _automaton(automaton if isinstance(automaton, str) else json.dumps(automaton))
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+    return trace
 
 
 def read_text(path: Path) -> Iterator[Trace]:
@@ -49,12 +64,14 @@ def read_text(path: Path) -> Iterator[Trace]:
 def read_markdown(path: Path) -> Iterator[Trace]:
     """A fence that starts by assigning literals begins a trace, and any other continues the one before it."""
     lines: list[tuple[int, str]] = []
+    begun = False
     for block in _session_fences(path):
-        first = next((line for _, line in block if PROMPT.match(line)), "")
-        if lines and STARTS_AFRESH.match(first):
+        first = next((line for _, line in block if PROMPT.match(line) and not IMPORTS.match(line)), "")
+        if begun and STARTS_AFRESH.match(first):
             yield parse_lines(lines, str(path))
             lines = []
         lines += block
+        begun |= bool(first)
     if lines:
         yield parse_lines(lines, str(path))
 
@@ -96,21 +113,24 @@ def _load_json(text: str, path: Path, line: int = 1) -> Any:
         raise InputError(f"{path}, line {line}: cannot read the JSON: {cause}") from None
 
 
-def read_json_lines(path: Path) -> Iterator[Trace]:
-    if next((line.lstrip() for _, line in numbered_lines(path, MAX_LINE_BYTES) if line.strip()), "").startswith("["):
-        yield from read_json(path)  # a list, under the wrong ending
-        return
+def read_json(path: Path) -> Iterator[Trace]:
+    """Either ending is found on either kind of file, so the first two lines decide."""
+    lines = (line for _, line in numbered_lines(path, MAX_LINE_BYTES) if line.strip())
+    if path.suffix.lower() == ".json":
+        by_line = [line[0] for line in itertools.islice(lines, 2)] in ([], ["{", "{"])
+    else:
+        by_line = not next(lines, "").lstrip().startswith("[")
+    return _read_json_lines(path) if by_line else _read_whole_json(path)
+
+
+def _read_json_lines(path: Path) -> Iterator[Trace]:
     for number, line in numbered_lines(path):
         if line := line.lstrip("\ufeff").strip():
             yield parse_record(_load_json(line, path, number), f"{path}, the record on line {number}")
 
 
-def read_json(path: Path) -> Iterator[Trace]:
-    """One record, a list of them, or an object whose only list is of them. JSON Lines are often named .json too."""
-    starts = (line[:1] for _, line in numbered_lines(path, MAX_LINE_BYTES) if line.strip())
-    if list(itertools.islice(starts, 2)) in ([], ["{", "{"]):
-        yield from read_json_lines(path)
-        return
+def _read_whole_json(path: Path) -> Iterator[Trace]:
+    """One record, a list of them, or an object whose only list is of them."""
     with open_text(path) as stream:
         content = _load_json(stream.read(), path)
     if isinstance(content, dict) and not any(map(_is_text, content)):
@@ -125,7 +145,6 @@ def read_table(path: Path) -> Iterator[Trace]:
     delimiter, header_line, header = _find_header(path)
     with open_text(path, newline="") as stream:
         rows = csv.reader(itertools.islice(stream, header_line, None), delimiter=delimiter, skipinitialspace=True)
-        column = next(i for i, name in enumerate(header) if _is_text(name))
         while True:
             source = f"{path}, the row on line {header_line + rows.line_num + 1}"
             try:
@@ -137,7 +156,8 @@ def read_table(path: Path) -> Iterator[Trace]:
             if any(map(str.strip, row[len(header) :])):
                 raise InputError(f"{source} has more cells than the header; put quotes around each transcript")
             if any(map(str.strip, row)):
-                yield parse_transcript(row[column] if column < len(row) else "", source)
+                cells = itertools.zip_longest(header, row, fillvalue="")
+                yield parse_record({name: cell for name, cell in cells if name != "format_version"}, source)
 
 
 def _find_header(path: Path) -> tuple[str, int, list[str]]:
@@ -155,7 +175,9 @@ def read_parquet(path: Path) -> Iterator[Trace]:
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             names = file.schema_arrow.names
-            wanted = [name for name in names if _is_text(name) or name == "format_version"]
+            wanted = [
+                name for name in names if _is_text(name) or _is_named(name, "automaton") or name == "format_version"
+            ]
             batches = file.iter_batches(batch_size=64, columns=wanted if any(map(_is_text, names)) else None)
             for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), start=1):
                 yield parse_record(row, f"{path}, row {number}")
@@ -170,8 +192,8 @@ READERS: dict[str, Callable[[Path], Iterator[Trace]]] = {
     ".md": read_markdown,
     ".markdown": read_markdown,
     ".json": read_json,
-    ".jsonl": read_json_lines,
-    ".ndjson": read_json_lines,
+    ".jsonl": read_json,
+    ".ndjson": read_json,
     ".csv": read_table,
     ".tsv": read_table,
     ".parquet": read_parquet,

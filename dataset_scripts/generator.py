@@ -2,15 +2,16 @@
 
 import functools
 import itertools
-import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..errors import InputError
-from .traces import MAX_STATEMENTS, MAX_VARIABLES, NAMES, Assign, Command, Print, Statement, Trace, render
+from .draws import Uniform, distinct_values, gaps, require_whole, uniform_for
+from .pfsa import PfsaSettings, pfsa_trace
+from .statements import NAMES, Assign, Command, Print, Statement
+from .traces import MAX_STATEMENTS, MAX_VARIABLES, Trace, render
 
 COMMANDS = ("swaps", "permutations")
-Uniform = Callable[[], float]
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,13 @@ class TraceSettings:
     moved: int | None = None  # a full permutation shuffles only this many of the variables
 
     def __post_init__(self) -> None:
-        def require(name: str, low: int, high: int) -> None:
-            value = getattr(self, name)
-            if type(value) is not int or not low <= value <= high:
-                raise InputError(f"{name} is {value!r}, but must be a whole number from {low} to {high:,}")
-
-        require("variables", 2, MAX_VARIABLES)
-        require("length", 0, MAX_STATEMENTS)
-        require("digits", 1, 9)
+        require_whole("variables", self.variables, 2, MAX_VARIABLES)
+        require_whole("length", self.length, 0, MAX_STATEMENTS)
+        require_whole("digits", self.digits, 1, 9)
         if self.spacing is not None:
-            require("spacing", 1, MAX_STATEMENTS)
+            require_whole("spacing", self.spacing, 1, MAX_STATEMENTS)
         if self.moved is not None:
-            require("moved", 2, self.variables)
+            require_whole("moved", self.moved, 2, self.variables)
         if self.commands not in COMMANDS:
             raise InputError(f"commands is {self.commands!r}, but must be one of {', '.join(COMMANDS)}")
         if not self.repeats and self.variables > 10**self.digits:
@@ -45,25 +41,21 @@ class TraceSettings:
             raise InputError(f"length is {self.length:,}, but a trace has at most {MAX_STATEMENTS:,} statements")
 
 
-def generate_trace(settings: TraceSettings, *, seed: int = 0, split: str = "train", index: int = 0) -> Trace:
-    # Of all the methods of Random, only this one is promised to give the same numbers in every Python.
-    uniform = random.Random(f"{seed}/{split}/{index}").random
-    n = settings.variables
+Settings = TraceSettings | PfsaSettings
+
+
+def generate_trace(settings: Settings, *, seed: int = 0, split: str = "train", index: int = 0) -> Trace:
+    uniform = uniform_for(seed, split, index)
+    if isinstance(settings, PfsaSettings):
+        return pfsa_trace(settings, uniform)
     statements: list[Statement] = list(map(_assign, NAMES, _start_values(settings, uniform)))
-    remaining = settings.length
-    while True:
-        gap = remaining if settings.spacing is None else settings.spacing
-        if settings.random_spacing and settings.spacing is not None:
-            gap = int(uniform() * (2 * settings.spacing + 1))
-        gap = min(gap, remaining)
+    for gap in gaps(settings.length, settings.spacing, settings.random_spacing, uniform):
         statements += _commands(settings, gap, uniform)
-        statements.append(_PRINTS[int(uniform() * n)])
-        remaining -= gap
-        if not remaining:
-            return render(statements)
+        statements.append(_PRINTS[int(uniform() * settings.variables)])
+    return render(statements)
 
 
-def stream_traces(settings: TraceSettings, *, seed: int = 0, split: str = "train") -> Iterator[Trace]:
+def stream_traces(settings: Settings, *, seed: int = 0, split: str = "train") -> Iterator[Trace]:
     """Every trace of a split, in order and without end."""
     return (generate_trace(settings, seed=seed, split=split, index=index) for index in itertools.count())
 
@@ -79,12 +71,9 @@ def _swaps(n: int) -> list[Command]:
 
 
 def _start_values(settings: TraceSettings, uniform: Uniform) -> list[int]:
-    values: list[int] = []
-    while len(values) < settings.variables:
-        value = int(uniform() * 10**settings.digits)
-        if settings.repeats or value not in values:
-            values.append(value)
-    return values
+    if settings.repeats:
+        return [int(uniform() * 10**settings.digits) for _ in range(settings.variables)]
+    return distinct_values(settings.variables, 10**settings.digits, uniform)
 
 
 def _commands(settings: TraceSettings, count: int, uniform: Uniform) -> list[Command]:

@@ -5,7 +5,7 @@ import functools
 import warnings
 from typing import NamedTuple
 
-from .traces import Assign, Command, Print, Statement, Value
+from .statements import Assign, Command, Observe, Print, Statement, Step, UnobservedSwap, Value, reads_back
 
 MAX_VALUE_CHARACTERS = 256
 BUILT_INS = ("print", "exit", "quit", "random")
@@ -18,6 +18,7 @@ class Typed(NamedTuple):
     label: str = ""  # what a reveal prints before its value
     echoes: bool = False  # a bare name, which shows its value's repr
     exits: bool = False
+    imports: bool = False
 
 
 class Unsupported(Exception):
@@ -39,29 +40,54 @@ def parse_source(source: str) -> Typed:
         if typed.exits or (typed.statements and isinstance(typed.statements[-1], Print)):
             raise Unsupported("goes on after a reveal or an exit")
         part = _statement(node)
-        typed = part._replace(statements=typed.statements + part.statements)
+        typed = part._replace(statements=typed.statements + part.statements, imports=typed.imports or part.imports)
     return typed
 
 
 def _statement(node: ast.stmt) -> Typed:
     match node:
+        case ast.Assign(targets=[ast.Tuple(left) | ast.List(left)], value=ast.IfExp() as choice):
+            return Typed((_unobserved_swap(left, choice),))
+        case ast.Assign(targets=[ast.Tuple(left) | ast.List(left)], value=ast.Tuple(right) | ast.List(right)):
+            return Typed(_assignment(left, right))
         case ast.Assign(targets=[target], value=value):
-            if isinstance(target, ast.Tuple | ast.List) and isinstance(value, ast.Tuple | ast.List):
-                return Typed(_assignment(target.elts, value.elts))
             return Typed(_assignment([target], [value]))
-        case ast.Expr(ast.Name(id=name)) if name not in BUILT_INS:
-            return Typed((Print(name),), echoes=True)
-        case ast.Expr(ast.Call(func=ast.Name(id="print"), args=[ast.Name(id=name)], keywords=[])):
-            return Typed((Print(name),))
-        case ast.Expr(
-            ast.Call(func=ast.Name(id="print"), args=[ast.Constant(str(label)), ast.Name(id=name)], keywords=[])
-        ) if label.isprintable():
-            return Typed((Print(name),), label=label)
-        case ast.Expr(ast.Call(func=ast.Name(id="exit" | "quit"), args=[], keywords=[]) | ast.Name(id="exit" | "quit")):
+        case ast.Expr(shown) if reveal := _reveal(shown):
+            return Typed((reveal,), echoes=True)
+        case ast.Expr(ast.Call(ast.Name("print"), [shown], [])) if reveal := _reveal(shown):
+            return Typed((reveal,))
+        case ast.Expr(ast.Call(ast.Name("print"), [ast.Constant(str(label)), shown], [])) if label.isprintable():
+            if reveal := _reveal(shown):
+                return Typed((reveal,), label=label)
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name("m"), "step"), [ast.Constant(str(move))], [])):
+            return Typed((Step(move),))
+        case ast.Expr(ast.Call(ast.Name("exit" | "quit"), [], []) | ast.Name("exit" | "quit")):
             return Typed(exits=True)
         case ast.ImportFrom(module="random", names=[ast.alias(name="random", asname=None)], level=0):
-            return Typed()
-    raise Unsupported("is not an assignment of literals, a permutation of names or a reveal")
+            return Typed(imports=True)
+    raise Unsupported("is not an assignment of literals, a permutation of names, a move of an automaton or a reveal")
+
+
+def _reveal(node: ast.expr) -> Print | None:
+    match node:
+        case ast.Name(name) if name not in BUILT_INS:
+            return Print(name)
+        case ast.Attribute(ast.Name("m"), name):
+            return Observe(name)
+    return None
+
+
+def _unobserved_swap(left: list[ast.expr], choice: ast.IfExp) -> UnobservedSwap:
+    match choice:
+        case ast.IfExp(
+            test=ast.Compare(ast.Call(ast.Name("random"), [], []), [ast.Lt()], [ast.Constant(int(p) | float(p))]),
+            body=ast.Tuple([ast.Name(b), ast.Name(a)]),
+            orelse=ast.Tuple([_, _] as unchanged),
+        ) if len(left) == 2 and a != b and _names(left) == _names(unchanged) == (a, b):
+            if isinstance(p, bool) or not 0 <= p <= 1:
+                raise Unsupported("has a probability that is not between 0 and 1")
+            return UnobservedSwap((a, b), float(p))
+    raise Unsupported("is not an unobserved swap, such as a, b = (b, a) if random() < 0.5 else (a, b)")
 
 
 def _assignment(left: list[ast.expr], right: list[ast.expr]) -> tuple[Statement, ...]:
@@ -89,13 +115,8 @@ def _literal(node: ast.expr) -> Value:
             return number
         case ast.UnaryOp(ast.USub(), ast.Constant(int()) as operand):
             return -int(_literal(operand))
-        case ast.Constant(str(text)) if 0 < len(text) <= MAX_VALUE_CHARACTERS and _reads_back(text):
+        case ast.Constant(str(text)) if len(text) <= MAX_VALUE_CHARACTERS and reads_back(text):
             return text
     raise Unsupported(
         f"assigns something other than an integer or plain words of up to {MAX_VALUE_CHARACTERS} characters"
     )
-
-
-def _reads_back(text: str) -> bool:
-    """Whether the text can be found as it is in a line of output, however that is spaced."""
-    return text.isprintable() and text == " ".join(text.split()) and text in repr(text)

@@ -1,12 +1,14 @@
 """Rewrites a trace in the form that a model was trained on, so that a score measures tracking and not spelling."""
 
 import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..errors import InputError
-from .traces import NAMES, Assign, Command, Print, Statement, Trace, Value, render
+from .automata import Automaton
+from .statements import NAMES, Assign, Command, Print, Statement, UnobservedSwap, Value, start_and_rest
+from .traces import Trace, render
 
 
 @dataclass(frozen=True)
@@ -19,34 +21,90 @@ class Form:
     digits: int
     repeats: bool = False
     resets: bool = False
+    probabilistic: bool = False
+    unobserved: Sequence[float] = ()  # the probabilities of its unobserved swaps
+    fixed_start: bool = False  # its variables always started as 0, 1, 2...
+    automaton: str | None = None  # the checksum of its automaton, if it saw that and no variables
 
     @classmethod
     def of(cls, traces: Iterable[Trace]) -> "Form":
         """The narrowest form that holds all these traces."""
         variables, digits, sizes, repeats, resets = 2, 1, set(), False, False
+        fixed_start, unobserved, automata = True, set(), set()
         for trace in traces:
-            start, later = _start_and_rest(trace)
+            automata.add(trace.automaton and trace.automaton.in_digits)
+            if len(automata) > 1:
+                raise InputError(f"{trace.source}: training traces must all be of variables, or all of one automaton")
+            start, later = start_and_rest(trace.statements)
             values = _values(trace)
-            largest = max(map(int, values)) if all(_fits(value, 9) for value in values) else len(values) - 1
+            largest = max(map(int, values), default=0) if all(_fits(value, 9) for value in values) else len(values) - 1
             variables, digits = max(variables, len(start)), max(digits, len(str(largest)))
-            sizes |= {len(s.targets) for s in later if isinstance(s, Command)}
+            sizes |= {len(s.targets) for s in later if isinstance(s, Command | UnobservedSwap)}
             repeats |= len(set(map(str, start.values()))) < len(start)
             resets |= any(isinstance(s, Assign) for s in later)
+            unobserved |= {s.probability for s in later if isinstance(s, UnobservedSwap)}
+            fixed_start &= list(start.values()) == list(range(len(start)))
         digits = digits if repeats else max(digits, len(str(variables - 1)))
-        return cls(variables, 2 in sizes or not sizes, any(size > 2 for size in sizes), digits, repeats, resets)
+        form = cls(variables, 2 in sizes or not sizes, any(size > 2 for size in sizes), digits, repeats, resets)
+        if not (unobserved or any(automata)):
+            return form
+        return form.uncertain(unobserved, fixed_start, automata.pop())
+
+    def uncertain(self, probabilities: Iterable[float], fixed_start: bool, automaton: Automaton | None) -> "Form":
+        unobserved = tuple(sorted(set(probabilities) - {1}))
+        return replace(
+            self, probabilistic=True, unobserved=unobserved, fixed_start=fixed_start, automaton=_key(automaton)
+        )
 
 
 class Presented(NamedTuple):
     trace: Trace
-    original_value: dict[str, str]  # for each value that was replaced
+    renamed: dict[tuple[str, str], str]  # by the original name and value, each value that was replaced
     notes: set[str]
+
+    def shown_value(self, name: str, value: str) -> str:
+        return self.renamed.get((name, value), value)
+
+    def original_value(self, name: str, shown: str) -> str:
+        return next((value for (each, value), new in self.renamed.items() if (each, new) == (name, shown)), shown)
 
 
 def present(trace: Trace, form: Form | None) -> Presented:
     """With no form, only the syntax is made standard. The reveals stay the same in number and order."""
-    if form is None:
-        return _noting_change(trace, Presented(render(trace.statements), {}, set()))
-    start, later = _start_and_rest(trace)
+    if form and trace.automaton:
+        presented = _in_digits(trace, trace.automaton)
+    elif form and not form.automaton:
+        presented = _in_form(trace, form)
+    else:
+        imports = trace.automaton is None and trace.probabilistic
+        presented = Presented(
+            render(trace.statements, trace.values, imports=imports, automaton=trace.automaton), {}, set()
+        )
+    if form and form.automaton != _key(trace.automaton):
+        presented.notes.add("Warning: the model was trained on another automaton than that of these traces.")
+    if presented.trace.text != trace.text:
+        presented.notes.add(
+            "Traces were rewritten in the form that the model expects; --raw scores them as they stand."
+        )
+    return presented
+
+
+def _key(automaton: Automaton | None) -> str | None:
+    return automaton.in_digits.checksum if automaton else None
+
+
+def _in_digits(trace: Trace, automaton: Automaton) -> Presented:
+    renamed = {
+        (name, old): new
+        for name in automaton.observations
+        for old, new in zip(automaton.labels(name), automaton.in_digits.labels(name), strict=True)
+    }
+    values = [renamed[reveal.name, reveal.value] for reveal in trace.reveals]
+    return Presented(render(trace.statements, values, automaton=automaton.in_digits), renamed, set())
+
+
+def _in_form(trace: Trace, form: Form) -> Presented:
+    start, later = start_and_rest(trace.statements)
     where = trace.source or "a trace"
     if len(start) > form.variables:
         line = f", line {trace.set_on[form.variables]}" if trace.set_on else ""
@@ -57,7 +115,9 @@ def present(trace: Trace, form: Form | None) -> Presented:
     values = _values(trace)
     if len(values) > 10**form.digits:
         raise InputError(f"{where} has {len(values)} different values, but the model knows only {10**form.digits}")
-    kept = all(_fits(value, form.digits) for value in values)
+    kept = all(_fits(value, form.digits) for value in values) and not form.fixed_start
+    if form.fixed_start:
+        values = list({str(value): value for value in [*start.values(), *values]}.values())
     value_of = {str(value): value if kept else i for i, value in enumerate(values)}
     unused = (value for value in range(10**form.digits) if value not in value_of.values())
     first = itertools.chain((value_of[str(value)] for value in start.values()), unused, itertools.repeat(0))
@@ -75,6 +135,13 @@ def present(trace: Trace, form: Form | None) -> Presented:
             if not form.resets:
                 notes.add("Warning: a variable is reset mid-trace, which the model never saw in training.")
             return Assign(name_of[statement.name], value_of[str(statement.value)])
+        if isinstance(statement, UnobservedSwap):
+            if statement.probability not in form.unobserved:
+                notes.add(
+                    "Warning: some swaps are unobserved, with a probability that the model never saw in training."
+                )
+            return UnobservedSwap(tuple(name_of[name] for name in statement.targets), statement.probability)
+        assert isinstance(statement, Command)
         source_of = {name_of[t]: name_of[s] for t, s in zip(statement.targets, statement.sources, strict=True)}
         moved = tuple(target for target, source in source_of.items() if target != source)
         if form.swaps and len(moved) == 2 and (len(source_of) == 2 or not form.permutations):
@@ -85,29 +152,13 @@ def present(trace: Trace, form: Form | None) -> Presented:
         return Command(names, tuple(source_of.get(name, name) for name in names))
 
     translated = {statement: translate(statement) for statement in set(later)}
-    shown = render([*map(Assign, names, first), *map(translated.__getitem__, later)])
-    original_value = {} if kept else {str(new): old for old, new in value_of.items()}
-    return _noting_change(trace, Presented(shown, original_value, notes))
-
-
-def _noting_change(trace: Trace, presented: Presented) -> Presented:
-    if presented.trace.text != trace.text:
-        presented.notes.add(
-            "Traces were rewritten in the form that the model expects; --raw scores them as they stand."
-        )
-    return presented
-
-
-def _start_and_rest(trace: Trace) -> tuple[dict[str, Value], list[Statement]]:
-    """Each variable's first value, and every other statement. Setting a variable earlier changes no reveal."""
-    start: dict[str, Value] = {}
-    rest = []
-    for statement in trace.statements:
-        if isinstance(statement, Assign) and statement.name not in start:
-            start[statement.name] = statement.value
-        else:
-            rest.append(statement)
-    return start, rest
+    shown = render(
+        [*map(Assign, names, first), *map(translated.__getitem__, later)],
+        (str(value_of[reveal.value]) for reveal in trace.reveals),
+        imports=form.probabilistic or any(isinstance(each, UnobservedSwap) for each in translated),
+    )
+    renamed = {} if kept else {(name, old): str(new) for name in start for old, new in value_of.items()}
+    return Presented(shown, renamed, notes)
 
 
 def _values(trace: Trace) -> list[Value]:

@@ -11,8 +11,10 @@ from huggingface_hub import metadata_load
 
 from ..errors import InputError, first_line
 from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
+from .automata import Automaton
 from .file_kinds import READERS, parse_record, read_text
 from .traces import Trace
+from .transcripts import checked
 
 logger = logging.getLogger(__name__)
 
@@ -21,8 +23,13 @@ class MissingSplit(InputError):
     pass
 
 
-def read_traces(data: str | os.PathLike, *, config: str | None = None, split: str | None = None) -> Iterator[Trace]:
-    """Streams every trace, checked. `config` and `split` choose within a corpus; the default split is `test`."""
+def read_traces(
+    data: str | os.PathLike, *, config: str | None = None, split: str | None = None, automaton: Automaton | None = None
+) -> Iterator[Trace]:
+    """Streams every trace, checked. `config` and `split` choose within a corpus; the default split is `test`.
+
+    `automaton` is the `m` of the traces. A corpus's rows carry their own.
+    """
     path = Path(data)
     if is_corpus(data):
         traces = _read_corpus(os.fspath(data), config, split or "test")
@@ -32,12 +39,14 @@ def read_traces(data: str | os.PathLike, *, config: str | None = None, split: st
         raise InputError(f"{path} is not a corpus with a dataset card, so it has no configs or splits")
     else:
         traces = _read_folder(path) if path.is_dir() else READERS.get(path.suffix.lower(), read_text)(path)
-    return _at_least_one(traces, path)
+    return (checked(trace, automaton) for trace in _at_least_one(traces, path))
 
 
-def read_split(data: str | os.PathLike, split: str, config: str | None = None) -> Iterator[Trace]:
+def read_split(
+    data: str | os.PathLike, split: str, config: str | None = None, automaton: Automaton | None = None
+) -> Iterator[Trace]:
     """That split of a corpus, or the whole of anything else."""
-    return read_traces(data, config=config, split=split if is_corpus(data) else None)
+    return read_traces(data, config=config, split=split if is_corpus(data) else None, automaton=automaton)
 
 
 def is_corpus(data: str | os.PathLike) -> bool:

@@ -6,25 +6,28 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, proce
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from ..errors import InputError
-from .traces import PROMPT
+from .statements import IMPORT, PROMPT
 
 SYNTAX = (PROMPT, " = ", "print('", "', ", ", ")  # the pieces of more than one character
-LEVELS = ("syntax", "character")
+UNOBSERVED = (IMPORT, " = (", ") if random() < ", " else (", "m.step('", "')", "m.")
+PROBABILITIES = ("0.25", "0.75", *(f"0.{tenths}" for tenths in range(1, 10)))
+LEVELS = {"syntax": SYNTAX, "pfsa": SYNTAX + UNOBSERVED + PROBABILITIES, "character": ()}
 BOS, EOS, PAD = "<bos>", "<eos>", "<pad>"
 
 
 def build_tokenizer(level: str = "syntax") -> PreTrainedTokenizerFast:
-    """At the level `character`, every byte is a token. Either way the text is preceded by <bos>."""
+    """`pfsa` adds the syntax of probabilistic traces, and with `character` every byte is a token. <bos> comes first."""
     if level not in LEVELS:
         raise InputError(f"tokenizer is {level!r}, but must be one of {', '.join(LEVELS)}")
-    pieces = SYNTAX if level == "syntax" else ()
+    pieces = LEVELS[level]
     as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     tokens = [PAD, BOS, EOS, *(as_bytes.pre_tokenize_str(piece)[0][0] for piece in pieces)]
     tokens += sorted(as_bytes.alphabet())
 
     # With no merges, a piece is one token if the vocabulary has it whole, and its bytes if not.
     tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, [], ignore_merges=True))
-    split = pre_tokenizers.Split(Regex("|".join([*map(re.escape, pieces), r"[\s\S]"])), behavior="isolated")
+    patterns = [re.escape(piece) for piece in sorted(pieces, key=lambda piece: piece in SYNTAX)]  # " = (" before " = "
+    split = pre_tokenizers.Split(Regex("|".join([*patterns, r"[\s\S]"])), behavior="isolated")
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, as_bytes])
     tokenizer.post_processor = processors.TemplateProcessing(single=f"{BOS} $A", special_tokens=[(BOS, 1)])
     tokenizer.decoder = decoders.ByteLevel()

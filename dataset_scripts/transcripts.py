@@ -4,17 +4,21 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from ..errors import InputError
+from ..errors import InputError, check_names
+from .automata import Automaton
 from .grammar import Typed, Unsupported, parse_source
-from .traces import MAX_STATEMENTS, MAX_VARIABLES, Assign, Command, Print, Session, Trace
+from .joint import MAX_JOINT_VARIABLES
+from .statements import Assign, Observe, Print, Statement, Step, UnobservedSwap
+from .traces import MAX_STATEMENTS, MAX_VARIABLES, Session, Trace
 
 MAX_LINE_BYTES = 65_536
 TOO_LONG = f"the trace has more than the limit of {MAX_STATEMENTS:,} statements"
 PIECE = 2**22  # characters
 PROMPT = re.compile(r"\s*(?:>>>|In\s*\[\s*\d*\s*\]:)")
 OUTPUT_PROMPT = re.compile(r"\s*Out\s*\[\s*\d*\s*\]:")
+QUOTED = re.compile(r"(['\"]).+\1")
 COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as a terminal session is captured
 STATEMENT = re.compile(r"^[ \t]*(?:>>>|In *\[[ \d]*\]:)[ \t]*[^\s#]", re.MULTILINE)
 BANNER = re.compile(
@@ -29,10 +33,32 @@ def numbered(text: str) -> Iterator[tuple[int, str]]:
     return enumerate((line[0] for line in lines), start=1)
 
 
-def parse_transcript(text: str, source: str = "<text>") -> Trace:
+def parse_transcript(text: str, source: str = "<text>", *, automaton: Automaton | None = None) -> Trace:
     """The trace's text is the transcript as it stands, but for its line endings and colour codes."""
+    return checked(parse_text(text, source), automaton)
+
+
+def parse_text(text: str, source: str) -> Trace:
     refuse_too_long([text], len(text), source)
     return parse_lines(numbered(text), source)
+
+
+def checked(trace: Trace, automaton: Automaton | None) -> Trace:
+    """Parsing checks the outputs that are certain. This checks that the others are possible."""
+    trace.automaton = (automaton or trace.automaton) if trace.named_on else None
+    for statement, line in trace.named_on.items():
+        try:
+            if trace.automaton is None:
+                raise InputError("this is a line of an automaton; name its file in --automaton")
+            if isinstance(statement, Step):
+                check_names([statement.name], trace.automaton.moves, "a move of the automaton")
+            else:
+                check_names([statement.name], trace.automaton.observations, "an observation of the automaton")
+        except InputError as error:
+            raise InputError(f"{trace.source}, line {line}: {error}") from None
+    if trace.probabilistic:
+        _ = trace.probabilities
+    return trace
 
 
 def refuse_too_long(pieces: Iterable[str], size: int, source: str) -> None:
@@ -67,7 +93,9 @@ class _Reader:
         self.revealed_on: list[int] = []
         self.set_on: list[int] = []
         self.waiting: tuple[int, Print, Typed] | None = None  # a reveal whose output is still to come
+        self.named_on: dict[Step | Observe, int] = {}
         self.started = self.exited = False
+        self.uncertain = False  # from the first line that cannot be observed, the statements do not fix the output
 
     def refuse(self, cause: str, number: int | None = None) -> NoReturn:
         raise InputError(f"{self.source}, line {number or self.number}: {cause}")
@@ -84,7 +112,7 @@ class _Reader:
         elif (self.waiting and self.read_output(line)) or not content or content.startswith("#"):
             pass
         elif self.waiting:
-            self.refuse(f"the output is {_excerpt(content)}, but the statements give {_excerpt(self.expected())}")
+            self.refuse(f"the output is {_excerpt(content)}, but the statements give {self.expected()}")
         elif self.started or not BANNER.match(content):
             self.refuse(f"{_excerpt(content)} follows no prompt (>>>), and is not the output of a reveal")
         self.session.write(line + "\n")
@@ -98,45 +126,71 @@ class _Reader:
         if self.exited and typed.statements:
             self.refuse("the session goes on after it has exited; put each trace in its own file or row")
         self.exited |= typed.exits
-
-        session = self.session
+        self.session.probabilistic |= typed.imports
         for statement in typed.statements:
-            if len(session.statements) >= MAX_STATEMENTS:
-                self.refuse(TOO_LONG)
-            if not isinstance(statement, Assign):
-                for name in statement.targets if isinstance(statement, Command) else [statement.name]:
-                    if name not in session.state:
-                        self.refuse(f"{_excerpt(name)} is used before it is given a value")
+            self.check(statement)
             if isinstance(statement, Print):
                 self.waiting = self.number, statement, typed
             else:
-                session.run(statement)
-            if len(session.state) > len(self.set_on):
-                self.set_on.append(self.number)
-            if len(session.state) > MAX_VARIABLES:
-                self.refuse(f"the trace has more than the limit of {MAX_VARIABLES} variables")
+                self.session.run(statement)
+            self.count_variables()
+
+    def check(self, statement: Statement) -> None:
+        if len(self.session.statements) >= MAX_STATEMENTS:
+            self.refuse(TOO_LONG)
+        if isinstance(statement, Step | Observe):
+            self.named_on.setdefault(statement, self.number)
+        elif not isinstance(statement, Assign):
+            for name in [statement.name] if isinstance(statement, Print) else statement.targets:
+                if name not in self.session.state:
+                    self.refuse(f"{_excerpt(name)} is used before it is given a value")
+        if self.named_on or isinstance(statement, UnobservedSwap):
+            self.uncertain = self.session.probabilistic = True
+
+    def count_variables(self) -> None:
+        count = len(self.session.state)
+        if count > len(self.set_on):
+            self.set_on.append(self.number)
+        if count > MAX_VARIABLES:
+            self.refuse(f"the trace has more than the limit of {MAX_VARIABLES} variables")
+        if self.named_on and count:
+            self.refuse("the trace has both variables and lines of an automaton; give each a trace of its own")
+        if self.uncertain and count > MAX_JOINT_VARIABLES:
+            self.refuse(f"the trace has unobserved swaps, and more than their limit of {MAX_JOINT_VARIABLES} variables")
+
+    def output(self, value: str) -> str:
+        """Of the awaited reveal. A bare name shows text in quotes."""
+        assert self.waiting
+        _, statement, typed = self.waiting
+        quoted = typed.echoes and not self.uncertain and isinstance(self.session.state[statement.name], str)
+        return repr(value) if quoted else f"{typed.label} {value}".strip()
 
     def expected(self) -> str:
         assert self.waiting
-        _, statement, typed = self.waiting
-        value = self.session.state[statement.name]
-        return repr(value) if typed.echoes else f"{typed.label} {value}".strip()
+        return _excerpt(self.output("VALUE" if self.uncertain else str(self.session.state[self.waiting[1].name])))
 
     def read_output(self, line: str) -> bool:
         """Takes the line as the awaited output, if it is that."""
         assert self.waiting
-        statement, prompt = self.waiting[1], OUTPUT_PROMPT.match(line)
-        value = str(self.session.state[statement.name])
-        if line[prompt.end() if prompt else 0 :].split() != self.expected().split() or value not in line:
+        (_, statement, typed), prompt = self.waiting, OUTPUT_PROMPT.match(line)
+        words = line[prompt.end() if prompt else 0 :].split()
+        if self.uncertain:
+            value = " ".join(words[len(typed.label.split()) :])
+            fits = bool(value) and words == self.output(value).split() and not words[0].startswith("#")
+            value = value[1:-1] if typed.echoes and QUOTED.fullmatch(value) else value
+        else:
+            value = str(self.session.state[statement.name])
+            fits = words == self.output(value).split()
+        if not fits or value not in line:
             return False
-        self.session.reveal(statement, offset=line.rindex(value))
+        self.session.reveal(statement, value, offset=line.rindex(value))
         self.revealed_on.append(self.number)
         self.waiting = None
         return True
 
     def expect_no_output(self) -> None:
         if self.waiting:
-            self.refuse(f"the reveal has no output; it should show {_excerpt(self.expected())}", self.waiting[0])
+            self.refuse(f"the reveal has no output; it should show {self.expected()}", self.waiting[0])
 
     def finish(self) -> Trace:
         self.expect_no_output()
@@ -144,4 +198,5 @@ class _Reader:
             raise InputError(f"{self.source} is empty: it holds no statement")
         if not self.session.reveals:
             self.refuse("the trace ends without any reveal, such as print('a', a), so there is nothing to score")
-        return replace(self.session.trace(), source=self.source, revealed_on=self.revealed_on, set_on=self.set_on)
+        lines: dict[str, Any] = {"revealed_on": self.revealed_on, "set_on": self.set_on, "named_on": self.named_on}
+        return replace(self.session.trace(), source=self.source, **lines)

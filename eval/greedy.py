@@ -1,9 +1,9 @@
-"""A causal LM's greedy choice at each token of a value, and whether that makes the reveal right."""
+"""A causal LM's greedy choice at each token of a value, whether that makes the reveal right, and its log-loss."""
 
 import functools
 import inspect
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..dataset_scripts.encoding import Encoded
 from ..errors import NotFinite
 from ..modeling.backbone import CausalLM
+from .log_loss import Term
 
 TOKENS_AT_ONCE = 8192
 LOGITS_AT_ONCE = 2**26
@@ -31,6 +32,17 @@ def pad_right(rows: Sequence[Sequence[int] | np.ndarray], fill: int = 0) -> torc
     return torch.from_numpy(padded)
 
 
+class Question(NamedTuple):
+    encoded: Encoded
+    values: list[str]
+    terms: list[Term] | None
+
+
+class Answer(NamedTuple):
+    mistakes: list[str | None]  # for each reveal, None if it is right, and otherwise what the model says
+    log_losses: list[float] | None
+
+
 class Greedy:
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         self.model = model
@@ -40,17 +52,17 @@ class Greedy:
         self.selects_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
         self._judge = functools.lru_cache(maxsize=65_536)(self._judge_tokens)
 
-    def mistakes(self, traces: Sequence[Encoded], values: Sequence[Sequence[str]]) -> list[list[str | None]]:
-        """For each reveal of each trace, None if it is right, and otherwise what the model says."""
-        results: list[list[str | None]] = [[] for _ in traces]
-        for batch in self._batches([len(trace.ids) for trace in traces]):
-            for index, chosen in zip(batch, self._choose([traces[index] for index in batch]), strict=True):
-                ids = traces[index].ids
-                results[index] = [
-                    self._judge(tuple(ids[start - 1 : end]), tuple(chosen[start - 1 : end].tolist()), value)
-                    for (start, end), value in zip(traces[index].spans, values[index], strict=True)
+    def answers(self, questions: Sequence[Question]) -> list[Answer]:
+        answers = {}
+        for batch in self._batches([len(question.encoded.ids) for question in questions]):
+            for index, chosen, log_losses in zip(batch, *self._run([questions[i] for i in batch]), strict=True):
+                encoded, values, terms = questions[index]
+                mistakes = [
+                    self._judge(tuple(encoded.ids[start - 1 : end]), tuple(chosen[start - 1 : end].tolist()), value)
+                    for (start, end), value in zip(encoded.spans, values, strict=True)
                 ]
-        return results
+                answers[index] = Answer(mistakes, log_losses[: len(values)].tolist() if terms else None)
+        return [answers[index] for index in range(len(questions))]
 
     def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
         order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
@@ -60,13 +72,20 @@ class Greedy:
             order = order[size:]
 
     @torch.no_grad()
-    def _choose(self, traces: list[Encoded]) -> np.ndarray:
-        """The likeliest token after each position that precedes or is part of a value."""
+    def _run(self, questions: list[Question]) -> tuple[np.ndarray, np.ndarray]:
+        """The likeliest token after each position that precedes or is part of a value, and each reveal's log-loss."""
+        traces = [question.encoded for question in questions]
         ids = pad_right([trace.ids for trace in traces])
         wanted = np.zeros(ids.shape, dtype=bool)
         for row, trace in zip(wanted, traces, strict=True):
             for start, end in trace.spans:
                 row[start - 1 : end] = True
+
+        terms = np.array([(row, *term) for row, each in enumerate(questions) for term in each.terms or ()]).reshape(
+            -1, 5
+        )
+        (rows, reveals, positions, tokens), weights = terms[:, :4].T.astype(np.int64), terms[:, 4]
+        log_losses = np.zeros((len(traces), max(len(trace.spans) for trace in traces)))
 
         chosen, cache = np.zeros(ids.shape, dtype=np.int64), None
         piece = self.budget if self.streams else ids.shape[1]
@@ -80,11 +99,17 @@ class Greedy:
                 options["logits_to_keep"] = keep
             output = self.model(ids[:, start : start + piece].to(self.model.device), **options)
             cache = output.get("cache")
-            best = (output.logits if self.selects_logits else output.logits[:, keep]).max(-1)
+            logits = output.logits if self.selects_logits else output.logits[:, keep]
+            best = logits.max(-1)
             if not best.values.isfinite().cpu().numpy()[wanted[:, start + columns]].all():
                 raise NotFinite("the model's logits are not finite, so it makes no prediction to score")
             chosen[:, start + columns] = best.indices.cpu().numpy()
-        return chosen
+
+            here = (start <= positions) & (positions < start + piece)
+            at = rows[here], np.searchsorted(columns, positions[here] - start)
+            surprise = logits.float().logsumexp(-1)[at] - logits[*at, tokens[here]]
+            np.add.at(log_losses, (rows[here], reveals[here]), weights[here] * surprise.cpu().numpy())
+        return chosen, log_losses
 
     def _judge_tokens(self, true: tuple[int, ...], chosen: tuple[int, ...], value: str) -> str | None:
         """`true` is the token before the value and then the value's own; chosen[i] is the choice after true[i]."""

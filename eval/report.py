@@ -17,6 +17,13 @@ def _interval(scores: dict[str, Any]) -> str:
 
 
 def length_table(tests: Sequence[dict[str, Any]]) -> str:
+    if "stream" in tests[0]:
+        names = ("excess_log_loss", "chance_excess_log_loss", "reveal_accuracy", "filter_accuracy")
+        parts = [
+            (test["stream"], f"{test['first']} to {test['length']}", *(test.get(name, "") for name in names))
+            for test in tests
+        ]
+        return table(("stream", "commands", "excess log-loss", "chance", "accuracy", "exact filter"), parts)
     rows = [
         (
             test["length"],
@@ -41,6 +48,11 @@ def summary(scores: dict[str, Any]) -> str:
         f"reveals          {scores['reveals']:,}",
         f"traces           {scores['traces']:,}",
     ]
+    if "filter_accuracy" in scores:
+        lines.insert(1, f"exact filter     {scores['filter_accuracy']:.4f}  (its own accuracy, which is the ceiling)")
+    if "excess_log_loss" in scores:
+        guessing = f"nats a reveal; guessing has {scores['chance_excess_log_loss']:.4f}"
+        lines.insert(0, f"excess log-loss  {scores['excess_log_loss']:.4f}  ({guessing})")
     if scores["skipped"]:
         lines.append(f"skipped          {scores['skipped']:,}  (longer than the model's context)")
     lines += [
@@ -48,3 +60,15 @@ def summary(scores: dict[str, Any]) -> str:
         for wrong in scores.get("wrong", [])
     ]
     return "\n".join(lines)
+
+
+def belief_lines(reveals: Sequence[dict[str, Any]]) -> str:
+    def chances(probabilities: dict[str, float] | None) -> str:
+        if probabilities is None:
+            return "nothing: the tracker's state has underflowed or overflowed"
+        return "   ".join(f"{value}: {p:.6g}" for value, p in probabilities.items())
+
+    return "\n".join(
+        f"line {each['line']}: {each['variable']} shows {each['value']}, of   {chances(each['probabilities'])}"
+        for each in reveals
+    )

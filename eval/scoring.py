@@ -1,68 +1,20 @@
 """Scores any causal LM on traces."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..dataset_scripts.encoding import Encoded, Encoder
+from ..dataset_scripts.encoding import Encoder
 from ..dataset_scripts.presentation import Form, Presented, present
 from ..dataset_scripts.traces import Trace
 from ..errors import InputError
-from .greedy import Greedy, context_length
-from .state_reveal_accuracy.state_reveal_accuracy import count, figures
+from .greedy import Greedy, Question, context_length
+from .log_loss import log_loss_terms
+from .tallies import Tally
 
 TOKENS_IN_MEMORY = 2**18
-
-
-@dataclass
-class Tally:
-    """Whole numbers only, so that the tallies of several processes add up to exactly that of one."""
-
-    totals: Counter[str] = field(default_factory=Counter)
-    values_in_play: Counter[int] = field(default_factory=Counter)
-    reveals_at: Counter[int] = field(default_factory=Counter)
-    hits_at: Counter[int] = field(default_factory=Counter)
-    notes: set[str] = field(default_factory=set)
-    wrong: list[dict[str, Any]] = field(default_factory=list)
-
-    def add(self, trace: Trace, right: list[bool]) -> None:
-        self.totals.update(count(right))
-        for reveal, hit in zip(trace.reveals, right, strict=True):
-            self.totals["shortcut_hits"] += reveal.last_seen == reveal.value
-            self.values_in_play[len(set(map(str, reveal.state)))] += 1
-            self.reveals_at[reveal.commands] += 1
-            self.hits_at[reveal.commands] += hit
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
-            self.totals + other.totals,
-            self.values_in_play + other.values_in_play,
-            self.reveals_at + other.reveals_at,
-            self.hits_at + other.hits_at,
-            self.notes | other.notes,
-            self.wrong + other.wrong,
-        )
-
-    def scores(self) -> dict[str, Any]:
-        reveals, skipped = self.totals["reveals"], self.totals["skipped"]
-        if not reveals:
-            raise InputError(
-                "every trace is longer than the model's context" if skipped else "there is no trace to score"
-            )
-        return figures(self.totals) | {
-            "chance": sum(n / reveals / values for values, n in sorted(self.values_in_play.items())),
-            "shortcut_accuracy": self.totals["shortcut_hits"] / reveals,
-            "skipped": skipped,
-            "by_position": [
-                {"commands": commands, "reveals": n, "accuracy": self.hits_at[commands] / n}
-                for commands, n in sorted(self.reveals_at.items())
-            ],
-            "notes": sorted(self.notes),
-        }
 
 
 def score(
@@ -74,7 +26,7 @@ def score(
     skip_too_long: bool = False,
     show_wrong: int = 0,
 ) -> dict[str, Any]:
-    """The metric's figures, its baselines, and accuracy by position.
+    """The metric's figures, its baselines, and accuracy by position. For probabilistic traces, excess log-loss too.
 
     Args:
         raw: score each text as it stands, and not in the form that the model was trained on.
@@ -99,7 +51,7 @@ def tally(
     form, limit = None if raw else trained_on(model), context_length(model)
     vocabulary = model.get_input_embeddings().num_embeddings
 
-    def prepared() -> Iterator[list[tuple[Trace, Presented, Encoded]]]:
+    def prepared() -> Iterator[list[tuple[Trace, Presented, Question]]]:
         group, tokens = [], 0
         for trace in traces:
             shown = Presented(trace, {}, set()) if raw else present(trace, form)
@@ -116,7 +68,9 @@ def tally(
                     )
                 total.totals["skipped"] += 1
                 continue
-            group.append((trace, shown, encoded))
+            group.append(
+                (trace, shown, Question(encoded, shown.trace.values, log_loss_terms(trace, shown, encoded, encode)))
+            )
             if (tokens := tokens + len(encoded.ids)) >= TOKENS_IN_MEMORY:
                 yield group
                 group, tokens = [], 0
@@ -126,14 +80,15 @@ def tally(
     model.eval()
     try:
         for group in prepared():
-            values = [[reveal.value for reveal in shown.trace.reveals] for _, shown, _ in group]
-            results = greedy.mistakes([encoded for _, _, encoded in group], values)
-            for (trace, shown, _), mistakes in zip(group, results, strict=True):
-                total.add(trace, [said is None for said in mistakes])
+            answers = greedy.answers([question for _, _, question in group])
+            for (trace, shown, _), (mistakes, log_losses) in zip(group, answers, strict=True):
+                total.add(trace, [said is None for said in mistakes], log_losses)
                 total.notes |= shown.notes
                 for index, said in enumerate(mistakes):
                     if said is not None and len(total.wrong) < show_wrong:
-                        total.wrong.append(_describe(trace, index, shown.original_value.get(said, said)))
+                        total.wrong.append(
+                            _describe(trace, index, shown.original_value(trace.reveals[index].name, said))
+                        )
     finally:
         model.train(training)
     return total
@@ -151,7 +106,7 @@ def _describe(trace: Trace, index: int, said: str) -> dict[str, Any]:
     reveal = trace.reveals[index]
     return {
         "source": trace.source,
-        "line": trace.revealed_on[index] if trace.revealed_on else trace.text.count("\n", 0, reveal.start) + 1,
+        "line": trace.line_of(index),
         "commands": reveal.commands,
         "variable": reveal.name,
         "expected": reveal.value,

@@ -9,6 +9,7 @@ import jinja2
 import yaml
 from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
 
+CORPORA = {"repl": "REPL state tracking", "pfsa": "Probabilistic state tracking"}
 TAGS = ["statetrack", "state-tracking"]
 
 
@@ -45,30 +46,36 @@ def dataset_card(manifest: dict[str, Any], name: str) -> str:
         }
         for index, (config, content) in enumerate(manifest["configs"].items())
     ]
+    kind = manifest["kind"] if manifest.get("kind") in CORPORA else "repl"
     metadata = DatasetCardData(
         license="mit",
-        pretty_name="REPL state tracking",
+        pretty_name=CORPORA[kind],
         task_categories=["text-generation"],
         tags=TAGS,
         configs=configs,
     )
-    return _render("dataset.md", metadata, name=name, **manifest)
+    return _render(f"{kind}_corpus.md", metadata, name=name, **manifest)
+
+
+def _eval_result(test: dict[str, Any]) -> EvalResult:
+    shared = {"task_type": "text-generation", "dataset_config": test["config"], "dataset_split": test["split"]}
+    if "stream" in test:
+        name = f"Commands {test['first']} to {test['length']} of probabilistic traces: {test['stream']}"
+        shared |= {"dataset_type": "pfsa-state-tracking", "dataset_name": name}
+    else:
+        shared |= {
+            "dataset_type": "repl-state-tracking",
+            "dataset_name": f"Blind REPL traces of {test['length']} commands",
+        }
+    if "excess_log_loss" in test:
+        metric = {"metric_type": "excess_log_loss", "metric_name": "Excess log-loss"}
+        return EvalResult(**shared, **metric, metric_value=test["excess_log_loss"])
+    metric = {"metric_type": "state_reveal_accuracy", "metric_name": "Reveal accuracy"}
+    return EvalResult(**shared, **metric, metric_value=test["reveal_accuracy"])
 
 
 def model_card(results: dict[str, Any], name: str) -> str:
-    scores = [
-        EvalResult(
-            task_type="text-generation",
-            dataset_type="repl-state-tracking",
-            dataset_name=f"Blind REPL traces of {test['length']} commands",
-            dataset_config=test["config"],
-            dataset_split=test["split"],
-            metric_type="state_reveal_accuracy",
-            metric_name="Reveal accuracy",
-            metric_value=test["reveal_accuracy"],
-        )
-        for test in results["tests"]
-    ]
+    scores = list(map(_eval_result, results["tests"]))
     fine_tuned = results["recipe"]["model_name_or_path"] is not None
     metadata = ModelCardData(
         model_name=name,

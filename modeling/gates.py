@@ -1,4 +1,7 @@
-"""The forget gate of Mamba, which Gated DeltaNet, KDA and M²RNN took over: α = exp(−e^A · softplus(z + b))."""
+"""Gates: a sigmoid that can reach its ends, and the forget gate α = exp(−e^A · softplus(z + b)).
+
+The latter is Mamba's, which Gated DeltaNet, KDA and M²RNN took over.
+"""
 
 import math
 
@@ -7,6 +10,27 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .kernels.backends import at_least_fp32
+
+STRETCH = 0.1
+
+
+class Gate(nn.Module):
+    """σ(z). A hard one is stretched at both ends and then clamped, so that it can be exactly 0 or 1."""
+
+    def __init__(self, *, hard: bool, sparse: bool = False) -> None:
+        super().__init__()
+        self.hard, self.sparse = hard, sparse
+
+    def forward(self, z: Tensor) -> Tensor:
+        return (z.sigmoid() * (1 + 2 * STRETCH) - STRETCH).clamp(0, 1) if self.hard else z.sigmoid()
+
+    def cost(self, value: Tensor) -> Tensor:
+        """What a penalty acts on: being open if the gate is to be sparse, and otherwise being half open."""
+        return (value if self.sparse else value * (1 - value)).mean(-1)
+
+
+def gates_of(model: nn.Module) -> list[Gate]:
+    return [module for module in model.modules() if isinstance(module, Gate)]
 
 
 def initial_steps(size: int) -> Tensor:

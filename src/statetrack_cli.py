@@ -4,18 +4,22 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 # The fields of a recipe that are flags too: name, type and help.
-RECIPE_FLAGS: list[tuple[str, type, str]] = [
+RECIPE_FLAGS: list[tuple[str, Any, str]] = [
     ("model_type", str, "the architecture, such as deltanet, deltaproduct or transformer"),
-    ("tokenizer", str, "syntax or character"),
+    ("tokenizer", str, "syntax, pfsa or character"),
     ("model_name_or_path", str, "fine-tune this causal LM, with its own tokenizer"),
+    ("task", str, "repl, or pfsa for traces with unobserved actions"),
     ("variables", int, "the n of S_n"),
     ("commands", str, "swaps or permutations"),
     ("digits", int, "the most digits in a start value"),
     ("repeats", bool, "let start values repeat"),
     ("random_spacing", bool, "draw each gap between reveals at random"),
+    ("swap_probabilities", list[float], "pfsa: each swap draws one of these; 1 is an ordinary swap"),
+    ("random_start", bool, "pfsa: start from random digits, and not from 0, 1, 2..."),
+    ("automaton", str, "pfsa: a JSON or YAML file, or the seed of a random automaton"),
     ("advance_at", float, "the running reveal accuracy that ends a stage of the curriculum"),
     ("max_stage_steps", int, "end a stage after this many steps in any case"),
     ("dataset_name", str, "train on this stored corpus: a folder or a Hub id"),
@@ -23,6 +27,7 @@ RECIPE_FLAGS: list[tuple[str, type, str]] = [
     ("train_file", str, "train on this file or folder of transcripts"),
     ("validation_file", str, "validate on this one"),
     ("loss", str, "next_token or reveals"),
+    ("gate_penalty", float, "in the last stage, pull β to its ends and the write gate to 0 with this weight"),
     ("seed", int, "for the weights and the training traces"),
     ("max_train_steps", int, "optimiser steps in all"),
     ("tokens_per_step", int, "the global batch, over all processes"),
@@ -38,8 +43,10 @@ RECIPE_FLAGS: list[tuple[str, type, str]] = [
     ("checkpointing_steps", int, "steps between checkpoints"),
     ("validation_traces", int, "the most traces in a validation set"),
     ("test_traces", int, "blind traces at each test length"),
-    ("test_lengths", list, "the lengths of the final blind tests"),
+    ("test_lengths", list[int], "the lengths of the final blind tests"),
+    ("spaced_tests", str, "further tests in YAML, each a length and a spacing: '[[64, 4], [64, 16]]'"),
 ]
+CORPORA = {"repl": "repl-state-tracking", "pfsa": "pfsa-state-tracking"}
 OVERWRITE = ("overwrite_output_dir", None, "replace what an earlier call wrote there")
 MIXER = ("mixer_file", str, "first run this Python file, which registers a mixer of your own")
 TRUST = ("trust_remote_code", None, "run the code that comes with the model")
@@ -56,13 +63,13 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 
     def flag(self, name: str, kind: Any, help: str, **options: Any) -> None:
-        """`kind` is a type, list for whole numbers, or None for a switch. Dashes are accepted for underscores."""
+        """`kind` is a type, a list of one, or None for a switch. Dashes are accepted for underscores."""
         if kind is None:
             options |= {"action": "store_true"}
         elif kind is bool:
             options |= {"action": argparse.BooleanOptionalAction}
         else:
-            options |= {"type": int, "nargs": "*"} if kind is list else {"type": kind}
+            options |= {"type": get_args(kind)[0], "nargs": "*"} if get_args(kind) else {"type": kind}
         if default := options.get("default"):
             help += f" (default: {' '.join(map(str, default)) if isinstance(default, list) else default})"
         self.add_argument(f"--{name}", help=help, **options)
@@ -108,19 +115,31 @@ def data(parser: Parser) -> None:
 
     statetrack data repl --variables 4 --commands swaps --output_dir org/s4
     """
-    parser.add_argument("corpus", choices=["repl", "repl-state-tracking"], metavar="CORPUS", help="repl")
-    parser.flag("output_dir", str, "where the corpus goes", default="org/repl-state-tracking")
-    parser.flag("variables", int, "one config for each n of S_n", nargs="+", default=[5, 3])
-    parser.flag("commands", str, "and for each of these", nargs="+", default=["swaps", "permutations"])
-    parser.flag("length", int, "commands in a trace", default=64)
-    parser.flag("spacing", int, "commands between reveals", default=8)
-    parser.flag("random_spacing", None, "draw each gap from 0 to twice the spacing")
-    parser.flag("digits", int, "the most digits in a start value", default=1)
-    parser.flag("repeats", None, "let start values repeat")
+    parser.add_argument("corpus", choices=[*CORPORA, *CORPORA.values()], metavar="CORPUS", help=" or ".join(CORPORA))
+    parser.flag("output_dir", str, "where the corpus goes (default: org/ and the corpus's full name)")
+    parser.flag("variables", int, "one config for each n of S_n (default: 5 and 3)", nargs="+")
+    parser.flag("commands", str, "repl: and for each of these (default: swaps and permutations)", nargs="+")
+    parser.flag("length", int, "commands in a trace (default: 64, or 16 for pfsa)")
+    parser.flag("spacing", int, "commands between reveals (default: 8, or 1 for pfsa)")
+    parser.flag("random_spacing", bool, "draw each gap from 0 to twice the spacing (default: only for pfsa)")
+    parser.flag("digits", int, "repl: the most digits in a start value (default: 1)")
+    parser.flag("repeats", bool, "repl: let start values repeat")
+    parser.flag("full_spacing", positive, "pfsa: commands between full reveals, in the configs with them (default: 8)")
+    parser.flag("swap_probabilities", list[float], "pfsa: each swap draws one of these (default: 0.25 0.5 0.75 1)")
+    parser.flag("random_start", bool, "pfsa: start from random digits, and not from 0, 1, 2...")
+    parser.flag("automaton", str, "pfsa: only this automaton, from a JSON or YAML file or from a seed")
     parser.flag("train_traces", positive, "in the train split", default=10_000)
     parser.flag("test_traces", positive, "in each other split", default=500)
     parser.flag("seed", int, "for the traces", default=0)
     parser.flag(*OVERWRITE)
+
+
+def traces(parser: Parser, name: str) -> None:
+    parser.add_argument("data", metavar=name, help="a file, a folder of files, a corpus or a Hub id")
+    parser.flag("dataset_config_name", str, "the corpus's config")
+    parser.flag("split", str, "the corpus's split (default: test)")
+    parser.flag("max_traces", positive, "take only the first so many")
+    parser.flag("automaton", str, "the m of the traces: a JSON or YAML file, or the seed of a random one")
 
 
 def evaluate(parser: Parser) -> None:
@@ -129,16 +148,25 @@ def evaluate(parser: Parser) -> None:
     statetrack eval org/deltaproduct-s5-repl org/repl-state-tracking --split test_blind_64
     """
     parser.add_argument("model", metavar="MODEL", help="a folder or a Hub id")
-    parser.add_argument("data", metavar="DATA", help="a file, a folder of files, a corpus or a Hub id")
-    parser.flag("dataset_config_name", str, "the corpus's config")
-    parser.flag("split", str, "the corpus's split (default: test)")
-    parser.flag("max_traces", positive, "score only the first so many")
+    traces(parser, "DATA")
     parser.flag("raw", None, "score the text as it stands, and not in the form that the model was trained on")
     parser.flag("skip_too_long", None, "count traces beyond the model's context as skipped, instead of stopping")
     parser.flag("show_wrong", positive, "list N wrong reveals, or 20", nargs="?", const=20, default=0, metavar="N")
     parser.flag("device", str, "such as cpu or cuda (default: cuda if there is one)")
     parser.flag(*MIXER, action="append", default=[])
     parser.flag(*TRUST)
+
+
+def belief(parser: Parser) -> None:
+    """Print the exact probabilities at each reveal of a probabilistic trace.
+
+    statetrack belief examples/unobserved.txt --plot runs/belief.png
+    """
+    traces(parser, "FILE")
+    parser.flag("plot", str, "draw the belief over time as a heat map, in this PNG file")
+    parser.flag("overwrite", None, "replace that file if it exists")
+    parser.flag("tracker", str, "or joint, joint_gain, marginal, marginal_renormalised", default="exact")
+    parser.flag("precision", str, "of the tracker's state: fp16, bf16, fp32 or fp64", default="fp64")
 
 
 def study(parser: Parser) -> None:
@@ -182,6 +210,7 @@ COMMANDS = {
     "train": train,
     "data": data,
     "eval": evaluate,
+    "belief": belief,
     "study": study,
     "convert": convert,
     "push": push,

@@ -1,22 +1,27 @@
 """A recipe: everything that decides a training run, read from a YAML file."""
 
 import dataclasses
+import itertools
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..dataset_scripts.automata import Automaton, load_automaton
 from ..dataset_scripts.builder import BLIND_LENGTHS
-from ..dataset_scripts.generator import TraceSettings
+from ..dataset_scripts.generator import Settings, TraceSettings
+from ..dataset_scripts.pfsa import SWAP_PROBABILITIES, PfsaSettings
 from ..errors import InputError, check_names
 from ..modeling.architectures import ARCHITECTURES
 from ..modeling.config import PREFIX, has_type
-from .yaml_files import read_fields
+from ..yaml_files import read_fields
 
 FOLDER = Path(__file__).parent / "recipes"
 LOSSES = ("next_token", "reveals")
-MAY_BE_ZERO = ("seed", "weight_decay", "num_warmup_steps", "cooldown", "advance_at")
-GENERATOR = ("variables", "commands", "digits", "repeats", "random_spacing")
+MAY_BE_ZERO = ("seed", "weight_decay", "num_warmup_steps", "cooldown", "advance_at", "automaton", "gate_penalty")
+TASKS: dict[str, type[Settings]] = {"repl": TraceSettings, "pfsa": PfsaSettings}
+GENERATOR = ("variables", "commands", "digits", "repeats", "random_spacing", "swap_probabilities", "random_start")
+DEFAULT_RECIPES = {"pfsa": "s3-belief"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,11 @@ class Stage:
     length: int | list[int]
     spacing: int | list[int | None] | None  # None is blind
     moved: int | None = None
+    full_spacing: int | list[int | None] | None = None
+
+    def combinations(self) -> list[dict[str, Any]]:
+        options = {name: value if isinstance(value, list) else [value] for name, value in vars(self).items()}
+        return [dict(zip(options, values, strict=True)) for values in itertools.product(*options.values())]
 
 
 @dataclass(frozen=True)
@@ -37,11 +47,15 @@ class Recipe:
     tokenizer: str = "syntax"
     model_name_or_path: str | None = None
 
+    task: str = "repl"
     variables: int = 5
     commands: str = "swaps"
     digits: int = 1
     repeats: bool = False
     random_spacing: bool = True
+    swap_probabilities: list[float] = field(default_factory=lambda: list(SWAP_PROBABILITIES))
+    random_start: bool = False
+    automaton: str | int | None = None
     curriculum: list[Stage] = field(default_factory=lambda: [Stage(64, 8)])
     advance_at: float = 0.9
     max_stage_steps: int | None = None
@@ -52,6 +66,7 @@ class Recipe:
     validation_file: str | None = None
 
     loss: str = "next_token"
+    gate_penalty: float = 0.0
     seed: int = 0
     max_train_steps: int = 2000
     tokens_per_step: int = 2048
@@ -69,6 +84,7 @@ class Recipe:
     validation_traces: int = 128
     test_traces: int = 500
     test_lengths: list[int] = field(default_factory=lambda: list(BLIND_LENGTHS))
+    spaced_tests: list[list[int]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         for each in dataclasses.fields(self):
@@ -87,6 +103,15 @@ class Recipe:
         self._require("train_file", not (self.train_file and self.dataset_name), "left out if there is a dataset_name")
         stored = self.dataset_name or self.train_file
         self._require("dataset_config_name", bool(stored or not self.dataset_config_name), "that of a dataset_name")
+        pairs = all(isinstance(pair, list) and list(map(type, pair)) == [int, int] for pair in self.spaced_tests)
+        pairs = pairs and all(TraceSettings(length=length, spacing=spacing) for length, spacing in self.spaced_tests)
+        self._require("spaced_tests", pairs, "a list of [length, spacing]")
+        self._require("task", self.task in TASKS, f"one of {', '.join(TASKS)}")
+        for name in [*GENERATOR, *([] if stored else ["automaton"]), "spaced_tests"]:
+            if not hasattr(TASKS[self.task], name) and (name, self.task) != ("spaced_tests", "repl"):
+                self._require(name, getattr(self, name) == _default(name), f"left out for the task {self.task}")
+        if self.task == "pfsa" and len(self.curriculum) > 1:
+            self._require("max_stage_steps", bool(self.max_stage_steps), "set, since chance limits the accuracy here")
         for stage in range(len(self.curriculum)):
             self._require("curriculum", bool(self.stage_settings(stage)), "free of empty lists")
 
@@ -94,13 +119,21 @@ class Recipe:
         if not holds:
             raise InputError(f"{name} is {getattr(self, name)!r}, but must be {expected}")
 
-    def stage_settings(self, index: int) -> list[TraceSettings]:
-        stage, shared = self.curriculum[index], {name: getattr(self, name) for name in GENERATOR}
+    def stage_settings(self, index: int) -> list[Settings]:
+        """But for the automaton, whose file is read when a run starts."""
+        kind, stage = TASKS[self.task], self.curriculum[index]
+        for name, value in vars(stage).items():
+            self._require(
+                "curriculum", value is None or hasattr(kind, name), f"without {name} for the task {self.task}"
+            )
+        shared = {name: getattr(self, name) for name in GENERATOR}
         return [
-            TraceSettings(length=length, spacing=spacing, moved=stage.moved, **shared)
-            for length in (stage.length if isinstance(stage.length, list) else [stage.length])
-            for spacing in (stage.spacing if isinstance(stage.spacing, list) else [stage.spacing])
+            kind(**{name: value for name, value in (shared | each).items() if hasattr(kind, name)})
+            for each in stage.combinations()
         ]
+
+    def load_automaton(self) -> Automaton | None:
+        return None if self.automaton is None else load_automaton(self.automaton)
 
     def as_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -113,6 +146,11 @@ class Recipe:
         return cls(**fields)
 
 
+def _default(name: str) -> Any:
+    (each,) = (each for each in dataclasses.fields(Recipe) if each.name == name)
+    return each.default if each.default_factory is dataclasses.MISSING else each.default_factory()
+
+
 def _stage(fields: Any) -> Stage:
     if not isinstance(fields, dict) or not {"length", "spacing"} <= fields.keys():
         raise InputError(f"the curriculum's stage {fields!r} needs a length and a spacing")
@@ -120,17 +158,19 @@ def _stage(fields: Any) -> Stage:
     return Stage(**fields)
 
 
-def default_recipe(model_name_or_path: str | None) -> str:
-    return "fine-tune" if model_name_or_path else "s5-swaps"
+def default_recipe(overrides: dict[str, Any]) -> str:
+    if overrides.get("model_name_or_path"):
+        return "fine-tune"
+    return DEFAULT_RECIPES.get(str(overrides.get("task")), "s5-swaps")
 
 
 def load_recipe(recipe: str | os.PathLike | None = None, **overrides: Any) -> Recipe:
     """A built-in recipe or a file, with some fields replaced. An override of `model` is merged into the recipe's.
 
     Another `model_type` drops those of the recipe's settings that it does not have. The default is `s5-swaps`,
-    or `fine-tune` if there is a `model_name_or_path`.
+    or the `task`'s own, or `fine-tune` if there is a `model_name_or_path`.
     """
-    recipe = recipe or default_recipe(overrides.get("model_name_or_path"))
+    recipe = recipe or default_recipe(overrides)
     fields = read_fields(recipe, FOLDER)
     try:
         loaded = Recipe.from_dict(fields)
@@ -157,6 +197,7 @@ def override(recipe: Recipe, overrides: dict[str, Any]) -> Recipe:
     for decided_by, names in (
         (changed.model_name_or_path, ("model_type", "model", "tokenizer")),
         (changed.dataset_name or changed.train_file, (*GENERATOR, "curriculum")),
+        (changed.automaton is not None and "the automaton", ("variables", "swap_probabilities", "random_start")),
     ):
         for name in names:
             if decided_by and getattr(changed, name) != getattr(recipe, name):

@@ -1,35 +1,32 @@
 """Scores a run's model, and writes it out with its results, plot and card."""
 
-import logging
-from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from accelerate import Accelerator
 from accelerate.utils import gather_object
-from tqdm.auto import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..dataset_scripts.builder import blind_split, config_name
 from ..dataset_scripts.encoding import Encoder
-from ..dataset_scripts.generator import TraceSettings, generate_trace
-from ..dataset_scripts.presentation import Form
+from ..dataset_scripts.generator import Settings, generate_trace
+from ..dataset_scripts.presentation import Form, present
 from ..dataset_scripts.traces import Trace
 from ..errors import NotFinite
-from ..eval.greedy import context_length
-from ..eval.plots import plot_lengths
-from ..eval.scoring import Tally, tally
+from ..eval.plots import plot_run
+from ..eval.scoring import tally
+from ..eval.tallies import Tally
 from ..files import folder_name, staged_files, write_json
 from ..model_cards.cards import model_card
 from ..modeling.bundle import auto_map
-from .recipe import Recipe
 from .run_folder import RESULTS
 
-logger = logging.getLogger(__name__)
 PLOT = "accuracy.png"
-LEARNT = 0.9  # the accuracy on short, dense traces below which a model is undertrained
+# A model is undertrained if, on short traces with dense reveals, its accuracy is below this; or, where they are
+# probabilistic, if it has removed less than this share of the excess log-loss of guessing.
+LEARNT = 0.9
 PACKAGES = ("statetrack", "torch", "transformers", "accelerate")
 
 
@@ -55,41 +52,21 @@ def pooled_scores(
     return total.scores() if total.totals["reveals"] else None
 
 
-def is_undertrained(validation: dict[str, float]) -> bool:
-    """Stored data has no short set, and is judged by its own."""
-    return validation.get("validation_short", validation.get("validation", 0.0)) < LEARNT
+def validation_figures(validation: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """From the scores of each set. Stored data has no short set, and is judged by its own."""
+    short = validation.get("validation_short") or validation.get("validation") or {}
+    figures = {"validation": {name: scores["reveal_accuracy"] for name, scores in validation.items()}}
+    if "excess_log_loss" in short:
+        excess = {name: each["excess_log_loss"] for name, each in validation.items() if "excess_log_loss" in each}
+        learnt = short["excess_log_loss"] <= (1 - LEARNT) * short["chance_excess_log_loss"]
+        return figures | {"validation_excess": excess, "undertrained": not learnt}
+    return figures | {"undertrained": short.get("reveal_accuracy", 0) < LEARNT * short.get("filter_accuracy", 1)}
 
 
-def _test_settings(form: Form, **changes: Any) -> TraceSettings:
-    commands = "permutations" if form.permutations else "swaps"
-    return TraceSettings(form.variables, commands, digits=form.digits, repeats=form.repeats, **changes)
-
-
-def blind_tests(
-    accelerator: Accelerator, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, recipe: Recipe, form: Form
-) -> Iterator[dict[str, Any]]:
-    """On the rows of the corpus's blind splits, whatever the run's seed."""
-    quiet = None if accelerator.is_main_process else True
-    for length in tqdm(sorted(set(recipe.test_lengths)), desc="Testing", unit="length", leave=False, disable=quiet):
-        split, settings = blind_split(_test_settings(form), length)
-
-        def trace_at(index: int, split: str = split, settings: TraceSettings = settings) -> Trace:
-            return generate_trace(settings, split=split, index=index)
-
-        try:
-            scores = pooled_scores(accelerator, model, tokenizer, recipe.test_traces, trace_at)
-        except NotFinite as error:
-            logger.warning("No score at length %d: %s.", length, error)
-            continue
-        if scores:
-            del scores["by_position"], scores["notes"]
-            yield {"config": config_name(settings), "split": split, "length": length} | scores
-        else:
-            logger.warning("Not tested at length %d: it is beyond the context of %d.", length, context_length(model))
-
-
-def describe(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, form: Form) -> dict[str, Any]:
-    trace = generate_trace(_test_settings(form, length=3, spacing=None), split="example")
+def describe(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, form: Form, settings: Settings
+) -> dict[str, Any]:
+    trace = present(generate_trace(replace(settings, length=3, spacing=None), split="example"), form).trace
     encoded = Encoder(tokenizer)(trace)
     (start, end), reveal = encoded.spans[0], trace.reveals[0]
     # The space before the value stays out of the prompt if the value's token includes it.
@@ -112,7 +89,7 @@ def write_results(
         model.save_pretrained(staging)
         tokenizer.save_pretrained(staging)
         if results["tests"]:
-            plot_lengths(results["tests"], results["longest"], staging / PLOT)
+            plot_run(results, staging / PLOT)
         (staging / "README.md").write_text(model_card(results, folder_name(folder)), encoding="utf-8")
         results["files"] = sorted(entry.name for entry in staging.iterdir())
         write_json(staging / RESULTS, results)

@@ -4,6 +4,7 @@ Trains a causal LM on traces. It takes the flags of `statetrack train`, and with
 """
 
 import copy
+import functools
 import logging
 import os
 import sys
@@ -26,11 +27,13 @@ from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.errors import InputError, NotFinite, check_names
 from statetrack.eval.greedy import context_length
 from statetrack.formats import RUN_FORMAT
+from statetrack.modeling.gates import gates_of
 from statetrack.train import machine
 from statetrack.train.curriculum import Progress, learning_rate
+from statetrack.train.final_tests import final_tests, settings_for
 from statetrack.train.models import starting_model
 from statetrack.train.recipe import Recipe
-from statetrack.train.results import blind_tests, describe, is_undertrained, pooled_scores, write_results
+from statetrack.train.results import describe, pooled_scores, validation_figures, write_results
 from statetrack.train.run_folder import LOGS, RunFolder
 from statetrack.train.sources import check_context, open_source
 from statetrack.train.steps import Outcome, make_optimizer, take_step
@@ -82,8 +85,11 @@ def train(
 class Run:
     def __init__(self, recipe: Recipe, folder: RunFolder, accelerator: Accelerator, trust_remote_code: bool) -> None:
         self.recipe, self.folder, self.accelerator = recipe, folder, accelerator
+        self.quiet = None if accelerator.is_main_process else True  # for progress bars
         set_seed(recipe.seed)
         model, self.tokenizer = starting_model(recipe, trust_remote_code)
+        if recipe.gate_penalty and not gates_of(model):
+            raise InputError(f"gate_penalty would have no effect, since {model.config.model_type} has no β")
         self.context = context_length(model)
         self.source, self.validation = open_source(recipe, Encoder(self.tokenizer), self.context)
         model.config.trained_on = asdict(self.source.form)
@@ -94,7 +100,7 @@ class Run:
         self.model, self.optimizer = accelerator.prepare(model.train(), make_optimizer(model, recipe))
         set_seed(recipe.seed, device_specific=True)  # for dropout
         self.progress = Progress()
-        self.validated: dict[str, float] | None = None  # the latest scores; none yet if the run has just resumed
+        self.validated: dict[str, Any] | None = None  # the latest figures; none yet if the run has just resumed
 
     def conditions(self) -> dict[str, Any]:
         """What must stay the same, beside the recipe, for a resumed run to end with the same bits."""
@@ -119,8 +125,9 @@ class Run:
 
     def fit(self) -> None:
         recipe, progress = self.recipe, self.progress
-        quiet = None if self.accelerator.is_main_process else True
-        bar = tqdm(desc="Training", initial=progress.step, total=recipe.max_train_steps, unit="step", disable=quiet)
+        bar = tqdm(
+            desc="Training", initial=progress.step, total=recipe.max_train_steps, unit="step", disable=self.quiet
+        )
         with bar, machine.stop_requests() as stop:
             while progress.step < recipe.max_train_steps:
                 outcome = self.step(stop.is_set())
@@ -132,7 +139,11 @@ class Run:
                 progress.advance(recipe, self.source.stages)
                 if last or progress.step % recipe.eval_steps == 0:
                     self.validated = self.validate()
-                    self.log(**{f"{name}_accuracy": accuracy for name, accuracy in self.validated.items()})
+                    excess = self.validated.get("validation_excess", {})
+                    self.log(
+                        **{f"{name}_accuracy": value for name, value in self.validated["validation"].items()},
+                        **{f"{name}_excess_log_loss": value for name, value in excess.items()},
+                    )
                 if last or outcome.stop or progress.step % recipe.checkpointing_steps == 0:
                     self.folder.save(self.accelerator, progress, self.conditions())
                 bar.update()
@@ -149,7 +160,8 @@ class Run:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         try:
-            outcome = take_step(accelerator, self.model, self.optimizer, rows, self.recipe, stop)
+            penalty = self.recipe.gate_penalty if progress.stage == self.source.stages - 1 else 0.0
+            outcome = take_step(accelerator, self.model, self.optimizer, rows, self.recipe, stop, penalty)
         except NotFinite as error:
             raise NotFinite(f"stopped at step {progress.step + 1}: {error}; try a lower learning_rate") from None
         progress.record(size, outcome.tokens, outcome.accuracy)
@@ -168,7 +180,7 @@ class Run:
         self.unsharded.load_state_dict(get_model_state_dict(self.model, options=StateDictOptions(full_state_dict=True)))
         return self.unsharded.to(self.accelerator.device)
 
-    def validate(self) -> dict[str, float]:
+    def validate(self) -> dict[str, Any]:
         model, figures = self.whole_model(), {}
         for name, traces in self.validation.items():
             try:
@@ -177,14 +189,15 @@ class Run:
                 logger.warning("No score on %s: %s.", name, error)
                 continue
             if scores:
-                figures[name] = scores["reveal_accuracy"]
+                figures[name] = scores
             if not scores or scores["skipped"]:
                 logger.warning("Some traces of %s are beyond the model's context, and were skipped.", name)
-        return figures
+        return validation_figures(figures)
 
     def finish(self) -> dict[str, Any]:
         model, progress, source = self.whole_model(), self.progress, self.source
-        validation = self.validate() if self.validated is None else self.validated
+        settings = settings_for(source.form, source.automaton, self.recipe)
+        scorer = functools.partial(pooled_scores, self.accelerator, model, self.tokenizer)
         results = {
             "format_version": RUN_FORMAT,
             "recipe": self.recipe.as_dict(),
@@ -194,10 +207,10 @@ class Run:
             "hardware": machine.hardware(self.accelerator),
             "finished_curriculum": progress.stage == source.stages - 1,
             "longest": source.longest(progress.stage),
-            "validation": validation,
-            "undertrained": is_undertrained(validation),
-            "tests": list(blind_tests(self.accelerator, model, self.tokenizer, self.recipe, source.form)),
-        } | describe(model, self.tokenizer, source.form)
+            **(self.validated or self.validate()),
+            **final_tests(scorer, settings, self.recipe, self.quiet),
+            **describe(model, self.tokenizer, source.form, settings),
+        }
         if not results["finished_curriculum"]:
             logger.warning("The run ended in stage %d of %d.", progress.stage + 1, source.stages)
         if results["undertrained"]:

@@ -11,7 +11,8 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..dataset_scripts.encoding import Encoded, Encoder
-from ..dataset_scripts.generator import TraceSettings, generate_trace, stream_traces
+from ..dataset_scripts.generator import Settings, generate_trace, stream_traces
+from ..dataset_scripts.pfsa import PfsaSettings
 from ..dataset_scripts.presentation import Form, present
 from ..dataset_scripts.readers import MissingSplit, is_corpus, read_split
 from ..dataset_scripts.traces import Trace
@@ -26,24 +27,34 @@ HELD_OUT = 20  # without validation data, every twentieth trace serves as that
 class Generated:
     """Fresh traces at every step, through a curriculum."""
 
-    fingerprint = "generated"
-
     def __init__(self, recipe: Recipe, encode: Encoder) -> None:
         self.recipe, self.encode = recipe, encode
-        self._stages = [recipe.stage_settings(index) for index in range(len(recipe.curriculum))]
+        self.automaton = (automaton := recipe.load_automaton()) and automaton.in_digits
+        self.fingerprint = automaton.checksum if automaton else "generated"
+        self._stages = [
+            list(map(self._with_automaton, recipe.stage_settings(i))) for i in range(len(recipe.curriculum))
+        ]
         self.stages = len(self._stages)
         swaps = recipe.commands == "swaps" or recipe.variables == 2
         self.form = Form(recipe.variables, swaps, not swaps, recipe.digits, recipe.repeats)
+        if recipe.task == "pfsa":
+            probabilities = () if automaton else recipe.swap_probabilities
+            self.form = self.form.uncertain(probabilities, not recipe.random_start, automaton)
         self._tokens = {settings: self._typical_tokens(settings) for stage in self._stages for settings in stage}
         self.most_tokens = max(self._tokens.values())
 
-    def _typical_tokens(self, settings: TraceSettings) -> int:
-        return len(self.encode(generate_trace(replace(settings, random_spacing=False), split="probe")).ids)
+    def _with_automaton(self, settings: Settings) -> Settings:
+        return replace(settings, automaton=self.automaton) if isinstance(settings, PfsaSettings) else settings
+
+    def _typical_tokens(self, settings: Settings) -> int:
+        probes = stream_traces(replace(settings, random_spacing=False), split="probe")
+        count = 16 if isinstance(settings, PfsaSettings) else 1  # its commands differ in length
+        return sum(len(self.encode(trace).ids) for trace in itertools.islice(probes, count)) // count
 
     def longest(self, stage: int) -> int:
         return max(settings.length for reached in self._stages[: stage + 1] for settings in reached)
 
-    def _settings(self, progress: Progress) -> TraceSettings:
+    def _settings(self, progress: Progress) -> Settings:
         choices = self._stages[progress.stage]
         return choices[progress.stage_steps % len(choices)]
 
@@ -69,7 +80,9 @@ class Stored:
 
     def __init__(self, recipe: Recipe, encode: Encoder) -> None:
         self.recipe, self._data = recipe, recipe.dataset_name or recipe.train_file or ""
+        self._given = recipe.load_automaton()
         self.form = Form.of(self._read("train"))
+        self.automaton = next(iter(self._read("train"))).automaton
         self._validation = self._given_validation()
         hold_out = not self._validation and not recipe.validation_file
 
@@ -96,7 +109,7 @@ class Stored:
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
 
     def _read(self, split: str) -> Iterable[Trace]:
-        traces = read_split(self._data, split, self.recipe.dataset_config_name)
+        traces = read_split(self._data, split, self.recipe.dataset_config_name, self._given)
         return tqdm(traces, desc="Reading", unit="trace", delay=2, leave=False, disable=None)
 
     def _given_validation(self) -> list[Trace]:
@@ -134,7 +147,7 @@ def open_source(recipe: Recipe, encode: Encoder, context: int | None) -> tuple[S
     source = Stored(recipe, encode) if recipe.dataset_name or recipe.train_file else Generated(recipe, encode)
     check_context(source.most_tokens, context)
     if file := recipe.validation_file:
-        traces = read_split(file, "validation")
+        traces = read_split(file, "validation", automaton=recipe.load_automaton())
         validation = {"validation": list(itertools.islice(traces, recipe.validation_traces))}
     else:
         validation = source.validation()

@@ -14,6 +14,8 @@ from ..dataset_scripts.encoding import Encoded
 from ..errors import NotFinite
 from ..eval.greedy import pad_right
 from ..modeling.backbone import CausalLM
+from ..modeling.gates import gates_of
+from ..modeling.hooks import recording
 from ..modeling.kernels.fused import cross_entropy
 from .recipe import Recipe
 
@@ -25,6 +27,7 @@ class Batch(NamedTuple):
     inputs: Tensor
     targets: Tensor  # the next token, where it counts towards the loss
     reveal: Tensor  # the number of the reveal that the next token is part of, from 1; otherwise 0
+    real: Tensor  # whether there is a next token
 
 
 class Outcome(NamedTuple):
@@ -39,14 +42,15 @@ class Outcome(NamedTuple):
 def collate(rows: Sequence[Encoded], loss: str) -> Batch:
     """The loss `reveals` also covers the token after each value, which is how a model learns where a value ends."""
     if not rows:  # this process must still take part in the step
-        return Batch(torch.zeros(1, 1).long(), torch.full((1, 1), IGNORED), torch.zeros(1, 1).long())
+        zero = torch.zeros(1, 1).long()
+        return Batch(zero, zero + IGNORED, zero, zero.bool())
     ids = pad_right([row.ids for row in rows], fill=IGNORED)
     reveal, counted = np.zeros(ids.shape, dtype=np.int64), np.full(ids.shape, loss == "next_token")
     spans = ((index, start, end) for index, row in enumerate(rows) for start, end in row.spans)
     for number, (index, start, end) in enumerate(spans, start=1):
         reveal[index, start:end], counted[index, start : end + 1] = number, True
     targets = ids.where(torch.from_numpy(counted), IGNORED)
-    return Batch(ids[:, :-1].clamp(min=0), targets[:, 1:], torch.from_numpy(reveal[:, 1:]))
+    return Batch(ids[:, :-1].clamp(min=0), targets[:, 1:], torch.from_numpy(reveal[:, 1:]), ids[:, 1:] != IGNORED)
 
 
 def split_off_longest(rows: Sequence[Encoded]) -> list[Sequence[Encoded]]:
@@ -75,10 +79,12 @@ def take_step(
     rows: Sequence[Encoded],
     recipe: Recipe,
     stop: bool = False,
+    penalty: float = 0.0,
 ) -> Outcome:
     """`rows` is this process's share. The loss is the mean over every counted token of the global batch.
 
     `stop` is this process's wish to stop, which rides along so that all of them stop after the same step.
+    `penalty` weighs the mean cost of the model's gates over all tokens. It is no part of the loss that is returned.
     """
     parts, device = recipe.gradient_accumulation_steps, accelerator.device
     free = parts == 1 and accelerator.num_processes == 1  # processes must agree on the number of passes
@@ -99,17 +105,19 @@ def take_step(
     selects_logits, backend = isinstance(bare, CausalLM), getattr(bare.config, "backend", "auto")
     loss, wrong = 0.0, 0
     for part, batch in enumerate(batches, start=1):
-        inputs, targets, reveal = (x.to(device) for x in batch)
+        inputs, targets, reveal, real = (x.to(device) for x in batch)
         with accelerator.no_sync(model) if part < len(batches) else nullcontext():
             kept = targets != IGNORED
             kept[0, 0] = True  # so that a process without rows still has a loss
             targets, reveal = targets[kept], reveal[kept]
-            if selects_logits:
-                logits = model(inputs, use_cache=False, logits_to_keep=kept).logits
-            else:
-                logits = model(inputs, use_cache=False).logits[kept]
+            with recording(gates_of(bare) if penalty else []) as opened:
+                if selects_logits:
+                    logits = model(inputs, use_cache=False, logits_to_keep=kept).logits
+                else:
+                    logits = model(inputs, use_cache=False).logits[kept]
             share = cross_entropy(logits, targets, backend=backend).sum() / counted
-            accelerator.backward(share * accelerator.num_processes)  # gradients are then averaged over processes
+            cost = sum(gate.cost(value)[real].sum() for gate, value in opened) * penalty / tokens
+            accelerator.backward((share + cost) * accelerator.num_processes)  # gradients are averaged over processes
         scored = reveal > 0
         wrong += len(reveal[scored][logits.detach()[scored].argmax(-1) != targets[scored]].unique())
         loss += share.item()

@@ -5,7 +5,7 @@ from typing import Any
 from ...errors import InputError
 from ..architectures import ARCHITECTURES
 from ..config import PREFIX, StateTrackConfig
-from .options import SHARED, pick, require
+from .options import AS_PUBLISHED, SHARED, pick, require
 
 CLASSES = {"delta_net": "DeltaNet", "gated_deltanet": "GatedDeltaNet", "gated_deltaproduct": "GatedDeltaProduct"}
 TYPES = {
@@ -21,7 +21,7 @@ DEFAULTS = {"allow_neg_eigval": False, "norm_eps": 1e-6, "use_forget_gate": Fals
 
 def to_fla(config: StateTrackConfig) -> dict[str, Any]:
     ours = config.to_dict()
-    require(ours, "fla", model_type=tuple(TYPES), use_silu=(True,))
+    require(ours, "fla", model_type=tuple(TYPES), **AS_PUBLISHED)
     kind = TYPES[config.model_type]
     theirs = pick(ours, *SAME) | {
         "model_type": kind,

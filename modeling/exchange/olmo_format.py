@@ -5,7 +5,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
 from ..backbone import CausalLM
 from ..config import PREFIX
-from .options import SHARED, pick, require
+from .options import AS_PUBLISHED, SHARED, pick, require
 
 RENAMED = {
     ".embeddings.": ".embed_tokens.",
@@ -22,7 +22,7 @@ def to_olmo_hybrid(model: CausalLM) -> PreTrainedModel:
     config, settings = model.config, model.config.to_dict()
     require(settings, "olmo_hybrid", model_type=(f"{PREFIX}deltanet", f"{PREFIX}gated_deltanet"))
     # Its output norm has a fixed epsilon.
-    require(settings, "olmo_hybrid", use_silu=(True,), use_output_gate=(True,), norm_eps=(1e-5,))
+    require(settings, "olmo_hybrid", use_output_gate=(True,), norm_eps=(1e-5,), **AS_PUBLISHED)
     width = max(config.conv_size, 2)
     stock = AutoModelForCausalLM.from_config(
         AutoConfig.for_model(

@@ -15,6 +15,7 @@ SHARED = (
     "eos_token_id",
     "trained_on",
 )
+AS_PUBLISHED = {"use_silu": (True,), "hard_beta": (False,), "write_gate": (False,)}  # no other format has a choice
 
 
 def pick(config: Mapping[str, Any], *names: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The recurrences that are not a delta rule: two diagonal scans, and M²RNN's non-linear one.
+"""The recurrences that are not a delta rule: two diagonal scans, and two non-linear ones.
 
 All compute in fp32, or in fp64 if an input is. A state of None is zero.
 """
@@ -83,3 +83,19 @@ def matrix_rnn(
                 S.register_hook(lambda gradient: gradient.clamp(-clip, clip))
             outputs.append((q_t * S).sum(2))
     return torch.stack(outputs, dim=1), S
+
+
+def belief_scan(M: Tensor, *, state: Tensor | None = None, backend: str = "auto") -> Tensor:
+    """Every b_t = M_tᵀ b_{t-1} / ‖M_tᵀ b_{t-1}‖₁, for M [B,T,H,N,N] and a state [B,H,N].
+
+    M must not be negative, and none of its rows may be all zero. A state of zero stands for the uniform belief.
+    """
+    M, b = widen(M, torch.zeros_like(M[:, 0, :, 0]) if state is None else state)
+    b = b + (b.sum(-1, keepdim=True) == 0)
+    if use_native(backend, M.device, M.dtype):
+        return native.belief_scan(M, b)
+    beliefs = []
+    for M_t in M.unbind(1):
+        u = (b.unsqueeze(-1) * M_t).sum(-2)
+        beliefs.append(b := u / u.sum(-1, keepdim=True))
+    return torch.stack(beliefs, dim=1)

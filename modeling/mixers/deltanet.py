@@ -4,12 +4,16 @@
 
 β = σ(·) keeps the transition's eigenvalues in [0,1]. β = 2σ(·) widens them to [−1,1], and β = 2 is a reflection.
 The rest of the delta family subclasses this mixer, to take more steps a token or to add a decay.
+
+Two options are not from the papers. With `hard_beta`, β can be exactly 0 or 2. With `write_gate`, v is multiplied by a
+gate that can be exactly 0, so that a reflection need not write.
 """
 
 from torch import Tensor, nn
 
 from ..backbone import model_classes
 from ..config import MatrixStateConfig
+from ..gates import Gate
 from ..kernels.delta import delta_rule
 from ..kernels.fused import l2_norm
 from ..layers import RMSNorm, ShortConv
@@ -24,6 +28,8 @@ class DeltaNetConfig(MatrixStateConfig):
     use_short_conv: bool = True
     conv_size: int = 4
     use_silu: bool = True  # on q, k and v
+    hard_beta: bool = False
+    write_gate: bool = False
 
 
 class DeltaNet(nn.Module):
@@ -44,6 +50,9 @@ class DeltaNet(nn.Module):
         self.g_proj: nn.Module | None = nn.Linear(D, values, bias=False) if config.use_output_gate else None
         self.o_norm = RMSNorm(config.value_size, config)
         self.o_proj = nn.Linear(values, D, bias=False)
+        self.b_gate = Gate(hard=config.hard_beta)
+        if config.write_gate:
+            self.w_proj, self.w_gate = nn.Linear(D, steps * H, bias=False), Gate(hard=True, sparse=True)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
         (B, T, _), H, backend = x.shape, self.config.num_heads, self.config.backend
@@ -51,7 +60,9 @@ class DeltaNet(nn.Module):
         q, q_window = self.q_conv1d(self.q_proj(x), q_window)
         k, k_window = self.k_conv1d(self.k_proj(x), k_window)
         v, v_window = self.v_conv1d(self.v_proj(x), v_window)
-        beta = self.b_proj(x).sigmoid() * (2 if self.config.allow_neg_eigval else 1)
+        beta = self.b_gate(self.b_proj(x)) * (2 if self.config.allow_neg_eigval else 1)
+        if self.config.write_gate:
+            v = v.unflatten(-1, (self.steps * H, -1)) * self.w_gate(self.w_proj(x)).unsqueeze(-1)
 
         o, S = delta_rule(
             l2_norm(q.reshape(B, T, H, -1), backend=backend),

@@ -1,5 +1,6 @@
 """Every architecture of one mixer. A new one is its own file, and its class in this table."""
 
+from .belief_rnn import BeliefRNNForCausalLM
 from .complex_kda import ComplexKDAForCausalLM
 from .deltanet import DeltaNetForCausalLM
 from .deltaproduct import DeltaProductForCausalLM
@@ -33,6 +34,7 @@ MIXERS = {
         MLSTMForCausalLM,
         FixedPointForCausalLM,
         M2RNNForCausalLM,
+        BeliefRNNForCausalLM,
         LSTMForCausalLM,
         GRUForCausalLM,
         TransformerForCausalLM,

@@ -8,16 +8,21 @@ import logging
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
-from .dataset_scripts import TraceSettings, build_corpus, read_traces
+from .dataset_scripts import beliefs, build_corpus, load_automaton, read_traces
+from .dataset_scripts.builder import BUILDERS
+from .dataset_scripts.traces import Trace
 from .errors import InputError, StateTrackError, first_line
 from .eval import METRIC_PATH, load_model, score
-from .eval.report import length_table, summary, table
+from .eval.belief_map import plot_belief
+from .eval.report import belief_lines, length_table, summary, table
+from .files import require_absent
 from .mixer_files import load_mixer_files
 from .model_cards.publishing import check_login, push
 from .modeling.exchange import convert
@@ -26,8 +31,8 @@ from .train.first_run import MODEL
 from .train.recipe import default_recipe, override
 from .train.results import PLOT
 from .train.run_folder import RunFolder
-from .train.study.report import study_table
-from .train.yaml_files import parse_yaml
+from .train.study.report import results_table
+from .yaml_files import parse_yaml
 
 logger = logging.getLogger("statetrack")
 Result = tuple[dict[str, Any], str]  # for --json, and for people
@@ -76,10 +81,10 @@ def _train(arguments: Namespace) -> Result:
     overrides = {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
     if "model" in overrides:
         overrides["model"] = dict(map(_setting, overrides["model"]))
-    if "curriculum" in overrides:
-        overrides["curriculum"] = parse_yaml(overrides["curriculum"], "--curriculum")
+    for name in overrides.keys() & {"curriculum", "spaced_tests"}:
+        overrides[name] = parse_yaml(overrides[name], f"--{name}")
 
-    name = arguments.recipe or default_recipe(arguments.model_name_or_path)
+    name = arguments.recipe or default_recipe(overrides)
     folder = RunFolder(Path(arguments.output_dir or Path("runs", Path(name).stem)))
     if arguments.resume and folder.started and not arguments.recipe:
         recipe = override(folder.recipe(), overrides)
@@ -115,10 +120,13 @@ def _setting(text: str) -> tuple[str, Any]:
 
 
 def _data(arguments: Namespace) -> Result:
-    shared = {name: getattr(arguments, name) for name in ("length", "spacing", "random_spacing", "digits", "repeats")}
+    (builder,) = (each for each in BUILDERS.values() if arguments.corpus in (each.KIND, each.NAME))
+    names = {each.name for kind in BUILDERS for each in dataclasses.fields(kind)}
+    options = {name: value for name, value in vars(arguments).items() if name in names and value is not None}
+    folder = arguments.output_dir or f"org/{builder.NAME}"
     manifest = build_corpus(
-        arguments.output_dir,
-        [TraceSettings(n, commands, **shared) for n in arguments.variables for commands in arguments.commands],
+        folder,
+        builder.settings_for(options),
         seed=arguments.seed,
         train_traces=arguments.train_traces,
         test_traces=arguments.test_traces,
@@ -128,12 +136,37 @@ def _data(arguments: Namespace) -> Result:
         (name, len(config["splits"]), sum(split["traces"] for split in config["splits"].values()))
         for name, config in manifest["configs"].items()
     ]
-    return manifest, f"{table(('config', 'splits', 'traces'), rows)}\n\nThe corpus is in {arguments.output_dir}."
+    return manifest, f"{table(('config', 'splits', 'traces'), rows)}\n\nThe corpus is in {folder}."
+
+
+def _traces(arguments: Namespace) -> Iterator[Trace]:
+    automaton = load_automaton(arguments.automaton) if arguments.automaton else None
+    traces = read_traces(
+        arguments.data, config=arguments.dataset_config_name, split=arguments.split, automaton=automaton
+    )
+    return itertools.islice(traces, arguments.max_traces)
+
+
+def _belief(arguments: Namespace) -> Result:
+    if arguments.plot:
+        require_absent(Path(arguments.plot), ".png", arguments.overwrite)
+    traces, results = _traces(arguments), []
+    first = next(traces)
+    for trace in itertools.chain([first], traces):
+        if arguments.plot and results:
+            raise InputError(f"--plot draws one trace, and {arguments.data} has more; --max_traces 1 takes the first")
+        reveals = beliefs(trace, tracker=arguments.tracker, precision=arguments.precision)
+        results.append({"source": trace.source, "reveals": reveals})
+    if arguments.plot:
+        plot_belief(first, Path(arguments.plot))
+    if len(results) == 1:
+        return {"reveals": reveals}, belief_lines(reveals)
+    return {"traces": results}, "\n\n".join(f"{each['source']}\n{belief_lines(each['reveals'])}" for each in results)
 
 
 def _eval(arguments: Namespace) -> Result:
     load_mixer_files(arguments.mixer_file)
-    traces = read_traces(arguments.data, config=arguments.dataset_config_name, split=arguments.split)
+    traces = _traces(arguments)
     first = next(traces)  # so that a bad file is reported before a large model is loaded
     model, tokenizer = load_model(arguments.model, trust_remote_code=arguments.trust_remote_code)
     device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
@@ -144,7 +177,7 @@ def _eval(arguments: Namespace) -> Result:
     scores = score(
         model,
         tokenizer,
-        itertools.islice(itertools.chain([first], traces), arguments.max_traces),
+        itertools.chain([first], traces),
         raw=arguments.raw,
         skip_too_long=arguments.skip_too_long,
         show_wrong=arguments.show_wrong,
@@ -161,7 +194,7 @@ def _study(arguments: Namespace) -> Result:
     else:
         options = {"models": arguments.models, "jobs": arguments.jobs, "shard": tuple(arguments.shard)}
         results = run_study(arguments.study, folder, mixer_files=arguments.mixer_file, **options)
-    return results, f"{study_table(results)}\n\nThe results and figures are in {folder}."
+    return results, f"{results_table(results)}\n\nThe results and figures are in {folder}."
 
 
 def _convert(arguments: Namespace) -> Result:
@@ -182,6 +215,7 @@ COMMANDS = {
     "train": _train,
     "data": _data,
     "eval": _eval,
+    "belief": _belief,
     "study": _study,
     "convert": _convert,
     "push": _push,

@@ -74,6 +74,13 @@ def require_empty(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{folder} is not empty; choose another folder, or pass --overwrite_output_dir")
 
 
+def require_absent(file: Path, suffix: str, overwrite: bool) -> None:
+    if file.suffix.lower() != suffix or file.is_dir():
+        raise InputError(f"{file} must be the name of a file that ends in {suffix}")
+    if file.exists() and not overwrite:
+        raise InputError(f"{file} exists; choose another name, or pass --overwrite")
+
+
 def write_text(path: Path, text: str) -> None:
     with staged(path) as partial:
         partial.write_text(text, encoding="utf-8")

@@ -19,7 +19,7 @@ def test_a_training_trace_is_left_alone(commands, form):
 def test_names_values_and_missing_variables():
     shown = present(WORDS, SWAPS)
     assert shown.trace.text == ">>> a = 0\n>>> b = 1\n>>> c = 2\n>>> b, a = a, b\n>>> print('a', a)\na 1\n"
-    assert shown.original_value == {"0": "red", "1": "250"}
+    assert [shown.original_value("left", value) for value in "012"] == ["red", "250", "2"]
     assert sorted(note.split()[0] for note in shown.notes) == ["Traces", "Unused"]
 
 

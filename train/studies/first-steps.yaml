@@ -14,6 +14,7 @@ models:
   mlstm:
   fixed_point:
   m2rnn:
+  belief_rnn:
   lstm:
   gru:
   transformer:

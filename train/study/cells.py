@@ -5,23 +5,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import InputError
+from ...eval.tallies import BELIEF_FIGURES
 from ...files import read_json
 from ..run_folder import RunFolder
 from .grid import Study
 
 CELLS = "cells"
 KEPT = (
-    "parameters",
-    "steps",
-    "tokens",
-    "seconds",
-    "hardware",
-    "versions",
-    "finished_curriculum",
-    "undertrained",
-    "longest",
+    *("parameters", "steps", "tokens", "seconds", "hardware", "versions"),
+    *("finished_curriculum", "undertrained", "longest", "validation", "validation_excess"),
 )
-TEST_FIGURES = ("length", "traces", "reveal_accuracy", "interval", "chance", "shortcut_accuracy")
+TESTS = ("tests", "spaced_tests")
+TEST_FIGURES = (
+    *("stream", "first", "length", "spacing", "traces"),
+    *("reveal_accuracy", "interval", "chance", "shortcut_accuracy", *BELIEF_FIGURES),
+)
 
 
 class Cell(NamedTuple):
@@ -42,15 +40,34 @@ class Cell(NamedTuple):
     def failure(self) -> Path:
         return self.beside(".failure.json")
 
+    @property
+    def summary(self) -> Path:
+        """Stands in for a finished cell whose folder is gone."""
+        return self.beside(".summary.json")
+
     def record(self) -> dict[str, Any]:
         record: dict[str, Any] = {"learning_rate": self.learning_rate, "seed": self.seed}
         if results := self.folder.results():
-            record |= {"status": "finished"} | {name: results[name] for name in (*KEPT, "validation")}
-            tests = [{name: test[name] for name in TEST_FIGURES} for test in results["tests"]]
-            return record | {"model": results["recipe"]["model"], "tests": tests}
+            tests = {kind: [_pick(test, TEST_FIGURES) for test in results.get(kind, [])] for kind in TESTS}
+            return (
+                record | {"status": "finished"} | _pick(results, KEPT) | {"model": results["recipe"]["model"]} | tests
+            )
+        if self.summary.is_file():
+            return read_json(self.summary)
         return record | (
             {"status": "failed"} | read_json(self.failure) if self.failure.is_file() else {"status": "waiting"}
         )
+
+
+def _pick(figures: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: figures[name] for name in names if name in figures}
+
+
+def _merit(record: dict[str, Any]) -> float:
+    """Over all validation sets: the accuracies, or on a probabilistic task the excess log-losses."""
+    if "validation_excess" in record:
+        return -sum(record["validation_excess"].values())
+    return sum(record["validation"].values()) if record.get("validation") else -math.inf
 
 
 def search(root: Path, study: Study, task: str, model: str) -> list[Cell]:
@@ -59,11 +76,11 @@ def search(root: Path, study: Study, task: str, model: str) -> list[Cell]:
 
 
 def chosen(root: Path, study: Study, task: str, model: str) -> list[Cell]:
-    """Every seed, at the rate whose validation sets add up to the best accuracy. None until the search has ended."""
+    """Every seed, at the rate that did best in validation. None until the search has ended."""
     records = [cell.record() for cell in search(root, study, task, model)]
     if len(records) > 1 and any(record["status"] == "waiting" for record in records):
         return []
     if len(records) > 1 and all(record.get("validation") == {} for record in records):
         raise InputError(f"{task} has no validation scores to choose a learning rate by; give it a validation_file")
-    best = max(records, key=lambda each: sum(each["validation"].values()) if "validation" in each else -math.inf)
+    best = max(records, key=_merit)
     return [Cell(root, task, model, best["learning_rate"], seed) for seed in study.seeds]

@@ -12,9 +12,10 @@ import torch
 
 from ...errors import InputError, check_names
 from ...modeling.config import HeadsConfig, has_type
+from ...yaml_files import read_fields
 from ..models import starting_model
 from ..recipe import Recipe, load_recipe, override
-from ..yaml_files import read_fields
+from .decay import DecayStudy
 
 FOLDER = Path(__file__).parents[1] / "studies"
 MODEL_FIELDS = ("model_type", "model", "model_name_or_path")  # all that may differ between models
@@ -89,9 +90,13 @@ class Study:
         return recipe
 
 
-def load_study(name_or_file: str | os.PathLike) -> Study:
+def load_study(name_or_file: str | os.PathLike) -> Study | DecayStudy:
     fields = read_fields(name_or_file, FOLDER)
     try:
+        check_names([kind := str(fields.pop("kind", "training"))], ("training", "decay"), "a kind of study")
+        if kind == "decay":
+            check_names(fields, [each.name for each in dataclasses.fields(DecayStudy)], "a field of a decay study")
+            return DecayStudy(**fields)
         check_names(fields, [each.name for each in dataclasses.fields(Study)], "a field of a study")
         return Study(fields.pop("models", {}), fields.pop("tasks", {}), **fields)
     except InputError as error:

@@ -1,23 +1,22 @@
 """A study's results as JSON, and the table and figures that are drawn from that alone."""
 
 import os
-import statistics
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
-from ...eval.plots import plot_models
-from ...eval.report import table
-from ...files import staged, write_json, write_text
+from ...eval.plots import plot_excess, plot_models
+from ...files import has_content, staged, staged_files, write_json, write_text
 from ...formats import STUDY_FORMAT, read_versioned
-from ...model_cards.cards import as_text
-from ..results import LEARNT
-from .cells import CELLS, chosen, search
+from .cells import CELLS, TESTS, Cell, chosen, search
+from .decay import DecayStudy, measure_decay
+from .decay_report import decay_table, draw_decay
 from .grid import Study
+from .tables import finished, is_probabilistic, marks, study_table
+from .terms import TERMS, stored_terms
 
 RESULTS, TABLE = "study.json", "table.md"
-SOLVED = 0.99  # blind accuracy at the report's length
 
 
 def write_report(root: Path, study: Study, name: str) -> dict[str, Any]:
@@ -27,12 +26,50 @@ def write_report(root: Path, study: Study, name: str) -> dict[str, Any]:
         present = sorted(path.name for path in (root / CELLS / task).glob("*") if path.is_dir())
         for model in dict.fromkeys([*(model for model in study.models if model in present), *present]):
             tried = [cell.record() for cell in search(root, study, task, model)]
-            for record in tried:
-                record.pop("tests", None)  # the search never looks at them
+            tried = [record | {kind: [] for kind in TESTS if kind in record} for record in tried]  # it never saw them
             runs = [cell.record() for cell in chosen(root, study, task, model)]
             rows.append({"task": task, "model": model, "search": tried, "runs": runs})
-    write_json(root / RESULTS, {"format_version": STUDY_FORMAT, "name": name, "study": asdict(study), "rows": rows})
+    return _write(root, name, study, rows=rows, terms=stored_terms(root))
+
+
+def write_decay_report(root: Path, study: DecayStudy, name: str) -> dict[str, Any]:
+    if not has_content(root):
+        return _write(root, name, study, kind="decay", **measure_decay(study))
+    if not (root / RESULTS).is_file() or read_versioned(root / RESULTS, STUDY_FORMAT).get("study") != asdict(study):
+        raise InputError(f"{root} is not empty, and does not hold this study; choose another --output_dir")
     return redraw_study(root)
+
+
+def _write(root: Path, name: str, study: Study | DecayStudy, **content: Any) -> dict[str, Any]:
+    write_json(root / RESULTS, {"format_version": STUDY_FORMAT, "name": name, "study": asdict(study)} | content)
+    return redraw_study(root)
+
+
+def unpack_report(root: Path) -> None:
+    """Lets a study go on from its study.json alone: each finished cell there gets a summary in place of its folder."""
+    results = read_versioned(root / RESULTS, STUDY_FORMAT) if (root / RESULTS).is_file() else {}
+    if "models" not in results.get("study", {}):
+        raise InputError(f"{root} is not empty, and holds no cells of a study; choose another --output_dir")
+    terms = results.get("terms") or _implied_terms(Study(**results["study"]), results["rows"])
+    with staged_files(root, last=CELLS) as staging:
+        for row in results["rows"]:
+            task, model = Path(row["task"]).name, Path(row["model"]).name
+            for name in (task, f"{task}/{model}"):
+                write_json(staging / CELLS / name / TERMS, terms.get(name, {}))
+            for record in [*row["search"], *row["runs"]]:
+                if record["status"] == "finished":
+                    cell = Cell(staging, task, model, record["learning_rate"], record["seed"])
+                    write_json(cell.summary, {"tests": []} | record)
+
+
+def _implied_terms(study: Study, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """For results that do not record them."""
+    tasks = {task: study.task_recipe(task).as_dict() | {"parameters": study.parameters} for task in study.tasks}
+    return tasks | {f"{row['task']}/{row['model']}": {"entry": study.models.get(row["model"]) or {}} for row in rows}
+
+
+def results_table(results: dict[str, Any]) -> str:
+    return decay_table(results) if results.get("kind") == "decay" else study_table(results)
 
 
 def redraw_study(output_dir: str | os.PathLike) -> dict[str, Any]:
@@ -41,65 +78,18 @@ def redraw_study(output_dir: str | os.PathLike) -> dict[str, Any]:
     if not (root / RESULTS).is_file():
         raise InputError(f"{root} has no {RESULTS}")
     results = read_versioned(root / RESULTS, STUDY_FORMAT)
-    write_text(root / TABLE, study_table(results) + "\n")
+    write_text(root / TABLE, results_table(results) + "\n")
+    if results.get("kind") == "decay":
+        draw_decay(results, root)
+        return results
     for task in results["study"]["tasks"]:
         panels = {
-            row["model"] + ("*" if "*" in map(_marks, _finished(row)) else ""): _finished(row)
+            row["model"] + ("*" if "*" in map(marks, finished(row)) else ""): finished(row)
             for row in results["rows"]
-            if row["task"] == task and _finished(row)
+            if row["task"] == task and finished(row)
         }
         if panels:
             with staged(root / f"{Path(task).name}.png") as figure:
-                plot_models(panels, task, figure)
+                plot = plot_excess if is_probabilistic(results["rows"], task) else plot_models
+                plot(panels, task, figure)
     return results
-
-
-def _finished(row: dict[str, Any]) -> list[dict[str, Any]]:
-    return [run for run in row["runs"] if run["status"] == "finished"]
-
-
-def _marks(run: dict[str, Any]) -> str:
-    return "*" if run["undertrained"] else "" if run["finished_curriculum"] else "†"
-
-
-def study_table(results: dict[str, Any]) -> str:
-    length, lines, notes = results["study"]["report_length"], [], []
-    for row in results["rows"]:
-        names, runs = (as_text(row["task"]), as_text(row["model"])), _finished(row)
-        tests = {run["seed"]: test for run in runs for test in run["tests"] if test["length"] == length}
-        scores = [
-            f"{tests[run['seed']]['reveal_accuracy']:.3f}{_marks(run)}"
-            if run["seed"] in tests
-            else run["status"].replace("finished", "untested")
-            for run in row["runs"]
-        ]
-        solved = f"{sum(test['reveal_accuracy'] >= SOLVED for test in tests.values())} of {len(row['runs'])}"
-        figures: list[object] = [""] * 5
-        if tests:
-            first, seconds = next(iter(tests.values())), statistics.mean(run["seconds"] for run in runs)
-            size, rate = f"{runs[0]['parameters']:,}", f"{runs[0]['learning_rate']:g}"
-            figures = [first["chance"], first["shortcut_accuracy"], size, rate, f"{seconds:.0f}"]
-        lines.append((*names, solved, ", ".join(scores) or "waiting", *figures))
-        notes += [
-            f"- {names[1]} on {names[0]} failed at rate {run['learning_rate']}, seed {run['seed']}: "
-            + as_text(run["error"])
-            for run in row["search"] + row["runs"][1:]
-            if run["status"] == "failed"
-        ]
-    header = (
-        "task",
-        "model",
-        "solved",
-        f"blind at {length}, by seed",
-        "chance",
-        "shortcut",
-        "parameters",
-        "rate",
-        "seconds",
-    )
-    legend = (
-        f"A seed is solved at {SOLVED}. A star marks a run that is undertrained, and so no evidence against its "
-        f"architecture: it is below {LEARNT} even on short traces with dense reveals. A dagger marks one that learnt "
-        "those, but did not reach the last stage of its curriculum."
-    )
-    return "\n\n".join(filter(None, [table(header, lines), legend, "\n".join(notes)]))

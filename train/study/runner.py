@@ -18,8 +18,9 @@ from ...mixer_files import load_mixer_files
 from ..machine import available_cores
 from ..recipe import Recipe, override
 from .cells import CELLS, Cell, chosen, search
+from .decay import DecayStudy
 from .grid import load_study
-from .report import write_report
+from .report import unpack_report, write_decay_report, write_report
 from .terms import keep_terms
 
 logger = logging.getLogger(__name__)
@@ -44,14 +45,18 @@ def run_study(
     """
     load_mixer_files(mixer_files)
     root, whole = Path(output_dir), load_study(study)
+    if isinstance(whole, DecayStudy):
+        if models or shard != (1, 1):
+            raise InputError(f"{study} trains nothing, so it has no models or shards")
+        return write_decay_report(root, whole, Path(study).stem)
     grid = whole.only(models) if models else whole
     if not 1 <= shard[0] <= shard[1]:
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}")
     if has_content(root) and not (root / CELLS).is_dir():
-        raise InputError(f"{root} is not empty, and holds no cells of a study; choose another --output_dir")
+        unpack_report(root)
     pairs = [(task, model) for task in grid.tasks for model in grid.models]
     recipes = {pair: grid.recipe_for(*pair) for pair in pairs}
-    keep_terms(root, whole, grid, mixer_files)
+    keep_terms(root, whole, recipes, mixer_files)
 
     pairs, stop = pairs[shard[0] - 1 :: shard[1]], threading.Event()
     total = len(pairs) * (len(grid.learning_rates) + len(grid.seeds) - 1)
@@ -72,8 +77,11 @@ def run_study(
 
 def _run(cell: Cell, recipe: Recipe, mixer_files: Sequence[str | os.PathLike], stop: threading.Event) -> None:
     """A cell that failed before is tried again. One that is stopped saves a checkpoint."""
-    if stop.is_set() or cell.folder.results():
-        return
+    if not stop.is_set() and cell.record()["status"] != "finished":
+        _train(cell, recipe, mixer_files, stop)
+
+
+def _train(cell: Cell, recipe: Recipe, mixer_files: Sequence[str | os.PathLike], stop: threading.Event) -> None:
     file, log = cell.beside(".recipe.json"), cell.beside(".log")
     write_json(file, override(recipe, {"seed": cell.seed, "learning_rate": cell.learning_rate}).as_dict())
     cell.failure.unlink(missing_ok=True)

@@ -11,15 +11,17 @@ from ...errors import InputError
 from ...files import read_json, write_json
 from ...modeling.architectures import BUILT_IN
 from ...modeling.config import PREFIX
-from ..recipe import Recipe
+from ..recipe import Recipe, Stage
 from .cells import CELLS
 from .grid import Study
 
 TERMS = "terms.json"
 
 
-def keep_terms(root: Path, whole: Study, running: Study, mixer_files: Sequence[str | os.PathLike]) -> None:
-    """Refuses a folder whose cells ran on other terms, and otherwise records these. `running` is the chosen part."""
+def keep_terms(
+    root: Path, whole: Study, running: dict[tuple[str, str], Recipe], mixer_files: Sequence[str | os.PathLike]
+) -> None:
+    """Refuses a folder whose cells ran on other terms, and otherwise records these. `running` is by task and model."""
     code = _checksum(Path(file).read_bytes() for file in mixer_files)
     terms: dict[Path, dict[str, Any]] = {}
     for task in whole.tasks:
@@ -28,13 +30,15 @@ def keep_terms(root: Path, whole: Study, running: Study, mixer_files: Sequence[s
         for model, own in whole.models.items():
             if (folder / model).is_dir():
                 terms[folder / model] = {"entry": own or {}}
-        for model, own in running.models.items():
-            recipe = running.recipe_for(task, model)
-            kinds = {recipe.model_type.removeprefix(PREFIX), *recipe.model.get("mixers", [])}
-            terms[folder / model] = {"entry": own or {}, "mixer_file": None if kinds <= set(BUILT_IN) else code}
+    for (task, model), recipe in running.items():
+        built_in = {recipe.model_type.removeprefix(PREFIX), *recipe.model.get("mixers", [])} <= set(BUILT_IN)
+        entry = whole.models.get(model) or {}
+        terms[root / CELLS / task / model] = {"entry": entry, "mixer_file": None if built_in else code}
 
     for folder, now in terms.items():
         before = read_json(folder / TERMS) if (folder / TERMS).is_file() else now
+        if "curriculum" in before:  # a stage may have gained fields since
+            before["curriculum"] = [vars(Stage(**stage)) for stage in before["curriculum"]]
         if changed := next((name for name in now if before.get(name, now[name]) != now[name]), None):
             raise InputError(
                 f"the {changed} of {folder.name} has changed since the cells in {folder} ran; "
@@ -45,10 +49,17 @@ def keep_terms(root: Path, whole: Study, running: Study, mixer_files: Sequence[s
             write_json(folder / TERMS, now)
 
 
+def stored_terms(root: Path) -> dict[str, Any]:
+    """By task, and by task/model."""
+    files = [*(root / CELLS).glob(f"*/{TERMS}"), *(root / CELLS).glob(f"*/*/{TERMS}")]
+    return {file.parent.relative_to(root / CELLS).as_posix(): read_json(file) for file in sorted(files)}
+
+
 def _data(recipe: Recipe) -> list[str]:
     stored = [(recipe.dataset_name or recipe.train_file, recipe.dataset_config_name, "train")]
-    return [
-        _checksum(each.text.encode() for each in read_split(data, split, config))
+    automaton = recipe.load_automaton()
+    return ([automaton.checksum] if automaton else []) + [
+        _checksum(each.text.encode() for each in read_split(data, split, config, automaton))
         for data, config, split in [*stored, (recipe.validation_file, None, "validation")]
         if data
     ]

@@ -126,21 +126,13 @@ class Head {
     }
 };
 
-template <class Run>
-int for_heads(const Threads& threads, const Tensor* t, Run run) {
-    const Index H = t[0].size[2];
-    return guarded([&] {
-        parallel_for(threads, t[0].size[0] * H, [&](Index task) { run(Head(t, task / H, task % H)); });
-    });
-}
-
 }  // namespace
 
 // t: q, k, v, forget, W, initial; then o, final.
 EXPORT int matrix_rnn_forward(const Threads* threads, const Tensor* t, float) {
-    return for_heads(*threads, t, [=](Head head) { head.forward(t[6], t[7]); });
+    return for_heads<Head>(*threads, t, [=](Head head) { head.forward(t[6], t[7]); });
 }
 
 EXPORT int matrix_rnn_backward(const Threads* threads, const Tensor* t, float clip) {
-    return for_heads(*threads, t, [=](Head head) { head.backward(t + 6, clip); });
+    return for_heads<Head>(*threads, t, [=](Head head) { head.backward(t + 6, clip); });
 }

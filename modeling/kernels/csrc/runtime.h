@@ -79,6 +79,15 @@ int guarded(Run run) {
     }
 }
 
+// One task for each head of each sequence of t[0], which is [B,T,H,...].
+template <class Head, class Run>
+int for_heads(const Threads& threads, const Tensor* t, Run run) {
+    const Index H = t[0].size[2];
+    return guarded([&] {
+        parallel_for(threads, t[0].size[0] * H, [&](Index task) { run(Head(t, task / H, task % H)); });
+    });
+}
+
 // Turns a run-time flag into a compile-time one.
 template <class Run>
 INLINE void specialise(bool flag, Run run) {

@@ -3,9 +3,10 @@
 from .delta import delta_rule
 from .fused import cross_entropy, rms_norm, short_conv, swiglu
 from .library import instruction_set, instruction_sets
-from .scans import diagonal_scan, matrix_rnn, selective_scan
+from .scans import belief_scan, diagonal_scan, matrix_rnn, selective_scan
 
 __all__ = [
+    "belief_scan",
     "cross_entropy",
     "delta_rule",
     "diagonal_scan",

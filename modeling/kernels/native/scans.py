@@ -42,6 +42,16 @@ def _matrix_shapes(q: Tensor, k: Tensor, v: Tensor, forget: Tensor, W: Tensor, s
     return [v.shape, state.shape]
 
 
+def _belief_shapes(M: Tensor, state: Tensor) -> list[Shape]:
+    expect_axes("M", M, 4)
+    expect_axes("state", state, 3)
+    (B, T, H, _), N = M.shape, state.shape[2]
+    expect_shape("M", M, (B, T, H, N * N))
+    expect_shape("state", state, (B, H, N))
+    return [(B, T, H, N)]
+
+
+_belief = operator("belief_scan", "Tensor M, Tensor state, float unused", _belief_shapes)
 _diagonal = operator("diagonal_scan", "Tensor x, Tensor decay, Tensor state, float unused", _diagonal_shapes)
 _selective = operator(
     "selective_scan",
@@ -72,3 +82,7 @@ def matrix_rnn(
     q: Tensor, k: Tensor, v: Tensor, forget: Tensor, W: Tensor, state: Tensor, clip: float | None
 ) -> tuple[Tensor, Tensor]:
     return _matrix(q, k, v, forget.unsqueeze(-1), W.expand(len(q), -1, -1, -1), state, clip or 0.0)
+
+
+def belief_scan(M: Tensor, state: Tensor) -> Tensor:
+    return _belief(M.flatten(-2), state, 0.0)

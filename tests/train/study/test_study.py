@@ -78,7 +78,25 @@ def test_redrawing_needs_only_the_json(finished, tmp_path, cli):
     assert cli("study", "mine", "--redraw", "--output_dir", tmp_path).status == 0
     for name in ("table.md", "s3.png"):
         assert (tmp_path / name).read_bytes() == (finished / "out" / name).read_bytes()
-    assert "holds no cells" in cli("study", "first-steps", "--output_dir", tmp_path).err
+
+
+def test_a_study_goes_on_from_its_json_alone(finished, tmp_path, monkeypatch):
+    ran, out = [], tmp_path / "out"
+    monkeypatch.setattr(runner, "_train", lambda cell, *_: ran.append((cell.learning_rate, cell.seed)))
+    out.mkdir()
+    (out / "notes.txt").touch()
+    with pytest.raises(InputError, match="holds no cells"):
+        run_study(study_file(tmp_path), out)
+    before = json.loads(shutil.copy(finished / "out/study.json", out) and (out / "study.json").read_text())
+    with pytest.raises(InputError, match="the parameters of s3 has changed"):
+        run_study(study_file(tmp_path, parameters=9000), out, models=["min_gru"], mixer_files=[MIXER])
+    after = run_study(study_file(tmp_path, seeds=[5, 6, 7]), out, models=["min_gru"], mixer_files=[MIXER])
+    assert ran == [(1e30, 5)]  # it had failed, and the search must end before other seeds start
+    assert after["rows"][0]["search"][1] == before["rows"][0]["search"][1]
+    after = run_study(
+        study_file(tmp_path, seeds=[5, 6, 7], learning_rates=[0.01]), out, models=["min_gru"], mixer_files=[MIXER]
+    )
+    assert ran[1:] == [(0.01, 7)] and after["rows"][0]["runs"][:2] == before["rows"][0]["runs"]
 
 
 def test_the_rate_is_chosen_on_validation_and_never_on_test(tmp_path, monkeypatch):

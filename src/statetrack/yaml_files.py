@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from ..errors import InputError, first_line
-from ..text_files import open_text
+from .errors import InputError, first_line
+from .text_files import open_text
 
 
 class _Loader(yaml.SafeLoader):
@@ -26,6 +26,9 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.
 
 
 def parse_yaml(text: str, source: str) -> Any:
+    """JSON too, whose tabs YAML would refuse."""
+    if text.lstrip().startswith("{"):
+        text = text.replace("\t", " ")
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -33,6 +36,11 @@ def parse_yaml(text: str, source: str) -> Any:
         raise InputError(f"{source}{line}: {error.problem}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{source} is not readable YAML: {first_line(error)}") from None
+
+
+def read_yaml(path: Path) -> Any:
+    with open_text(path) as stream:
+        return parse_yaml(stream.read(), str(path))
 
 
 def read_fields(name_or_file: str | os.PathLike, built_in: Path) -> dict[str, Any]:
@@ -43,8 +51,7 @@ def read_fields(name_or_file: str | os.PathLike, built_in: Path) -> dict[str, An
         if os.fspath(name_or_file) not in names:
             raise InputError(f"{path} is neither a file nor one of the built-in {built_in.name}: {', '.join(names)}")
         path = built_in / f"{name_or_file}.yaml"
-    with open_text(path) as stream:
-        fields = parse_yaml(stream.read(), str(path))
+    fields = read_yaml(path)
     if not isinstance(fields, dict):
         raise InputError(f"{path} does not hold a mapping of fields")
     return fields

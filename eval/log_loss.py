@@ -1,0 +1,37 @@
+"""Which of a model's log-probabilities make up its log-loss against the exact distribution at each reveal."""
+
+from typing import NamedTuple
+
+from ..dataset_scripts.encoding import Encoded, Encoder
+from ..dataset_scripts.presentation import Presented
+from ..dataset_scripts.traces import Trace
+
+
+class Term(NamedTuple):
+    """Adds −weight · log q(token) to a reveal's log-loss, where q is the model's prediction after `position`."""
+
+    reveal: int
+    position: int
+    token: int
+    weight: float
+
+
+def log_loss_terms(trace: Trace, shown: Presented, encoded: Encoded, encode: Encoder) -> list[Term] | None:
+    """None if an uncertain reveal has a value of several tokens: one pass cannot give the chance of all its values."""
+    terms: list[Term] = []
+    text, ids = shown.trace.text, encoded.ids
+    for index, (reveal, (start, end)) in enumerate(zip(shown.trace.reveals, encoded.spans, strict=True)):
+        if not trace.probabilistic or len(trace.probabilities[index]) == 1:
+            terms += (Term(index, position - 1, ids[position], 1.0) for position in range(start, end))
+            continue
+        first = text.rfind("\n", 0, reveal.start) + 1
+        place = text[first : text.index("\n", reveal.end) + 1], reveal.start - first, reveal.end - first
+        true = encode.lone_token(*place, reveal.value)
+        if true is None or ids[start:end] != [true[1]]:
+            return None
+        for value, probability in trace.probabilities[index].items():
+            other = encode.lone_token(*place, shown.shown_value(trace.reveals[index].name, value))
+            if other is None or other[0] != true[0]:
+                return None
+            terms.append(Term(index, start - 1, other[1], probability))
+    return terms

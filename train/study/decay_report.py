@@ -1,0 +1,71 @@
+"""The table and figures of a decay study, drawn from its results alone."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from ...dataset_scripts.trackers import PRECISIONS, TRACKERS
+from ...eval.plots import log_ticks, panels
+from ...eval.report import table
+from ...files import staged
+from ...model_cards.cards import as_text
+
+LEGEND = (
+    "Each cell has the mean error of a tracker's predictions: their total variation distance from the exact filter's. "
+    "A tracker is lost when its state has underflowed or overflowed, and then its error counts as 1. Where that "
+    "happened, the cell says on how many of the traces, and after how many commands."
+)
+SMALLEST_ERROR = 1e-6  # the error axis is linear below this
+
+
+def _rows(results: dict[str, Any], **only: object) -> list[dict[str, Any]]:
+    return [row for row in results["rows"] if only.items() <= row.items()]
+
+
+def _cell(row: dict[str, Any]) -> str:
+    lost = sorted(at for at in row["lost_at"] if at is not None)
+    when = " to ".join(map(str, dict.fromkeys(lost[:1] + lost[-1:])))
+    return f"{row['error']:.4f}" + (f"; {len(lost)} of {len(row['lost_at'])} lost at {when}" if lost else "")
+
+
+def decay_table(results: dict[str, Any]) -> str:
+    groups = itertools.groupby(_rows(results, full_spacing=None), key=lambda row: (row["stream"], row["tracker"]))
+    lines = [(as_text(stream), tracker, *map(_cell, rows)) for (stream, tracker), rows in groups]
+    return f"{table(('stream', 'tracker', *PRECISIONS), lines)}\n\n{LEGEND}"
+
+
+def _line(axes: Axes, x: list[int], y: list[float | None], tracker: str) -> None:
+    """Later trackers are thinner, so that lines that coincide all show."""
+    index = TRACKERS.index(tracker)
+    points = [(at, value) for at, value in zip(x, y, strict=True) if value is not None]
+    axes.plot([at for at, _ in points], [value for _, value in points], f"C{index}", label=tracker, lw=4 - 0.75 * index)
+
+
+def draw_decay(results: dict[str, Any], root: Path) -> None:
+    figures = {
+        "mass": ("log2_masses", "log₂ of each tracker's mass, against commands; a line ends where it is lost"),
+        "error": ("errors", "each tracker's error (total variation), against commands"),
+        "full-reveals": (None, "each tracker's mean error, against the commands between full reveals"),
+    }
+    for name, (curve, title) in figures.items():
+        shown = [row for row in results["rows"] if bool(row["full_spacing"]) != bool(curve)]
+        cells = list(itertools.product(dict.fromkeys(row["stream"] for row in shown), PRECISIONS))
+        if not cells:
+            continue
+        with staged(root / f"{name}.png") as file, panels(len(cells), file, title, columns=4, size=(2.7, 1.9)) as grid:
+            for index, (axes, (stream, precision)) in enumerate(zip(grid, cells, strict=True)):
+                axes.sharey(grid[index - index % 4])
+                for tracker in TRACKERS:
+                    rows = _rows({"rows": shown}, stream=stream, precision=precision, tracker=tracker)
+                    x = results["steps"] if curve else [row["full_spacing"] for row in rows]
+                    if rows:
+                        _line(axes, x, rows[0][curve] if curve else [row["error"] for row in rows], tracker)
+                        log_ticks(axes, x[:1] + x[-1::-6] if curve else x)
+                axes.set_title(f"{stream}, {precision}", parse_math=False)
+                if curve == "log2_masses":
+                    axes.set_yscale("symlog", linthresh=10, linscale=0.5)
+                else:
+                    axes.set_yscale("symlog", linthresh=SMALLEST_ERROR)
+                    axes.set(ylim=(-SMALLEST_ERROR / 2, 2), yticks=[0, 1e-4, 1e-2, 1])

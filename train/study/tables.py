@@ -1,0 +1,98 @@
+"""A study's results as Markdown tables."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...eval.report import table
+from ...model_cards.cards import as_text
+from ..results import LEARNT
+
+SOLVED = 0.99  # blind accuracy at the report's length
+Row = dict[str, Any]  # a model on a task
+ACCURACY_LEGEND = (
+    f"A seed is solved at {SOLVED}. A star marks a run that is undertrained, and so no evidence against its "
+    f"architecture: it is below {LEARNT} even on short traces with dense reveals. A dagger marks one that learnt "
+    "those, but did not reach the last stage of its curriculum."
+)
+EXCESS_LEGEND = (
+    "Excess log-loss is in nats a reveal, and 0 is perfect. A star marks a run that is undertrained, and so no "
+    f"evidence against its architecture: even on short traces it has over {1 - LEARNT:.0%} of guessing's excess."
+)
+
+
+def finished(row: Row) -> list[dict[str, Any]]:
+    return [run for run in row["runs"] if run["status"] == "finished"]
+
+
+def marks(run: dict[str, Any]) -> str:
+    return "*" if run["undertrained"] else "" if run["finished_curriculum"] else "†"
+
+
+def is_probabilistic(rows: Sequence[Row], task: str) -> bool:
+    return any("validation_excess" in run for row in rows if row["task"] == task for run in finished(row))
+
+
+def study_table(results: dict[str, Any]) -> str:
+    rows, length = results["rows"], results["study"]["report_length"]
+    probabilistic = [row for row in rows if is_probabilistic(rows, row["task"])]
+    certain = [row for row in rows if row not in probabilistic]
+    parts = [_accuracy_table(certain, length), ACCURACY_LEGEND] if certain or not rows else []
+    parts += [_excess_table(probabilistic, length), EXCESS_LEGEND] if probabilistic else []
+    failures = [
+        f"- {as_text(row['model'])} on {as_text(row['task'])} failed at rate {run['learning_rate']}, "
+        f"seed {run['seed']}: {as_text(run['error'])}"
+        for row in rows
+        for run in row["search"] + row["runs"][1:]
+        if run["status"] == "failed"
+    ]
+    return "\n\n".join(filter(None, [*parts, "\n".join(failures)]))
+
+
+def _tests(row: Row, **only: object) -> dict[int, dict[str, Any]]:
+    """By seed."""
+    return {run["seed"]: test for run in finished(row) for test in run["tests"] if only.items() <= test.items()}
+
+
+def _by_seed(row: Row, tests: dict[int, dict[str, Any]], show: Callable[[dict[str, Any]], str]) -> str:
+    scores = [
+        show(tests[run["seed"]]) + marks(run) if run["seed"] in tests else run["status"].replace("finished", "untested")
+        for run in row["runs"]
+    ]
+    return ", ".join(scores) or "waiting"
+
+
+def _cost(row: Row) -> list[str]:
+    runs = finished(row)
+    seconds = statistics.mean(run["seconds"] for run in runs)
+    return [f"{runs[0]['parameters']:,}", f"{runs[0]['learning_rate']:g}", f"{seconds:.0f}"]
+
+
+def _accuracy_table(rows: Sequence[Row], length: int) -> str:
+    lines = []
+    for row in rows:
+        tests = _tests(row, length=length)
+        solved = f"{sum(test['reveal_accuracy'] >= SOLVED for test in tests.values())} of {len(row['runs'])}"
+        first = next(iter(tests.values()), None)
+        figures = [first["chance"], first["shortcut_accuracy"], *_cost(row)] if first else [""] * 5
+        scores = _by_seed(row, tests, lambda test: f"{test['reveal_accuracy']:.3f}")
+        lines.append((as_text(row["task"]), as_text(row["model"]), solved, scores, *figures))
+    scored = f"blind at {length}, by seed"
+    return table(("task", "model", "solved", scored, "chance", "shortcut", "parameters", "rate", "seconds"), lines)
+
+
+def _excess_table(rows: Sequence[Row], length: int) -> str:
+    lines = []
+    for row in rows:
+        streams = dict.fromkeys(test["stream"] for run in finished(row) for test in run["tests"])
+        for stream in streams or [""]:
+            found = _tests(row, length=length, stream=stream)
+            tests = {seed: test for seed, test in found.items() if "excess_log_loss" in test}
+            first = next(iter(tests.values()), None)
+            figures = [first["chance_excess_log_loss"], *_cost(row)] if first else [""] * 4
+            scores = _by_seed(row, tests, lambda test: f"{test['excess_log_loss']:.4f}")
+            lines.append((as_text(row["task"]), as_text(stream), as_text(row["model"]), scores, *figures))
+    scored = f"excess log-loss near {length}, by seed"
+    order = list(dict.fromkeys(line[:2] for line in lines))
+    lines.sort(key=lambda line: order.index(line[:2]))
+    return table(("task", "stream", "model", scored, "chance", "parameters", "rate", "seconds"), lines)
