@@ -10,7 +10,7 @@ tasks:
 models:
   deltanet: {model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16, conv_size: 8, use_silu: false}}
   gated_deltaproduct: {model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16, conv_size: 8, use_silu: false}}
-  lstm:
+  lstm: {model: {num_hidden_layers: 2}}
   m2rnn: {model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16, conv_size: 8}}
   transformer: {model: {num_hidden_layers: 2, num_heads: 4, head_dim: 8}}
   belief_rnn:
