@@ -29,7 +29,8 @@ class PfsaSettings:
     automaton: Automaton | None = None  # takes the place of the variables and their swaps
 
     def __post_init__(self) -> None:
-        require_whole("variables", self.variables, 3 if self.adversarial else 2, MAX_JOINT_VARIABLES)
+        fewest = 3 if self.adversarial and not self.automaton else 2
+        require_whole("variables", self.variables, fewest, MAX_JOINT_VARIABLES)
         require_whole("length", self.length, 0, MAX_STATEMENTS // (3 + MAX_JOINT_VARIABLES))
         for name in ("spacing", "full_spacing"):
             if getattr(self, name) is not None:

@@ -89,10 +89,10 @@ def _excess_table(rows: Sequence[Row], length: int) -> str:
             found = _tests(row, length=length, stream=stream)
             tests = {seed: test for seed, test in found.items() if "excess_log_loss" in test}
             first = next(iter(tests.values()), None)
-            figures = [first["chance_excess_log_loss"], *_cost(row)] if first else [""] * 4
+            figures = [first["chance_excess_log_loss"], *_cost(row)[:2]] if first else [""] * 3
             scores = _by_seed(row, tests, lambda test: f"{test['excess_log_loss']:.4f}")
             lines.append((as_text(row["task"]), as_text(stream), as_text(row["model"]), scores, *figures))
     scored = f"excess log-loss near {length}, by seed"
     order = list(dict.fromkeys(line[:2] for line in lines))
     lines.sort(key=lambda line: order.index(line[:2]))
-    return table(("task", "stream", "model", scored, "chance", "parameters", "rate", "seconds"), lines)
+    return table(("task", "stream", "model", scored, "chance", "parameters", "rate"), lines)

@@ -4,7 +4,9 @@ import pytest
 import torch
 from transformers.models.mamba.modeling_mamba import mamba_selective_scan
 
-from statetrack.modeling.kernels.scans import diagonal_scan, matrix_rnn, selective_scan
+from statetrack.dataset_scripts import PfsaSettings, generate_trace, random_automaton
+from statetrack.dataset_scripts.statements import Step
+from statetrack.modeling.kernels.scans import belief_scan, diagonal_scan, matrix_rnn, selective_scan
 from support.operators import assert_matches, fla_naive, outputs_and_gradients
 
 
@@ -26,7 +28,14 @@ def matrix_inputs(B=2, T=37, H=3, K=11, V=19):
     }
 
 
+def belief_inputs(B=2, T=37, H=3, N=19):
+    return {"M": torch.rand(B, T, H, N, N) ** 8, "state": torch.rand(B, H, N).softmax(-1)}
+
+
 CASES = {
+    "belief": (belief_scan, belief_inputs),
+    "belief, whole vectors": (belief_scan, partial(belief_inputs, N=16)),
+    "belief, tiny": (belief_scan, partial(belief_inputs, 1, 1, 1, 2)),
     "diagonal": (diagonal_scan, diagonal_inputs),
     "diagonal, tiny": (diagonal_scan, partial(diagonal_inputs, 1, 1, 1)),
     "selective": (selective_scan, selective_inputs),
@@ -66,7 +75,7 @@ def test_same_bits_at_any_thread_count(at_each_thread_count, case):
     assert all(torch.equal(first[name], other[name]) for other in others for name in first)
 
 
-@pytest.mark.parametrize("which", ["diagonal", "selective", "matrix"])
+@pytest.mark.parametrize("which", ["diagonal", "selective", "matrix", "belief"])
 def test_a_wrong_shape_is_an_exception(which):
     function, inputs = CASES[which][0], CASES[which][1]()
     for name, x in inputs.items():
@@ -77,6 +86,7 @@ def test_a_wrong_shape_is_an_exception(which):
 @pytest.mark.parametrize(
     ("name", "shapes", "scalar"),
     [
+        ("belief_scan", [(2, 3, 2, 25), (2, 2, 5)], 0.0),
         ("diagonal_scan", [(2, 3, 5), (2, 3, 5), (2, 5)], 0.0),
         ("selective_scan", [(2, 3, 5), (2, 3, 5), (2, 4, 5), (2, 3, 1, 4), (2, 3, 1, 4), (2, 4, 5)], True),
         ("matrix_rnn", [(2, 3, 2, 4), (2, 3, 2, 4), (2, 3, 2, 5), (2, 3, 2, 1), (2, 2, 5, 5), (2, 2, 4, 5)], 1.0),
@@ -128,3 +138,19 @@ def test_matrix_rnn_with_one_row_and_no_memory_is_a_tanh_rnn():
 
     torch.manual_seed(0)
     assert_matches(ours, elman, {name: x for name, x in matrix_inputs(H=1).items() if name in ("v", "W")})
+
+
+def test_belief_scan_can_be_the_exact_filter_where_a_linear_scan_would_underflow():
+    automaton = random_automaton(0)
+    trace = generate_trace(PfsaSettings(length=500, automaton=automaton))
+    values = iter(trace.values)
+    M = [
+        torch.tensor(automaton.moves[each.name]).T
+        if isinstance(each, Step)
+        else (torch.tensor(automaton.observations[each.name]) == int(next(values))).float().diag()
+        for each in trace.statements
+    ]
+    found = belief_scan(torch.stack(M)[None, :, None], state=torch.tensor([[automaton.start]]))[0, :, 0]
+    exact = [list(belief.values()) for belief in trace.filtered(len(M)).snapshots.values()]
+    torch.testing.assert_close(found, torch.tensor(exact[1:]), atol=1e-5, rtol=0)
+    assert not torch.linalg.multi_dot(M).any()
