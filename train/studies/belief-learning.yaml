@@ -12,7 +12,7 @@ models:
   gated_deltaproduct: {model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16, conv_size: 8, use_silu: false}}
   lstm: {model: {num_hidden_layers: 2}}
   m2rnn: {model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16, conv_size: 8}}
-  transformer: {model: {num_hidden_layers: 2, num_heads: 4, head_dim: 8}}
+  transformer: {model: {num_hidden_layers: 3, num_heads: 2, head_dim: 16, rope_theta: 100}}
   belief_rnn:
 parameters: 48000
 learning_rates: [0.004, 0.01]
