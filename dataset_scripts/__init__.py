@@ -1,7 +1,7 @@
 """Tasks: their languages, generators, readers, tokenizers, corpora and exact answers. Nothing here knows of a model."""
 
 from .automata import Automaton, load_automaton, random_automaton
-from .builder import PfsaStateTracking, ReplStateTracking
+from .builder import PfsaStateTracking, ReplStateTracking, WordProblems
 from .corpus import build_corpus
 from .generator import TraceSettings, generate_trace, stream_traces
 from .pfsa import PfsaSettings
@@ -9,6 +9,7 @@ from .readers import read_traces
 from .tokenizer import build_tokenizer
 from .trackers import beliefs
 from .transcripts import parse_transcript
+from .words import WordSettings
 
 __all__ = [
     "Automaton",
@@ -16,6 +17,8 @@ __all__ = [
     "PfsaStateTracking",
     "ReplStateTracking",
     "TraceSettings",
+    "WordProblems",
+    "WordSettings",
     "beliefs",
     "build_corpus",
     "build_tokenizer",

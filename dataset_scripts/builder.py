@@ -10,12 +10,14 @@ from datasets import List, Value
 from ..errors import InputError, check_names
 from ..formats import CORPUS_FORMAT
 from .automata import ABSORBING, load_automaton, random_automaton
-from .generator import COMMANDS, Settings, TraceSettings, generate_trace
+from .generator import COMMANDS, Settings, TraceSettings, evenly_spaced, generate_trace
 from .pfsa import FULL_SPACING, PfsaSettings
 from .traces import Trace
 from .transcripts import MAX_LINE_BYTES
+from .words import WordSettings
 
 BLIND_LENGTHS = (8, 16, 32, 64, 128, 256, 512)
+PROBLEMS = ("S5", "A5", "S4", "S3", "Z60", "D4", "parity", "arithmetic", "brackets")
 INTEGER, FLAG, TEXT = Value("int64"), Value("bool"), Value("string")
 TRACE = {
     "text": TEXT,
@@ -30,6 +32,8 @@ ORIGIN = {"seed": INTEGER, "index": INTEGER, "format_version": INTEGER}
 def config_name(settings: Settings) -> str:
     if isinstance(settings, TraceSettings):
         return f"s{settings.variables}-{settings.commands}"
+    if isinstance(settings, WordSettings):
+        return settings.problem.lower() + "-generators" * settings.generators
     if settings.adversarial:
         name = "adversarial-joint" if settings.automaton else "adversarial-marginal"
     else:
@@ -37,8 +41,9 @@ def config_name(settings: Settings) -> str:
     return f"{name}-full" if settings.full_spacing else f"{name}-partial" if name[0] == "s" else name
 
 
-def blind_split(settings: TraceSettings, length: int) -> tuple[str, TraceSettings]:
-    return f"test_blind_{length}", replace(settings, length=length, spacing=None, random_spacing=False, moved=None)
+def blind_split(settings: Settings, length: int) -> tuple[str, Settings]:
+    blind = replace(evenly_spaced(settings), length=length, spacing=None)
+    return f"test_blind_{length}", replace(blind, moved=None, period=None) if isinstance(blind, TraceSettings) else blind
 
 
 def as_columns(settings: Settings) -> dict[str, Any]:
@@ -83,7 +88,8 @@ class Corpus(datasets.GeneratorBasedBuilder):
         }
 
     def _split_settings(self, base: Any) -> dict[str, Any]:
-        raise NotImplementedError
+        splits = {"train": base, "validation": base, "test": base, "test_long": replace(base, length=8 * base.length)}
+        return splits | dict(blind_split(base, length) for length in BLIND_LENGTHS)
 
     def _row(self, settings: Any, split: str, index: int) -> dict[str, Any]:
         return self._columns(generate_trace(settings, seed=self.config.seed, split=split, index=index))
@@ -136,6 +142,10 @@ def _pfsa_settings(
     return swaps if variables else swaps + others
 
 
+def _word_settings(problem: Sequence[str] = PROBLEMS, **shared: Any) -> list[Any]:
+    return [WordSettings(each, **shared) for each in problem]
+
+
 class ReplStateTracking(Corpus):
     KIND, NAME, DEFAULT_CONFIG_NAME = "repl", "repl-state-tracking", "s5-swaps"
     BUILDER_CONFIGS: ClassVar = _configs(_repl_settings())
@@ -149,11 +159,8 @@ class ReplStateTracking(Corpus):
         "digits": INTEGER,
         "repeats": FLAG,
         "moved": INTEGER,
+        "period": INTEGER,
     }
-
-    def _split_settings(self, base: TraceSettings) -> dict[str, TraceSettings]:
-        splits = {"train": base, "validation": base, "test": base, "test_long": replace(base, length=8 * base.length)}
-        return splits | dict(blind_split(base, length) for length in BLIND_LENGTHS)
 
 
 class PfsaStateTracking(Corpus):
@@ -185,4 +192,25 @@ class PfsaStateTracking(Corpus):
         }
 
 
-BUILDERS: dict[type, type[Corpus]] = {TraceSettings: ReplStateTracking, PfsaSettings: PfsaStateTracking}
+class WordProblems(Corpus):
+    KIND, NAME, DEFAULT_CONFIG_NAME = "word_problem", "word-problems", "s5"
+    BUILDER_CONFIGS: ClassVar = _configs(_word_settings())
+    _settings = staticmethod(_word_settings)
+    COLUMNS: ClassVar = {
+        "input": TEXT,
+        "target": TEXT,
+        "problem": TEXT,
+        "length": INTEGER,
+        "spacing": INTEGER,
+        "generators": FLAG,
+    }
+
+    def _columns(self, trace: Trace) -> dict[str, Any]:
+        return {"input": trace.text, "target": " ".join(trace.values)}
+
+
+BUILDERS: dict[type, type[Corpus]] = {
+    TraceSettings: ReplStateTracking,
+    PfsaSettings: PfsaStateTracking,
+    WordSettings: WordProblems,
+}

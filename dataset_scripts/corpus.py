@@ -18,6 +18,7 @@ from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
 from ..model_cards.cards import dataset_card
 from .builder import BUILDERS, CorpusConfig, ReplStateTracking, as_columns, config_name
 from .generator import Settings, generate_trace
+from .words import WordSettings
 
 
 def build_corpus(
@@ -27,10 +28,12 @@ def build_corpus(
     seed: int = 0,
     train_traces: int = CorpusConfig.train_traces,
     test_traces: int = CorpusConfig.test_traces,
+    csv: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """One config for each of `settings`; the first is the default. Without any: S5 and S3, swaps and permutations.
 
+    With `csv`, each split of a word problem is also written in the field's CSV format.
     Returns what it writes to corpus.json: the settings, size and checksum of every config.
     """
     folder = Path(output_dir)
@@ -41,6 +44,8 @@ def build_corpus(
         raise InputError("the settings of one corpus must all be of one kind")
     if min(train_traces, test_traces) < 1:
         raise InputError("train_traces and test_traces must be at least 1")
+    if csv and not isinstance(settings[0], WordSettings):
+        raise InputError("csv is the format of word problems alone")
     require_empty(folder, overwrite)
     older = read_versioned(folder / MANIFEST, CORPUS_FORMAT).get("configs", {}) if (folder / MANIFEST).is_file() else {}
     for name in map(config_name, settings):
@@ -50,9 +55,9 @@ def build_corpus(
     sizes = {"seed": seed, "train_traces": train_traces, "test_traces": test_traces}
     with staged_files(folder, last=MANIFEST) as staging:
         progress = tqdm(settings, desc="Building the corpus", unit="config", disable=None)
-        configs = {config_name(each): _write_config(each, sizes, staging) for each in progress}
+        configs = {config_name(each): _write_config(each, sizes, staging, csv) for each in progress}
         kind = BUILDERS[type(settings[0])].KIND
-        example = generate_trace(replace(settings[0], length=3, spacing=2)).text
+        example = _example(settings[0])
         manifest = {"format_version": CORPUS_FORMAT, "kind": kind, "seed": seed, "example": example, "configs": configs}
         (staging / "README.md").write_text(dataset_card(manifest, folder_name(folder)), encoding="utf-8")
         write_json(staging / MANIFEST, manifest)
@@ -62,7 +67,14 @@ def build_corpus(
     return manifest
 
 
-def _write_config(settings: Settings, sizes: dict[str, int], corpus: Path) -> dict[str, Any]:
+def _example(settings: Settings) -> str:
+    if isinstance(settings, WordSettings):
+        word = generate_trace(replace(settings, length=5))
+        return f"input   {word.text}\ntarget  {' '.join(word.values)}"
+    return generate_trace(replace(settings, length=3, spacing=2)).text
+
+
+def _write_config(settings: Settings, sizes: dict[str, int], corpus: Path, csv: bool) -> dict[str, Any]:
     folder = corpus / config_name(settings)
     folder.mkdir()
     checksum = hashlib.sha256()
@@ -72,6 +84,8 @@ def _write_config(settings: Settings, sizes: dict[str, int], corpus: Path) -> di
         builder.download_and_prepare()
         for split, rows in builder.as_dataset().items():
             rows.to_parquet(folder / f"{split}.parquet")
+            if csv:
+                rows.select_columns(["seed", "input", "target"]).to_csv(folder / f"{split}.csv", lineterminator="\n")
             with (folder / f"{split}.parquet").open("rb") as stream:
                 checksum.update(hashlib.file_digest(stream, "sha256").digest())
     splits = {split: as_columns(each) | {"traces": count} for split, (each, count) in builder.splits().items()}

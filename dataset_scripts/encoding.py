@@ -9,12 +9,14 @@ from transformers import PreTrainedTokenizerBase
 from ..errors import InputError
 from .tokenizer import tokenizes_by_line
 from .traces import Trace
+from .words import Word
 
 
 @dataclass
 class Encoded:
     ids: list[int]
     spans: list[tuple[int, int]]  # for each reveal, its value is ids[start:end]
+    labels: list[int] | None = None  # for a word: the token that is due at each span, whatever stands there
 
 
 class Encoder:
@@ -27,7 +29,24 @@ class Encoder:
         self._line = functools.lru_cache(maxsize=65_536)(functools.partial(self._tokenize, special=False))
 
     def __call__(self, trace: Trace) -> Encoded:
+        if isinstance(trace, Word):
+            return self.word(trace)
         return self.by_line(trace) if self._by_line else self.whole(trace)
+
+    def word(self, word: Word) -> Encoded:
+        """A target is the prediction after its symbol, so the last one needs a filler to stand at."""
+        ids = [*self._start, *map(self._symbol, word.inputs), 0]
+        spans = [(start, start + 1) for start in range(len(ids) - len(word.reveals), len(ids))]
+        return Encoded(ids, spans, [self._symbol(reveal.value) for reveal in word.reveals])
+
+    def _symbol(self, symbol: str) -> int:
+        if symbol not in self._vocabulary:
+            raise InputError(f"a word problem needs one token for each symbol, and this model has none for {symbol!r}")
+        return self._vocabulary[symbol]
+
+    @functools.cached_property
+    def _vocabulary(self) -> dict[str, int]:
+        return self.tokenizer.get_vocab()
 
     def whole(self, trace: Trace) -> Encoded:
         """For any tokenizer."""

@@ -1,11 +1,11 @@
-"""Finds the transcripts in one file, by its format."""
+"""Finds the transcripts or words in one file, by its format."""
 
 import csv
 import functools
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,31 +18,46 @@ from ..text_files import numbered_lines, open_text
 from .automata import parse_automaton
 from .traces import Trace
 from .transcripts import COLOUR, MAX_LINE_BYTES, PIECE, PROMPT, parse_lines, parse_text, refuse_too_long
+from .words import parse_word
 
 FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([^`\s]*)[^`]*$")
 STARTS_AFRESH = re.compile(PROMPT.pattern + r"""[\w\s,()]+=[\s(]*[-\d'"]""")  # sets a name to a literal
 IMPORTS = re.compile(PROMPT.pattern + r"\s*from\s")
 TITLE_ROWS = 20  # how far down a table's header may stand
+FIELDS = ("text", "automaton", "input", "target", "problem", "format_version")  # any others are left alone
 
 
-def _is_named(name: object, wanted: str) -> bool:
-    return isinstance(name, str) and name.strip().casefold() == wanted
+def _names(fields: Iterable[object]) -> list[str]:
+    return [str(name).strip().casefold() for name in fields]
 
 
-_is_text = functools.partial(_is_named, wanted="text")
+def _is_record(fields: Iterable[object]) -> bool:
+    return "text" in (names := _names(fields)) or {"input", "target"} <= set(names)
+
+
+def _refuse_repeats(fields: Iterable[object]) -> None:
+    names = _names(fields)
+    if repeated := next((name for name in FIELDS if names.count(name) > 1), None):
+        raise InputError(f"two columns or fields are named {repeated}")
+
+
 _automaton = functools.lru_cache(maxsize=8)(parse_automaton)
 
 
 def parse_record(record: Any, source: str) -> Trace:
-    """A transcript, or an object with one in its field `text`, and perhaps JSON in its field `automaton`."""
+    """A transcript, or an object with one in its field `text`, and perhaps JSON in its field `automaton`.
+
+    An object with no `text` may be a word: an `input`, a `target`, and perhaps their `problem`.
+    """
     automaton = None
     if isinstance(record, dict):
         check_format(source, record.get("format_version", CORPUS_FORMAT), CORPUS_FORMAT)
-        fields = [name for name in record if _is_text(name)]
-        if len(fields) != 1:
-            raise InputError(f"{source} needs one field named text; its fields are {list(record)[:8]}")
-        automaton = next((record[name] for name in record if _is_named(name, "automaton")), None)
-        record = record[fields[0]]
+        fields = dict(zip(_names(record), record.values(), strict=True))
+        if not _is_record(record) or _names(record).count("text") > 1:
+            raise InputError(f"{source} needs one field named text, or input and target; it has {list(record)[:8]}")
+        if "text" not in fields:
+            return parse_word(fields["input"], fields["target"], fields.get("problem"), source)
+        automaton, record = fields.get("automaton"), fields["text"]
     if not isinstance(record, str):
         raise InputError(f"{source} holds {type(record).__name__} where a transcript's text should be")
     trace = parse_text(record, source)
@@ -98,8 +113,7 @@ def _session_fences(path: Path) -> Iterator[list[tuple[int, str]]]:
 
 
 def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if sum(_is_text(name) for name, _ in pairs) > 1:
-        raise ValueError("an object has two fields named text")
+    _refuse_repeats(name for name, _ in pairs)
     return dict(pairs)
 
 
@@ -133,7 +147,7 @@ def _read_whole_json(path: Path) -> Iterator[Trace]:
     """One record, a list of them, or an object whose only list is of them."""
     with open_text(path) as stream:
         content = _load_json(stream.read(), path)
-    if isinstance(content, dict) and not any(map(_is_text, content)):
+    if isinstance(content, dict) and not _is_record(content):
         lists = [value for value in content.values() if isinstance(value, list)]
         content = lists[0] if len(lists) == 1 else content
     for number, record in enumerate(content if isinstance(content, list) else [content], start=1):
@@ -164,21 +178,23 @@ def _find_header(path: Path) -> tuple[str, int, list[str]]:
     for number, line in itertools.islice(numbered_lines(path, MAX_LINE_BYTES), TITLE_ROWS):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if sum(map(_is_text, cells)) > 1:
-                raise InputError(f"{path}, line {number}: two columns are named text")
-            if any(map(_is_text, cells)):
+            if _is_record(cells):
+                try:
+                    _refuse_repeats(cells)
+                except InputError as error:
+                    raise InputError(f"{path}, line {number}: {error}") from None
                 return delimiter if len(cells) > 1 else "\0", number, cells
-    raise InputError(f"{path} has no header with a column named text in its first {TITLE_ROWS} lines")
+    raise InputError(
+        f"{path} has no header with a column named text, or input and target, in its first {TITLE_ROWS} lines"
+    )
 
 
 def read_parquet(path: Path) -> Iterator[Trace]:
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             names = file.schema_arrow.names
-            wanted = [
-                name for name in names if _is_text(name) or _is_named(name, "automaton") or name == "format_version"
-            ]
-            batches = file.iter_batches(batch_size=64, columns=wanted if any(map(_is_text, names)) else None)
+            wanted = [name for name, plain in zip(names, _names(names), strict=True) if plain in FIELDS]
+            batches = file.iter_batches(batch_size=64, columns=wanted if _is_record(names) else None)
             for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), start=1):
                 yield parse_record(row, f"{path}, row {number}")
     except pyarrow.ArrowException as error:

@@ -1,15 +1,19 @@
-"""Random traces over S_n. A trace depends only on its settings and on (seed, split, index)."""
+"""Random traces over S_n, and the way in to the other generators.
+
+A trace depends only on its settings and on (seed, split, index).
+"""
 
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import InputError
 from .draws import Uniform, distinct_values, gaps, require_whole, uniform_for
 from .pfsa import PfsaSettings, pfsa_trace
 from .statements import NAMES, Assign, Command, Print, Statement
 from .traces import MAX_STATEMENTS, MAX_VARIABLES, Trace, render
+from .words import WordSettings, generate_word
 
 COMMANDS = ("swaps", "permutations")
 
@@ -24,13 +28,15 @@ class TraceSettings:
     digits: int = 1  # start values are below 10^digits
     repeats: bool = False  # whether start values may repeat
     moved: int | None = None  # a full permutation shuffles only this many of the variables
+    period: int | None = None  # this many commands repeat again and again, so that a model's errors add up in step
 
     def __post_init__(self) -> None:
         require_whole("variables", self.variables, 2, MAX_VARIABLES)
         require_whole("length", self.length, 0, MAX_STATEMENTS)
         require_whole("digits", self.digits, 1, 9)
-        if self.spacing is not None:
-            require_whole("spacing", self.spacing, 1, MAX_STATEMENTS)
+        for name in ("spacing", "period"):
+            if getattr(self, name) is not None:
+                require_whole(name, getattr(self, name), 1, MAX_STATEMENTS)
         if self.moved is not None:
             require_whole("moved", self.moved, 2, self.variables)
         if self.commands not in COMMANDS:
@@ -41,16 +47,23 @@ class TraceSettings:
             raise InputError(f"length is {self.length:,}, but a trace has at most {MAX_STATEMENTS:,} statements")
 
 
-Settings = TraceSettings | PfsaSettings
+Settings = TraceSettings | PfsaSettings | WordSettings
+
+
+def evenly_spaced(settings: Settings) -> Settings:
+    return settings if isinstance(settings, WordSettings) else replace(settings, random_spacing=False)
 
 
 def generate_trace(settings: Settings, *, seed: int = 0, split: str = "train", index: int = 0) -> Trace:
     uniform = uniform_for(seed, split, index)
     if isinstance(settings, PfsaSettings):
         return pfsa_trace(settings, uniform)
+    if isinstance(settings, WordSettings):
+        return generate_word(settings, uniform)
     statements: list[Statement] = list(map(_assign, NAMES, _start_values(settings, uniform)))
+    repeated = itertools.cycle(_commands(settings, min(settings.period or 0, settings.length), uniform))
     for gap in gaps(settings.length, settings.spacing, settings.random_spacing, uniform):
-        statements += _commands(settings, gap, uniform)
+        statements += itertools.islice(repeated, gap) if settings.period else _commands(settings, gap, uniform)
         statements.append(_PRINTS[int(uniform() * settings.variables)])
     return render(statements)
 

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from .automata import Automaton
+from .generator import Settings, TraceSettings
+from .pfsa import PfsaSettings
 from .statements import NAMES, Assign, Command, Print, Statement, UnobservedSwap, Value, start_and_rest
 from .traces import Trace, render
+from .words import Word, WordSettings, as_problem
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Form:
     unobserved: Sequence[float] = ()  # the probabilities of its unobserved swaps
     fixed_start: bool = False  # its variables always started as 0, 1, 2...
     automaton: str | None = None  # the checksum of its automaton, if it saw that and no variables
+    problem: str | None = None  # its word problem, if it saw that and no transcripts
 
     @classmethod
     def of(cls, traces: Iterable[Trace]) -> "Form":
@@ -32,6 +36,8 @@ class Form:
         variables, digits, sizes, repeats, resets = 2, 1, set(), False, False
         fixed_start, unobserved, automata = True, set(), set()
         for trace in traces:
+            if isinstance(trace, Word):
+                raise InputError(f"{trace.source} is a word problem; pass --task word_problem, and name its --problem")
             automata.add(trace.automaton and trace.automaton.in_digits)
             if len(automata) > 1:
                 raise InputError(f"{trace.source}: training traces must all be of variables, or all of one automaton")
@@ -50,11 +56,28 @@ class Form:
             return form
         return form.uncertain(unobserved, fixed_start, automata.pop())
 
+    @classmethod
+    def of_words(cls, problem: str) -> "Form":
+        return cls(variables=0, swaps=False, permutations=False, digits=0, problem=problem)
+
     def uncertain(self, probabilities: Iterable[float], fixed_start: bool, automaton: Automaton | None) -> "Form":
         unobserved = tuple(sorted(set(probabilities) - {1}))
         return replace(
             self, probabilistic=True, unobserved=unobserved, fixed_start=fixed_start, automaton=_key(automaton)
         )
+
+
+def settings_like(form: Form, automaton: Automaton | None) -> Settings:
+    """For generating traces of that form."""
+    if form.problem:
+        return WordSettings(form.problem)
+    if not form.probabilistic:
+        commands = "permutations" if form.permutations else "swaps"
+        return TraceSettings(form.variables, commands, digits=form.digits, repeats=form.repeats)
+    probabilities = [p for p in (*form.unobserved, 1.0) if p]
+    return PfsaSettings(
+        form.variables, swap_probabilities=probabilities, random_start=not form.fixed_start, automaton=automaton
+    )
 
 
 class Presented(NamedTuple):
@@ -69,8 +92,22 @@ class Presented(NamedTuple):
         return next((value for (each, value), new in self.renamed.items() if (each, new) == (name, shown)), shown)
 
 
+def suited(trace: Trace, form: Form | None) -> Trace:
+    """Refuses a word for a model of transcripts, and the reverse. A word is checked against the model's problem."""
+    where, problem = trace.source or "a trace", form and form.problem
+    if isinstance(trace, Word) and problem:
+        return as_problem(trace, problem)
+    if isinstance(trace, Word):
+        raise InputError(f"{where} is a word problem, but the model was not trained to give running products")
+    if problem:
+        raise InputError(f"{where} is a transcript, but the model is for the word problem {problem}")
+    return trace
+
+
 def present(trace: Trace, form: Form | None) -> Presented:
     """With no form, only the syntax is made standard. The reveals stay the same in number and order."""
+    if isinstance(trace := suited(trace, form), Word):
+        return Presented(trace, {}, set())
     if form and trace.automaton:
         presented = _in_digits(trace, trace.automaton)
     elif form and not form.automaton:

@@ -1,6 +1,7 @@
 """A tokenizer with one token for each name, digit and piece of syntax. All other text falls back to its bytes."""
 
 import re
+from collections.abc import Sequence
 
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
@@ -29,8 +30,19 @@ def build_tokenizer(level: str = "syntax") -> PreTrainedTokenizerFast:
     patterns = [re.escape(piece) for piece in sorted(pieces, key=lambda piece: piece in SYNTAX)]  # " = (" before " = "
     split = pre_tokenizers.Split(Regex("|".join([*patterns, r"[\s\S]"])), behavior="isolated")
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, as_bytes])
-    tokenizer.post_processor = processors.TemplateProcessing(single=f"{BOS} $A", special_tokens=[(BOS, 1)])
     tokenizer.decoder = decoders.ByteLevel()
+    return _wrapped(tokenizer, tokenizes_by_line=True)
+
+
+def word_tokenizer(symbols: Sequence[str]) -> PreTrainedTokenizerFast:
+    """One token for each symbol of a word problem. Any other symbol is an error."""
+    tokenizer = Tokenizer(models.WordLevel({token: i for i, token in enumerate([PAD, BOS, EOS, *symbols])}))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    return _wrapped(tokenizer)
+
+
+def _wrapped(tokenizer: Tokenizer, **options: bool) -> PreTrainedTokenizerFast:
+    tokenizer.post_processor = processors.TemplateProcessing(single=f"{BOS} $A", special_tokens=[(BOS, 1)])
     return PreTrainedTokenizerFast(
         tokenizer_object=tokenizer,
         bos_token=BOS,
@@ -40,7 +52,7 @@ def build_tokenizer(level: str = "syntax") -> PreTrainedTokenizerFast:
         split_special_tokens=True,  # "<eos>" in a user's text is five characters
         clean_up_tokenization_spaces=False,
         model_input_names=["input_ids", "attention_mask"],
-        tokenizes_by_line=True,
+        **options,
     )
 
 

@@ -24,6 +24,7 @@ from .joint import start_joint
 from .sinkhorn import sinkhorn
 from .statements import Assign, Command, Print, UnobservedSwap, start_and_rest
 from .traces import Trace
+from .words import Word
 
 TRACKERS = ("exact", "joint", "joint_gain", "marginal", "marginal_renormalised")
 PRECISIONS = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32, "fp64": torch.float64}
@@ -44,6 +45,8 @@ def beliefs(trace: Trace, *, tracker: str = "exact", precision: str = "fp64") ->
     With the defaults these are exact. Any other tracker or precision also gives its `mass`, and has None for the
     probabilities once its state has underflowed or overflowed. `joint_gain` takes the gains that suit this very trace.
     """
+    if isinstance(trace, Word):
+        raise InputError(f"{trace.source or 'the trace'} is a word problem, which has no uncertainty")
     entries = [
         {"line": trace.line_of(index), "variable": reveal.name, "value": reveal.value, "probabilities": probabilities}
         for index, (reveal, probabilities) in enumerate(zip(trace.reveals, trace.probabilities, strict=True))

@@ -1,10 +1,11 @@
-"""The metric, and scoring any causal LM with it."""
+"""The metric, scoring any causal LM with it, and looking inside one."""
 
 from pathlib import Path
 
+from .inspection import inspect_model
 from .loading import load_model
 from .scoring import score
 
 METRIC_PATH = str(Path(__file__).parent / "state_reveal_accuracy")  # for evaluate.load
 
-__all__ = ["METRIC_PATH", "load_model", "score"]
+__all__ = ["METRIC_PATH", "inspect_model", "load_model", "score"]

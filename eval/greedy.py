@@ -51,18 +51,25 @@ class Greedy:
         self.streams = isinstance(model, CausalLM) and "full_attention" not in model.config.layer_types
         self.selects_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
         self._judge = functools.lru_cache(maxsize=65_536)(self._judge_tokens)
+        self._token = functools.cache(self.decode)
 
     def answers(self, questions: Sequence[Question]) -> list[Answer]:
         answers = {}
         for batch in self._batches([len(question.encoded.ids) for question in questions]):
             for index, chosen, log_losses in zip(batch, *self._run([questions[i] for i in batch]), strict=True):
                 encoded, values, terms = questions[index]
-                mistakes = [
-                    self._judge(tuple(encoded.ids[start - 1 : end]), tuple(chosen[start - 1 : end].tolist()), value)
-                    for (start, end), value in zip(encoded.spans, values, strict=True)
-                ]
+                mistakes = self._mistakes(encoded, values, chosen)
                 answers[index] = Answer(mistakes, log_losses[: len(values)].tolist() if terms else None)
         return [answers[index] for index in range(len(questions))]
+
+    def _mistakes(self, encoded: Encoded, values: list[str], chosen: np.ndarray) -> list[str | None]:
+        if encoded.labels:
+            said = [int(chosen[start - 1]) for start, _ in encoded.spans]
+            return [None if a == b else self._token(a) for a, b in zip(said, encoded.labels, strict=True)]
+        return [
+            self._judge(tuple(encoded.ids[start - 1 : end]), tuple(chosen[start - 1 : end].tolist()), value)
+            for (start, end), value in zip(encoded.spans, values, strict=True)
+        ]
 
     def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
         order = sorted(range(len(lengths)), key=lambda index: -lengths[index])

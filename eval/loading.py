@@ -36,6 +36,6 @@ def load_model(
         raise InputError(f"cannot load the model {name}: {where}{first_line(error)}") from None
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{name} lacks {len(missing)} weights, such as {missing[0]}, which would be left random")
-    if not tokenizer("a", add_special_tokens=False).input_ids:
+    if not tokenizer("0", add_special_tokens=False).input_ids:
         raise InputError(f"{name} has no tokenizer files")
     return model, tokenizer

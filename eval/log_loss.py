@@ -18,6 +18,8 @@ class Term(NamedTuple):
 
 def log_loss_terms(trace: Trace, shown: Presented, encoded: Encoded, encode: Encoder) -> list[Term] | None:
     """None if an uncertain reveal has a value of several tokens: one pass cannot give the chance of all its values."""
+    if encoded.labels:
+        return None
     terms: list[Term] = []
     text, ids = shown.trace.text, encoded.ids
     for index, (reveal, (start, end)) in enumerate(zip(shown.trace.reveals, encoded.spans, strict=True)):

@@ -1,18 +1,21 @@
 """Figures of scores against length or spacing. Each has its baselines, and the longest length in training."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 Tests = Sequence[dict[str, Any]]
 Runs = Mapping[str, Sequence[dict[str, Any]]]  # by model, each with its seed, longest and tests
-X_LABEL = "commands before the only reveal"
+X_LABEL = "length, with no earlier reveal"
 PANELS_IN_A_ROW = 6
+COLOURS = 10
+SPACED = "spaced_tests"
 
 
 def column(tests: Iterable[dict[str, Any]], name: str) -> list[Any]:
@@ -28,7 +31,12 @@ def log_ticks(axes: Axes, ticks: Iterable[int]) -> None:
 
 @contextmanager
 def panels(
-    count: int, path: Path, title: str = "", *, columns: int | None = None, size: tuple[float, float] = (3.2, 2.7)
+    count: int,
+    path: Path | BinaryIO,
+    title: str = "",
+    *,
+    columns: int | None = None,
+    size: tuple[float, float] = (3.2, 2.7),
 ) -> Iterator[list[Axes]]:
     """Axes to draw in. They get one legend, and the figure is saved, when the block ends."""
     rows = math.ceil(count / (columns or PANELS_IN_A_ROW))
@@ -46,7 +54,7 @@ def panels(
     if title:
         figure.suptitle(title, fontsize="medium", parse_math=False)
     if legend:
-        ncols = int(width * 12 // (8 + max(map(len, legend)))) or 1
+        ncols = int(width * 12 // (6 + sum(map(len, legend)) / len(legend))) or 1
         figure.legend([*legend.values()], [*legend], loc="outside lower center", ncols=ncols, frameon=False)
     figure.savefig(path, format="png")
 
@@ -88,9 +96,10 @@ def plot_models(runs: Runs, title: str, path: Path) -> None:
                 axes.plot(
                     column(run["tests"], "length"), column(run["tests"], "reveal_accuracy"), style, label=label, ms=3
                 )
-            baselines(axes, each[0]["tests"], max(run["longest"] for run in each))
+            tests = max(column(each, "tests"), key=len)
+            baselines(axes, tests, max(column(each, "longest")))
             axes.set_title(name)
-            axes.tick_params(axis="x", labelrotation=90 if len(each[0]["tests"]) > 5 else 0)
+            axes.tick_params(axis="x", labelrotation=90 if len(tests) > 5 else 0)
 
 
 def seed_lines(axes: Axes, runs: Runs, key: str, x: str, y: str, **only: object) -> Tests:
@@ -107,6 +116,24 @@ def seed_lines(axes: Axes, runs: Runs, key: str, x: str, y: str, **only: object)
 
 def longest(runs: Runs) -> int:
     return max(run["longest"] for each in runs.values() for run in each)
+
+
+def plot_together(runs: Runs, title: str, path: Path) -> None:
+    """All models in the same axes: blind, and against spacing or length wherever the spaced tests vary just that."""
+    spaced = {
+        (test["length"], test["spacing"]) for each in runs.values() for run in each for test in run.get(SPACED, [])
+    }
+    lengths, spacings = (Counter(pair[index] for pair in sorted(spaced)) for index in (0, 1))
+    plan = [
+        *((SPACED, "spacing", {"length": n}, f"{n} commands") for n, count in lengths.items() if count > 2),
+        *((SPACED, "length", {"spacing": n}, f"spacing {n}") for n, count in spacings.items() if count > 2),
+        ("tests", "length", {}, "blind"),
+    ]
+    with panels(len(plan), path, title + starred(runs), size=(max(3.6, 8 / len(plan)), 3)) as grid:
+        for axes, (key, x, only, name) in zip(grid, plan, strict=True):
+            tests = seed_lines(axes, runs, key, x, "reveal_accuracy", **only)
+            baselines(axes, tests, longest(runs) if x == "length" else None, x)
+            axes.set(title=name, xlabel="commands between reveals" if x == "spacing" else x, ylabel="reveal accuracy")
 
 
 def plot_excess(runs: Runs, title: str, path: Path) -> None:

@@ -44,7 +44,7 @@ def summary(scores: dict[str, Any]) -> str:
         f"final accuracy   {scores['final_accuracy']:.4f}",
         f"trace accuracy   {scores['trace_accuracy']:.4f}",
         f"chance           {scores['chance']:.4f}",
-        f"shortcut         {scores['shortcut_accuracy']:.4f}  (repeating the variable's last seen value)",
+        f"shortcut         {scores['shortcut_accuracy']:.4f}  (guessing without state, as from the last seen value)",
         f"reveals          {scores['reveals']:,}",
         f"traces           {scores['traces']:,}",
     ]

@@ -1,13 +1,14 @@
 """Scores any causal LM on traces."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..dataset_scripts.encoding import Encoder
-from ..dataset_scripts.presentation import Form, Presented, present
+from ..dataset_scripts.presentation import Form, Presented, present, suited
 from ..dataset_scripts.traces import Trace
 from ..errors import InputError
 from .greedy import Greedy, Question, context_length
@@ -48,12 +49,12 @@ def tally(
     show_wrong: int = 0,
 ) -> Tally:
     total, greedy, encode = Tally(), Greedy(model, tokenizer), Encoder(tokenizer)
-    form, limit = None if raw else trained_on(model), context_length(model)
+    form, limit = trained_on(model), context_length(model)
     vocabulary = model.get_input_embeddings().num_embeddings
 
     def prepared() -> Iterator[list[tuple[Trace, Presented, Question]]]:
         group, tokens = [], 0
-        for trace in traces:
+        for trace in (suited(each, form) for each in traces):
             shown = Presented(trace, {}, set()) if raw else present(trace, form)
             encoded = encode(shown.trace)
             del encoded.ids[encoded.spans[-1][1] :]  # nothing after the last value is scored
@@ -76,9 +77,7 @@ def tally(
                 group, tokens = [], 0
         yield group
 
-    training = model.training
-    model.eval()
-    try:
+    with evaluating(model):
         for group in prepared():
             answers = greedy.answers([question for _, _, question in group])
             for (trace, shown, _), (mistakes, log_losses) in zip(group, answers, strict=True):
@@ -89,9 +88,17 @@ def tally(
                         total.wrong.append(
                             _describe(trace, index, shown.original_value(trace.reveals[index].name, said))
                         )
+    return total
+
+
+@contextmanager
+def evaluating(model: PreTrainedModel) -> Iterator[None]:
+    training = model.training
+    try:
+        model.eval()
+        yield
     finally:
         model.train(training)
-    return total
 
 
 def trained_on(model: PreTrainedModel) -> Form | None:

@@ -9,7 +9,7 @@ import jinja2
 import yaml
 from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
 
-CORPORA = {"repl": "REPL state tracking", "pfsa": "Probabilistic state tracking"}
+CORPORA = {"repl": "REPL state tracking", "pfsa": "Probabilistic state tracking", "word_problem": "Word problems"}
 TAGS = ["statetrack", "state-tracking"]
 
 
@@ -57,11 +57,13 @@ def dataset_card(manifest: dict[str, Any], name: str) -> str:
     return _render(f"{kind}_corpus.md", metadata, name=name, **manifest)
 
 
-def _eval_result(test: dict[str, Any]) -> EvalResult:
+def _eval_result(test: dict[str, Any], problem: str | None) -> EvalResult:
     shared = {"task_type": "text-generation", "dataset_config": test["config"], "dataset_split": test["split"]}
     if "stream" in test:
         name = f"Commands {test['first']} to {test['length']} of probabilistic traces: {test['stream']}"
         shared |= {"dataset_type": "pfsa-state-tracking", "dataset_name": name}
+    elif problem:
+        shared |= {"dataset_type": "word-problems", "dataset_name": f"Words of length {test['length']} in {problem}"}
     else:
         shared |= {
             "dataset_type": "repl-state-tracking",
@@ -75,7 +77,7 @@ def _eval_result(test: dict[str, Any]) -> EvalResult:
 
 
 def model_card(results: dict[str, Any], name: str) -> str:
-    scores = list(map(_eval_result, results["tests"]))
+    scores = [_eval_result(test, results["trained_on"].get("problem")) for test in results["tests"]]
     fine_tuned = results["recipe"]["model_name_or_path"] is not None
     metadata = ModelCardData(
         model_name=name,

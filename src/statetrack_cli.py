@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, NoReturn, get_args
 
+PROBLEMS = "a group such as S5, A5, Z60 or D4, or parity, arithmetic or brackets"
 # The fields of a recipe that are flags too: name, type and help.
 RECIPE_FLAGS: list[tuple[str, Any, str]] = [
     ("model_type", str, "the architecture, such as deltanet, deltaproduct or transformer"),
     ("tokenizer", str, "syntax, pfsa or character"),
     ("model_name_or_path", str, "fine-tune this causal LM, with its own tokenizer"),
-    ("task", str, "repl, or pfsa for traces with unobserved actions"),
+    ("task", str, "repl, pfsa for traces with unobserved actions, or word_problem"),
     ("variables", int, "the n of S_n"),
     ("commands", str, "swaps or permutations"),
     ("digits", int, "the most digits in a start value"),
@@ -20,6 +21,8 @@ RECIPE_FLAGS: list[tuple[str, Any, str]] = [
     ("swap_probabilities", list[float], "pfsa: each swap draws one of these; 1 is an ordinary swap"),
     ("random_start", bool, "pfsa: start from random digits, and not from 0, 1, 2..."),
     ("automaton", str, "pfsa: a JSON or YAML file, or the seed of a random automaton"),
+    ("problem", str, f"word_problem: {PROBLEMS}"),
+    ("generators", bool, "word_problem: draw the input from the group's generators alone"),
     ("advance_at", float, "the running reveal accuracy that ends a stage of the curriculum"),
     ("max_stage_steps", int, "end a stage after this many steps in any case"),
     ("dataset_name", str, "train on this stored corpus: a folder or a Hub id"),
@@ -27,6 +30,7 @@ RECIPE_FLAGS: list[tuple[str, Any, str]] = [
     ("train_file", str, "train on this file or folder of transcripts"),
     ("validation_file", str, "validate on this one"),
     ("loss", str, "next_token or reveals"),
+    ("label_smoothing", float, "the share of each target that is spread over the vocabulary"),
     ("gate_penalty", float, "in the last stage, pull β to its ends and the write gate to 0 with this weight"),
     ("seed", int, "for the weights and the training traces"),
     ("max_train_steps", int, "optimiser steps in all"),
@@ -44,9 +48,10 @@ RECIPE_FLAGS: list[tuple[str, Any, str]] = [
     ("validation_traces", int, "the most traces in a validation set"),
     ("test_traces", int, "blind traces at each test length"),
     ("test_lengths", list[int], "the lengths of the final blind tests"),
+    ("test_floor", float, "skip the longer blind tests once one scores below this"),
     ("spaced_tests", str, "further tests in YAML, each a length and a spacing: '[[64, 4], [64, 16]]'"),
 ]
-CORPORA = {"repl": "repl-state-tracking", "pfsa": "pfsa-state-tracking"}
+CORPORA = {"repl": "repl-state-tracking", "pfsa": "pfsa-state-tracking", "word_problem": "word-problems"}
 OVERWRITE = ("overwrite_output_dir", None, "replace what an earlier call wrote there")
 MIXER = ("mixer_file", str, "first run this Python file, which registers a mixer of your own")
 TRUST = ("trust_remote_code", None, "run the code that comes with the model")
@@ -115,11 +120,11 @@ def data(parser: Parser) -> None:
 
     statetrack data repl --variables 4 --commands swaps --output_dir org/s4
     """
-    parser.add_argument("corpus", choices=[*CORPORA, *CORPORA.values()], metavar="CORPUS", help=" or ".join(CORPORA))
+    parser.add_argument("corpus", choices=[*CORPORA, *CORPORA.values()], metavar="CORPUS", help=", ".join(CORPORA))
     parser.flag("output_dir", str, "where the corpus goes (default: org/ and the corpus's full name)")
     parser.flag("variables", int, "one config for each n of S_n (default: 5 and 3)", nargs="+")
     parser.flag("commands", str, "repl: and for each of these (default: swaps and permutations)", nargs="+")
-    parser.flag("length", int, "commands in a trace (default: 64, or 16 for pfsa)")
+    parser.flag("length", int, "commands in a trace (default: 64; 16 for pfsa, 32 for word_problem)")
     parser.flag("spacing", int, "commands between reveals (default: 8, or 1 for pfsa)")
     parser.flag("random_spacing", bool, "draw each gap from 0 to twice the spacing (default: only for pfsa)")
     parser.flag("digits", int, "repl: the most digits in a start value (default: 1)")
@@ -128,18 +133,27 @@ def data(parser: Parser) -> None:
     parser.flag("swap_probabilities", list[float], "pfsa: each swap draws one of these (default: 0.25 0.5 0.75 1)")
     parser.flag("random_start", bool, "pfsa: start from random digits, and not from 0, 1, 2...")
     parser.flag("automaton", str, "pfsa: only this automaton, from a JSON or YAML file or from a seed")
+    parser.flag("problem", str, f"word_problem: one config for each of these: {PROBLEMS}", nargs="+")
+    parser.flag("generators", bool, "word_problem: draw the input from the group's generators alone")
+    parser.flag("csv", None, "word_problem: also write each split as CSV, with the header seed,input,target")
     parser.flag("train_traces", positive, "in the train split", default=10_000)
     parser.flag("test_traces", positive, "in each other split", default=500)
     parser.flag("seed", int, "for the traces", default=0)
     parser.flag(*OVERWRITE)
 
 
-def traces(parser: Parser, name: str) -> None:
-    parser.add_argument("data", metavar=name, help="a file, a folder of files, a corpus or a Hub id")
+def traces(parser: Parser, name: str, **options: Any) -> None:
+    parser.add_argument("data", metavar=name, help="a file, a folder of files, a corpus or a Hub id", **options)
     parser.flag("dataset_config_name", str, "the corpus's config")
     parser.flag("split", str, "the corpus's split (default: test)")
     parser.flag("max_traces", positive, "take only the first so many")
     parser.flag("automaton", str, "the m of the traces: a JSON or YAML file, or the seed of a random one")
+
+
+def loading(parser: Parser) -> None:
+    parser.flag("device", str, "such as cpu or cuda (default: cuda if there is one)")
+    parser.flag(*MIXER, action="append", default=[])
+    parser.flag(*TRUST)
 
 
 def evaluate(parser: Parser) -> None:
@@ -152,9 +166,22 @@ def evaluate(parser: Parser) -> None:
     parser.flag("raw", None, "score the text as it stands, and not in the form that the model was trained on")
     parser.flag("skip_too_long", None, "count traces beyond the model's context as skipped, instead of stopping")
     parser.flag("show_wrong", positive, "list N wrong reveals, or 20", nargs="?", const=20, default=0, metavar="N")
-    parser.flag("device", str, "such as cpu or cuda (default: cuda if there is one)")
-    parser.flag(*MIXER, action="append", default=[])
-    parser.flag(*TRUST)
+    loading(parser)
+
+
+def inspect(parser: Parser) -> None:
+    """Show how a trained model tracks state, as one HTML page and as JSON.
+
+    statetrack inspect org/deltaproduct-s5-repl examples/session.txt --output_file runs/inspection.html
+    """
+    parser.add_argument("model", metavar="MODEL", help="a folder or a Hub id")
+    traces(parser, "TRACE", nargs="?")
+    parser.flag("output_file", str, "the page; the JSON goes beside it", default="inspection.html")
+    parser.flag("overwrite", None, "replace those files if they exist")
+    parser.flag("lengths", positive, "of the blind traces (default: 8 to 2048, or to 128 with attention)", nargs="+")
+    parser.flag("ablation_length", positive, "of the blind traces on which heads are ablated", default=32)
+    parser.flag("test_traces", positive, "for each accuracy", default=100)
+    loading(parser)
 
 
 def belief(parser: Parser) -> None:
@@ -212,6 +239,7 @@ COMMANDS = {
     "eval": evaluate,
     "belief": belief,
     "study": study,
+    "inspect": inspect,
     "convert": convert,
     "push": push,
 }

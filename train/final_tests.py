@@ -9,10 +9,11 @@ from tqdm.auto import tqdm
 
 from ..dataset_scripts.automata import Automaton
 from ..dataset_scripts.builder import blind_split, config_name
-from ..dataset_scripts.generator import Settings, TraceSettings, generate_trace
+from ..dataset_scripts.generator import Settings, generate_trace
 from ..dataset_scripts.pfsa import FULL_SPACING, PfsaSettings
-from ..dataset_scripts.presentation import Form
+from ..dataset_scripts.presentation import Form, settings_like
 from ..dataset_scripts.traces import Trace
+from ..dataset_scripts.words import WordSettings
 from ..errors import NotFinite
 from ..eval.tallies import BELIEF_FIGURES
 from .recipe import Recipe
@@ -23,18 +24,13 @@ Scorer = Callable[[int, Callable[[int], Trace]], Scores | None]  # of so many tr
 
 
 def settings_for(form: Form, automaton: Automaton | None, recipe: Recipe) -> Settings:
-    """Traces like those that the model was trained on."""
-    if not form.probabilistic:
-        commands = "permutations" if form.permutations else "swaps"
-        return TraceSettings(form.variables, commands, digits=form.digits, repeats=form.repeats)
-    stored = recipe.dataset_name or recipe.train_file
-    probabilities = (*form.unobserved, 1.0) if stored else recipe.swap_probabilities
-    return PfsaSettings(
-        form.variables,
-        swap_probabilities=[p for p in probabilities if p],
-        random_start=not form.fixed_start,
-        automaton=automaton,
-    )
+    """Like the traces that the model was trained on, with what its form does not record."""
+    settings = settings_like(form, automaton)
+    if isinstance(settings, WordSettings):
+        return replace(settings, generators=recipe.generators)
+    if isinstance(settings, PfsaSettings) and not (recipe.dataset_name or recipe.train_file):
+        return replace(settings, swap_probabilities=recipe.swap_probabilities)
+    return settings
 
 
 def final_tests(scorer: Scorer, settings: Settings, recipe: Recipe, quiet: bool | None) -> dict[str, list[Scores]]:
@@ -54,8 +50,13 @@ def final_tests(scorer: Scorer, settings: Settings, recipe: Recipe, quiet: bool 
         (length, spacing): (f"test_{length}_{spacing}", replace(settings, length=length, spacing=spacing))
         for length, spacing in sorted(set(map(tuple, recipe.spaced_tests)))
     }
+    tests = []
+    for _, scores in run(blind):
+        tests.append(_whole(scores))
+        if scores["reveal_accuracy"] < recipe.test_floor:
+            break
     return {
-        "tests": [_whole(scores) for _, scores in run(blind)],
+        "tests": tests,
         "spaced_tests": [_whole(scores) | {"spacing": spacing} for (_, spacing), scores in run(spaced)],
     }
 

@@ -2,7 +2,8 @@
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..dataset_scripts.tokenizer import build_tokenizer
+from ..dataset_scripts.tokenizer import build_tokenizer, word_tokenizer
+from ..dataset_scripts.words import load_problem
 from ..errors import InputError, check_names
 from ..eval.loading import load_model
 from ..modeling.architectures import ARCHITECTURES
@@ -13,7 +14,8 @@ from .recipe import Recipe
 def starting_model(recipe: Recipe, trust_remote_code: bool = False) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     if recipe.model_name_or_path:
         return load_model(recipe.model_name_or_path, trust_remote_code=trust_remote_code)
-    name, tokenizer = recipe.model_type.removeprefix(PREFIX), build_tokenizer(recipe.tokenizer)
+    name, words = recipe.model_type.removeprefix(PREFIX), recipe.task == "word_problem"
+    tokenizer = word_tokenizer(load_problem(recipe.problem).symbols) if words else build_tokenizer(recipe.tokenizer)
     check_names([name], ARCHITECTURES, "a model_type")
     lm = ARCHITECTURES[name]
     vocabulary = {key: getattr(tokenizer, key) for key in ("pad_token_id", "bos_token_id", "eos_token_id")}

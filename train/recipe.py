@@ -11,6 +11,7 @@ from ..dataset_scripts.automata import Automaton, load_automaton
 from ..dataset_scripts.builder import BLIND_LENGTHS
 from ..dataset_scripts.generator import Settings, TraceSettings
 from ..dataset_scripts.pfsa import SWAP_PROBABILITIES, PfsaSettings
+from ..dataset_scripts.words import WordSettings
 from ..errors import InputError, check_names
 from ..modeling.architectures import ARCHITECTURES
 from ..modeling.config import PREFIX, has_type
@@ -18,10 +19,14 @@ from ..yaml_files import read_fields
 
 FOLDER = Path(__file__).parent / "recipes"
 LOSSES = ("next_token", "reveals")
-MAY_BE_ZERO = ("seed", "weight_decay", "num_warmup_steps", "cooldown", "advance_at", "automaton", "gate_penalty")
-TASKS: dict[str, type[Settings]] = {"repl": TraceSettings, "pfsa": PfsaSettings}
-GENERATOR = ("variables", "commands", "digits", "repeats", "random_spacing", "swap_probabilities", "random_start")
-DEFAULT_RECIPES = {"pfsa": "s3-belief"}
+SHARES = ("cooldown", "advance_at", "label_smoothing", "test_floor")
+MAY_BE_ZERO = (*SHARES, "seed", "max_train_steps", "weight_decay", "num_warmup_steps", "automaton", "gate_penalty")
+TASKS: dict[str, type[Settings]] = {"repl": TraceSettings, "pfsa": PfsaSettings, "word_problem": WordSettings}
+GENERATOR = (  # what stored data would decide
+    *("variables", "commands", "digits", "repeats", "random_spacing"),
+    *("swap_probabilities", "random_start", "generators"),
+)
+DEFAULT_RECIPES = {"pfsa": "s3-belief", "word_problem": "s3-words"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Stage:
     spacing: int | list[int | None] | None  # None is blind
     moved: int | None = None
     full_spacing: int | list[int | None] | None = None
+    period: int | list[int | None] | None = None
 
     def combinations(self) -> list[dict[str, Any]]:
         options = {name: value if isinstance(value, list) else [value] for name, value in vars(self).items()}
@@ -56,6 +62,8 @@ class Recipe:
     swap_probabilities: list[float] = field(default_factory=lambda: list(SWAP_PROBABILITIES))
     random_start: bool = False
     automaton: str | int | None = None
+    problem: str = "S5"
+    generators: bool = False
     curriculum: list[Stage] = field(default_factory=lambda: [Stage(64, 8)])
     advance_at: float = 0.9
     max_stage_steps: int | None = None
@@ -66,6 +74,7 @@ class Recipe:
     validation_file: str | None = None
 
     loss: str = "next_token"
+    label_smoothing: float = 0.0
     gate_penalty: float = 0.0
     seed: int = 0
     max_train_steps: int = 2000
@@ -84,6 +93,7 @@ class Recipe:
     validation_traces: int = 128
     test_traces: int = 500
     test_lengths: list[int] = field(default_factory=lambda: list(BLIND_LENGTHS))
+    test_floor: float = 0.0
     spaced_tests: list[list[int]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -94,8 +104,8 @@ class Recipe:
                 zero = each.name in MAY_BE_ZERO
                 self._require(each.name, value >= 0 if zero else value > 0, "0 or more" if zero else "positive")
         self._require("seed", self.seed < 2**31, "below 2^31")
-        self._require("cooldown", self.cooldown <= 1, "at most 1")
-        self._require("advance_at", self.advance_at <= 1, "at most 1")
+        for name in SHARES:
+            self._require(name, getattr(self, name) <= 1, "at most 1")
         self._require("loss", self.loss in LOSSES, f"one of {', '.join(LOSSES)}")
         lengths = all(type(length) is int and 0 < length < 10**7 - 32 for length in self.test_lengths)
         self._require("test_lengths", lengths, "a list of positive whole numbers, each under 10 million")
@@ -107,9 +117,11 @@ class Recipe:
         pairs = pairs and all(TraceSettings(length=length, spacing=spacing) for length, spacing in self.spaced_tests)
         self._require("spaced_tests", pairs, "a list of [length, spacing]")
         self._require("task", self.task in TASKS, f"one of {', '.join(TASKS)}")
-        for name in [*GENERATOR, *([] if stored else ["automaton"]), "spaced_tests"]:
+        for name in [*GENERATOR, "problem", *([] if stored else ["automaton"]), "spaced_tests"]:
             if not hasattr(TASKS[self.task], name) and (name, self.task) != ("spaced_tests", "repl"):
                 self._require(name, getattr(self, name) == _default(name), f"left out for the task {self.task}")
+        if self.task == "word_problem":
+            self._require("tokenizer", self.tokenizer == _default("tokenizer"), "left out: a word problem has its own")
         if self.task == "pfsa" and len(self.curriculum) > 1:
             self._require("max_stage_steps", bool(self.max_stage_steps), "set, since chance limits the accuracy here")
         for stage in range(len(self.curriculum)):
@@ -126,7 +138,7 @@ class Recipe:
             self._require(
                 "curriculum", value is None or hasattr(kind, name), f"without {name} for the task {self.task}"
             )
-        shared = {name: getattr(self, name) for name in GENERATOR}
+        shared = {name: getattr(self, name) for name in (*GENERATOR, "problem")}
         return [
             kind(**{name: value for name, value in (shared | each).items() if hasattr(kind, name)})
             for each in stage.combinations()
@@ -159,16 +171,15 @@ def _stage(fields: Any) -> Stage:
 
 
 def default_recipe(overrides: dict[str, Any]) -> str:
-    if overrides.get("model_name_or_path"):
-        return "fine-tune"
-    return DEFAULT_RECIPES.get(str(overrides.get("task")), "s5-swaps")
+    plain = "fine-tune" if overrides.get("model_name_or_path") else "s5-swaps"
+    return DEFAULT_RECIPES.get(str(overrides.get("task")), plain)
 
 
 def load_recipe(recipe: str | os.PathLike | None = None, **overrides: Any) -> Recipe:
     """A built-in recipe or a file, with some fields replaced. An override of `model` is merged into the recipe's.
 
     Another `model_type` drops those of the recipe's settings that it does not have. The default is `s5-swaps`,
-    or the `task`'s own, or `fine-tune` if there is a `model_name_or_path`.
+    or `fine-tune` if there is a `model_name_or_path`; another `task` has its own.
     """
     recipe = recipe or default_recipe(overrides)
     fields = read_fields(recipe, FOLDER)

@@ -71,13 +71,14 @@ def describe(
     (start, end), reveal = encoded.spans[0], trace.reveals[0]
     # The space before the value stays out of the prompt if the value's token includes it.
     joined = not tokenizer.decode(encoded.ids[:start]).endswith(" ")
+    prompt = trace.text if form.problem else trace.text[: reveal.start - joined]
     return {
         "model_type": model.config.model_type,
         "carries_code": bool(auto_map(type(model.config))),
         "parameters": model.num_parameters(),
         "trained_on": asdict(form),
         "versions": {package: version(package) for package in PACKAGES},
-        "example": {"prompt": trace.text[: reveal.start - joined], "value": reveal.value, "tokens": end - start},
+        "example": {"prompt": prompt, "value": reveal.value, "tokens": end - start},
     }
 
 

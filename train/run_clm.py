@@ -206,7 +206,7 @@ class Run:
             "seconds": progress.seconds,
             "hardware": machine.hardware(self.accelerator),
             "finished_curriculum": progress.stage == source.stages - 1,
-            "longest": source.longest(progress.stage),
+            "longest": source.longest(progress.stage) if progress.step else 0,
             **(self.validated or self.validate()),
             **final_tests(scorer, settings, self.recipe, self.quiet),
             **describe(model, self.tokenizer, source.form, settings),

@@ -11,7 +11,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..dataset_scripts.encoding import Encoded, Encoder
-from ..dataset_scripts.generator import Settings, generate_trace, stream_traces
+from ..dataset_scripts.generator import Settings, evenly_spaced, generate_trace, stream_traces
 from ..dataset_scripts.pfsa import PfsaSettings
 from ..dataset_scripts.presentation import Form, present
 from ..dataset_scripts.readers import MissingSplit, is_corpus, read_split
@@ -40,6 +40,8 @@ class Generated:
         if recipe.task == "pfsa":
             probabilities = () if automaton else recipe.swap_probabilities
             self.form = self.form.uncertain(probabilities, not recipe.random_start, automaton)
+        if recipe.task == "word_problem":
+            self.form = Form.of_words(recipe.problem)
         self._tokens = {settings: self._typical_tokens(settings) for stage in self._stages for settings in stage}
         self.most_tokens = max(self._tokens.values())
 
@@ -47,7 +49,7 @@ class Generated:
         return replace(settings, automaton=self.automaton) if isinstance(settings, PfsaSettings) else settings
 
     def _typical_tokens(self, settings: Settings) -> int:
-        probes = stream_traces(replace(settings, random_spacing=False), split="probe")
+        probes = stream_traces(evenly_spaced(settings), split="probe")
         count = 16 if isinstance(settings, PfsaSettings) else 1  # its commands differ in length
         return sum(len(self.encode(trace).ids) for trace in itertools.islice(probes, count)) // count
 
@@ -68,7 +70,7 @@ class Generated:
         """The last stage's longest traces, blind and with its densest reveals; and short ones with dense reveals."""
         dense = min(self._stages[-1], key=lambda settings: (-settings.length, settings.spacing or settings.length))
         kinds = {"validation": dense, "validation_blind": replace(dense, spacing=None)}
-        kinds["validation_short"] = replace(dense, length=min(dense.length, 4), spacing=1, random_spacing=False)
+        kinds["validation_short"] = replace(evenly_spaced(dense), length=min(dense.length, 4), spacing=1)
         count = self.recipe.validation_traces
         return {split: list(itertools.islice(stream_traces(kind, split=split), count)) for split, kind in kinds.items()}
 
@@ -81,12 +83,12 @@ class Stored:
     def __init__(self, recipe: Recipe, encode: Encoder) -> None:
         self.recipe, self._data = recipe, recipe.dataset_name or recipe.train_file or ""
         self._given = recipe.load_automaton()
-        self.form = Form.of(self._read("train"))
+        self.form = Form.of_words(recipe.problem) if recipe.task == "word_problem" else Form.of(self._read("train"))
         self.automaton = next(iter(self._read("train"))).automaton
         self._validation = self._given_validation()
         hold_out = not self._validation and not recipe.validation_file
 
-        self._rows: list[tuple[np.ndarray, np.ndarray]] = []
+        self._rows: list[list[np.ndarray]] = []
         self._longest, checksum, rewritten = 0, hashlib.sha256(), False
         for number, trace in enumerate(self._read("train"), start=1):
             if hold_out and number % HELD_OUT == 0 and len(self._validation) < recipe.validation_traces:
@@ -94,7 +96,7 @@ class Stored:
                 continue
             shown = present(trace, self.form).trace
             encoded = encode(shown)
-            self._rows.append((np.array(encoded.ids, dtype=np.int32), np.array(encoded.spans, dtype=np.int32)))
+            self._rows.append([np.array(part, dtype=np.int32) for part in vars(encoded).values() if part])
             self._longest = max(self._longest, trace.reveals[-1].commands)
             checksum.update(shown.text.encode())
             rewritten |= shown.text != trace.text
@@ -104,7 +106,7 @@ class Stored:
             logger.info("There is no validation data, so %d traces are held out.", len(self._validation))
 
         self.fingerprint = checksum.hexdigest()
-        sizes = [len(ids) for ids, _ in self._rows]
+        sizes = [len(ids) for ids, *_ in self._rows]
         self.most_tokens, self._mean_tokens = max(sizes), sum(sizes) / len(sizes)
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
 
@@ -132,8 +134,7 @@ class Stored:
 
     def row(self, progress: Progress, index: int) -> Encoded:
         epoch, position = divmod(index, len(self._rows))
-        ids, spans = self._rows[self._order(epoch)[position]]
-        return Encoded(ids.tolist(), spans.tolist())
+        return Encoded(*(part.tolist() for part in self._rows[self._order(epoch)[position]]))
 
     def validation(self) -> dict[str, list[Trace]]:
         return {"validation": self._validation} if self._validation else {}

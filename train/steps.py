@@ -40,7 +40,10 @@ class Outcome(NamedTuple):
 
 
 def collate(rows: Sequence[Encoded], loss: str) -> Batch:
-    """The loss `reveals` also covers the token after each value, which is how a model learns where a value ends."""
+    """The loss `reveals` also covers the token after each value, which is how a model learns where a value ends.
+
+    Rows with labels have no other targets.
+    """
     if not rows:  # this process must still take part in the step
         zero = torch.zeros(1, 1).long()
         return Batch(zero, zero + IGNORED, zero, zero.bool())
@@ -50,6 +53,8 @@ def collate(rows: Sequence[Encoded], loss: str) -> Batch:
     for number, (index, start, end) in enumerate(spans, start=1):
         reveal[index, start:end], counted[index, start : end + 1] = number, True
     targets = ids.where(torch.from_numpy(counted), IGNORED)
+    if labels := [label for row in rows for label in row.labels or ()]:
+        targets = torch.full_like(ids, IGNORED).masked_scatter(torch.from_numpy(reveal > 0), torch.tensor(labels))
     return Batch(ids[:, :-1].clamp(min=0), targets[:, 1:], torch.from_numpy(reveal[:, 1:]), ids[:, 1:] != IGNORED)
 
 

@@ -36,6 +36,7 @@ class DeltaNet(nn.Module):
     def __init__(self, config: DeltaNetConfig, steps: int = 1) -> None:
         super().__init__()
         self.config, self.steps = config, steps
+        self.largest_beta = 2 if config.allow_neg_eigval else 1
         D, H = config.hidden_size, config.num_heads
         keys, values = H * config.key_size, H * config.value_size
         width = config.conv_size if config.use_short_conv else 0
@@ -60,7 +61,7 @@ class DeltaNet(nn.Module):
         q, q_window = self.q_conv1d(self.q_proj(x), q_window)
         k, k_window = self.k_conv1d(self.k_proj(x), k_window)
         v, v_window = self.v_conv1d(self.v_proj(x), v_window)
-        beta = self.b_gate(self.b_proj(x)) * (2 if self.config.allow_neg_eigval else 1)
+        beta = self.b_gate(self.b_proj(x)) * self.largest_beta
         if self.config.write_gate:
             v = v.unflatten(-1, (self.steps * H, -1)) * self.w_gate(self.w_proj(x)).unsqueeze(-1)
 

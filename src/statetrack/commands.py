@@ -19,7 +19,7 @@ from .dataset_scripts import beliefs, build_corpus, load_automaton, read_traces
 from .dataset_scripts.builder import BUILDERS
 from .dataset_scripts.traces import Trace
 from .errors import InputError, StateTrackError, first_line
-from .eval import METRIC_PATH, load_model, score
+from .eval import METRIC_PATH, inspect_model, load_model, score
 from .eval.belief_map import plot_belief
 from .eval.report import belief_lines, length_table, summary, table
 from .files import require_absent
@@ -130,6 +130,7 @@ def _data(arguments: Namespace) -> Result:
         seed=arguments.seed,
         train_traces=arguments.train_traces,
         test_traces=arguments.test_traces,
+        csv=arguments.csv,
         overwrite=arguments.overwrite_output_dir,
     )
     rows = [
@@ -164,19 +165,21 @@ def _belief(arguments: Namespace) -> Result:
     return {"traces": results}, "\n\n".join(f"{each['source']}\n{belief_lines(each['reveals'])}" for each in results)
 
 
-def _eval(arguments: Namespace) -> Result:
+def _model(arguments: Namespace) -> tuple[transformers.PreTrainedModel, transformers.PreTrainedTokenizerBase]:
     load_mixer_files(arguments.mixer_file)
-    traces = _traces(arguments)
-    first = next(traces)  # so that a bad file is reported before a large model is loaded
     model, tokenizer = load_model(arguments.model, trust_remote_code=arguments.trust_remote_code)
     device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        model.to(device)
+        return model.to(device), tokenizer
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"cannot use the device {device}: {first_line(error)}") from None
+
+
+def _eval(arguments: Namespace) -> Result:
+    traces = _traces(arguments)
+    first = next(traces)  # so that a bad file is reported before a large model is loaded
     scores = score(
-        model,
-        tokenizer,
+        *_model(arguments),
         itertools.chain([first], traces),
         raw=arguments.raw,
         skip_too_long=arguments.skip_too_long,
@@ -185,6 +188,24 @@ def _eval(arguments: Namespace) -> Result:
     for note in scores["notes"]:
         logger.warning(note)
     return scores, summary(scores)
+
+
+def _inspect(arguments: Namespace) -> Result:
+    given = list(itertools.islice(_traces(arguments), 2)) if arguments.data else []
+    if len(given) > 1:
+        raise InputError(f"the page shows one trace, and {arguments.data} has more; --max_traces 1 takes the first")
+    findings = inspect_model(
+        *_model(arguments),
+        arguments.output_file,
+        *given,
+        lengths=arguments.lengths or (),
+        ablation_length=arguments.ablation_length,
+        traces=arguments.test_traces,
+        automaton=load_automaton(arguments.automaton) if arguments.automaton else None,
+        overwrite=arguments.overwrite,
+    )
+    scores = f"{length_table(findings['by_length'])}\n\n" if findings["by_length"] else ""
+    return findings, f"{scores}The page is {arguments.output_file}, and its figures are beside it as JSON."
 
 
 def _study(arguments: Namespace) -> Result:
@@ -217,6 +238,7 @@ COMMANDS = {
     "eval": _eval,
     "belief": _belief,
     "study": _study,
+    "inspect": _inspect,
     "convert": _convert,
     "push": _push,
 }

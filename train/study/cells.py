@@ -72,7 +72,7 @@ def _merit(record: dict[str, Any]) -> float:
 
 def search(root: Path, study: Study, task: str, model: str) -> list[Cell]:
     """Every learning rate, on the first seed."""
-    return [Cell(root, task, model, rate, study.seeds[0]) for rate in study.learning_rates]
+    return [Cell(root, task, model, rate, study.seeds[0]) for rate in study.rates_and_seeds(model)[0]]
 
 
 def chosen(root: Path, study: Study, task: str, model: str) -> list[Cell]:
@@ -83,4 +83,4 @@ def chosen(root: Path, study: Study, task: str, model: str) -> list[Cell]:
     if len(records) > 1 and all(record.get("validation") == {} for record in records):
         raise InputError(f"{task} has no validation scores to choose a learning rate by; give it a validation_file")
     best = max(records, key=_merit)
-    return [Cell(root, task, model, best["learning_rate"], seed) for seed in study.seeds]
+    return [Cell(root, task, model, best["learning_rate"], seed) for seed in study.rates_and_seeds(model)[1]]

@@ -18,6 +18,7 @@ from ...dataset_scripts.traces import Trace
 from ...dataset_scripts.trackers import PRECISIONS, TRACKERS, Reading, best_gains, track
 from ...errors import InputError, check_names
 
+FITTED_ON = 64  # traces: enough that every symbol of an adversarial stream occurs, and gets a gain
 STREAM_FIELDS = [each.name for each in dataclasses.fields(PfsaSettings) if each.name not in ("length", "full_spacing")]
 
 
@@ -59,15 +60,7 @@ def measure_decay(study: DecayStudy) -> dict[str, Any]:
     steps = sorted({round(2 ** (i / 2)) for i in range(int(2 * math.log2(study.length)) + 1)} | {study.length})
     rows = []
     for name, settings in tqdm(study.settings(), desc="Study", unit="stream", disable=None):
-        traces, others = (
-            list(
-                {
-                    trace.text: trace for trace in itertools.islice(stream_traces(settings, split=split), study.traces)
-                }.values()
-            )
-            for split in ("test", "train")
-        )
-        gains = best_gains(others)
+        traces, gains = _distinct(settings, "test", study.traces), best_gains(_distinct(settings, "train", FITTED_ON))
         for tracker, precision in itertools.product(TRACKERS, PRECISIONS):
             if not (settings.automaton and tracker.startswith("marginal")):
                 readings = [track(trace, tracker, precision, gains) for trace in traces]
@@ -79,6 +72,11 @@ def measure_decay(study: DecayStudy) -> dict[str, Any]:
                 }
                 rows.append(row | _summary(traces, readings, [] if settings.full_spacing else steps))
     return {"steps": steps, "rows": rows}
+
+
+def _distinct(settings: PfsaSettings, split: str, count: int) -> list[Trace]:
+    """An adversarial stream has few different traces."""
+    return list({each.text: each for each in itertools.islice(stream_traces(settings, split=split), count)}.values())
 
 
 def error(reading: Reading, exact: Distribution) -> float:

@@ -1,6 +1,7 @@
 """The table and figures of a decay study, drawn from its results alone."""
 
 import itertools
+import math
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +40,7 @@ def decay_table(results: dict[str, Any]) -> str:
 def _line(axes: Axes, x: list[int], y: list[float | None], tracker: str) -> None:
     """Later trackers are thinner, so that lines that coincide all show."""
     index = TRACKERS.index(tracker)
-    points = [(at, value) for at, value in zip(x, y, strict=True) if value is not None]
-    axes.plot([at for at, _ in points], [value for _, value in points], f"C{index}", label=tracker, lw=4 - 0.75 * index)
+    axes.plot(x, [math.nan if value is None else value for value in y], f"C{index}", label=tracker, lw=4 - 0.75 * index)
 
 
 def draw_decay(results: dict[str, Any], root: Path) -> None:

@@ -18,7 +18,9 @@ from ..recipe import Recipe, load_recipe, override
 from .decay import DecayStudy
 
 FOLDER = Path(__file__).parents[1] / "studies"
-MODEL_FIELDS = ("model_type", "model", "model_name_or_path")  # all that may differ between models
+MODEL_FIELDS = ("model_type", "model", "model_name_or_path")
+# A model may have its own of these too, and the table then says so.
+TRAINING_FIELDS = ("max_train_steps", "max_stage_steps", "curriculum", "loss", "label_smoothing", "gate_penalty")
 WIDTH_STEP = 8
 
 
@@ -33,11 +35,13 @@ class Study:
     learning_rates: list[float] = field(default_factory=lambda: [0.002, 0.006])
     parameters: int | None = None
     report_length: int = 64
+    report_horizon: bool = False
+    models_for: dict[str, list[str]] | None = None
 
     def __post_init__(self) -> None:
         for each in dataclasses.fields(self):
             value = getattr(self, each.name)
-            if not has_type(value, each.type) or not (value or value is None):
+            if not has_type(value, each.type) or not (value or value is each.default):
                 raise InputError(f"{each.name} is {value!r}, but must be of type {each.type}, and not empty or 0")
         for values in (self.seeds, self.learning_rates):
             if len(set(map(repr, values))) < len(values):
@@ -48,7 +52,10 @@ class Study:
             if not isinstance(fields, dict | None):
                 raise InputError(f"{name} must hold a mapping of a recipe's fields")
         for fields in self.models.values():
-            check_names(fields or {}, MODEL_FIELDS, "a field in which models may differ")
+            check_names(fields or {}, MODEL_FIELDS + TRAINING_FIELDS, "a field in which models may differ")
+        check_names(self.models_for or {}, list(self.tasks), "one of the tasks")
+        for name, models in (self.models_for or {}).items():
+            check_names(models if isinstance(models, list) else [[models]], list(self.models), "one of the models")
         for name, fields in self.tasks.items():
             if fixed := {"seed", "learning_rate"} & (fields or {}).keys():
                 raise InputError(f"the task {name} cannot set {fixed.pop()}, which the grid decides")
@@ -63,16 +70,27 @@ class Study:
             ):
                 raise InputError(f"{name} sets a width, which `parameters` would replace")
 
-    def only(self, models: Sequence[str]) -> "Study":
-        """A name that the study does not have is taken for a model_type."""
-        return dataclasses.replace(self, models={name: self.models.get(name) for name in models})
+    def pairs(self, models: Sequence[str] = ()) -> list[tuple[str, str]]:
+        """Each task with each of its models, or only with these. Any other name is a model_type, for every task."""
+        return [
+            (task, model)
+            for task in self.tasks
+            for model in dict.fromkeys(models or self.models)
+            if model not in self.models or model in (self.models_for or {}).get(task, self.models)
+        ]
+
+    def rates_and_seeds(self, model: str) -> tuple[list[float], list[int]]:
+        """A loaded model that takes no step would give the same result with each, so it runs once."""
+        own = self.models.get(model) or {}
+        count = 1 if own.get("model_name_or_path") and own.get("max_train_steps") == 0 else None
+        return self.learning_rates[:count], self.seeds[:count]
 
     def task_recipe(self, task: str) -> Recipe:
         return override(load_recipe(self.recipe), self.tasks[task] or {})
 
     def recipe_for(self, task: str, model: str) -> Recipe:
         """But for its seed and learning rate."""
-        own = self.models[model] or {}
+        own = self.models.get(model) or {}
         try:
             recipe = self.task_recipe(task)
             if not own.get("model_name_or_path"):

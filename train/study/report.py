@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
-from ...eval.plots import plot_excess, plot_models
+from ...eval.plots import COLOURS, plot_excess, plot_models, plot_together
 from ...files import has_content, staged, staged_files, write_json, write_text
 from ...formats import STUDY_FORMAT, read_versioned
 from .cells import CELLS, TESTS, Cell, chosen, search
@@ -92,4 +92,7 @@ def redraw_study(output_dir: str | os.PathLike) -> dict[str, Any]:
             with staged(root / f"{Path(task).name}.png") as figure:
                 plot = plot_excess if is_probabilistic(results["rows"], task) else plot_models
                 plot(panels, task, figure)
+            if plot is plot_models and len(panels) <= COLOURS:
+                with staged(root / f"{Path(task).name}-together.png") as figure:
+                    plot_together(panels, task, figure)
     return results

@@ -44,22 +44,21 @@ def run_study(
         shard: (i, n) runs the i-th of n parts of the grid. The parts may share `output_dir`.
     """
     load_mixer_files(mixer_files)
-    root, whole = Path(output_dir), load_study(study)
-    if isinstance(whole, DecayStudy):
+    root, grid = Path(output_dir), load_study(study)
+    if isinstance(grid, DecayStudy):
         if models or shard != (1, 1):
             raise InputError(f"{study} trains nothing, so it has no models or shards")
-        return write_decay_report(root, whole, Path(study).stem)
-    grid = whole.only(models) if models else whole
+        return write_decay_report(root, grid, Path(study).stem)
     if not 1 <= shard[0] <= shard[1]:
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}")
     if has_content(root) and not (root / CELLS).is_dir():
         unpack_report(root)
-    pairs = [(task, model) for task in grid.tasks for model in grid.models]
+    pairs = grid.pairs(models)
     recipes = {pair: grid.recipe_for(*pair) for pair in pairs}
-    keep_terms(root, whole, recipes, mixer_files)
+    keep_terms(root, grid, recipes, mixer_files)
 
     pairs, stop = pairs[shard[0] - 1 :: shard[1]], threading.Event()
-    total = len(pairs) * (len(grid.learning_rates) + len(grid.seeds) - 1)
+    total = sum(sum(map(len, grid.rates_and_seeds(model))) - 1 for _, model in pairs)
     with tqdm(total=total, desc="Study", unit="cell", disable=None) as bar:
         for phase in (search, lambda *arguments: chosen(*arguments)[1:]):
             cells = [cell for pair in pairs for cell in phase(root, grid, *pair)]
@@ -72,7 +71,7 @@ def run_study(
                 except BaseException:
                     stop.set()
                     raise
-    return write_report(root, whole, Path(study).stem)
+    return write_report(root, grid, Path(study).stem)
 
 
 def _run(cell: Cell, recipe: Recipe, mixer_files: Sequence[str | os.PathLike], stop: threading.Event) -> None:

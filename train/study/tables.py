@@ -1,5 +1,6 @@
 """A study's results as Markdown tables."""
 
+import itertools
 import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,13 +8,19 @@ from typing import Any
 from ...eval.report import table
 from ...model_cards.cards import as_text
 from ..results import LEARNT
+from .grid import TRAINING_FIELDS
 
 SOLVED = 0.99  # blind accuracy at the report's length
+HORIZON_TRACES = 300  # with these, a score of 0.99 has a standard error under 0.006
 Row = dict[str, Any]  # a model on a task
 ACCURACY_LEGEND = (
     f"A seed is solved at {SOLVED}. A star marks a run that is undertrained, and so no evidence against its "
     f"architecture: it is below {LEARNT} even on short traces with dense reveals. A dagger marks one that learnt "
     "those, but did not reach the last stage of its curriculum."
+)
+HORIZON_LEGEND = (
+    f"A horizon is the longest tested length up to which every blind test, of {HORIZON_TRACES} traces or more, gave "
+    f"{SOLVED} or better. ≥ means that no longer one was tested."
 )
 EXCESS_LEGEND = (
     "Excess log-loss is in nats a reveal, and 0 is perfect. A star marks a run that is undertrained, and so no "
@@ -38,6 +45,7 @@ def study_table(results: dict[str, Any]) -> str:
     probabilistic = [row for row in rows if is_probabilistic(rows, row["task"])]
     certain = [row for row in rows if row not in probabilistic]
     parts = [_accuracy_table(certain, length), ACCURACY_LEGEND] if certain or not rows else []
+    parts += [_horizon_table(certain), HORIZON_LEGEND] if results["study"].get("report_horizon") else []
     parts += [_excess_table(probabilistic, length), EXCESS_LEGEND] if probabilistic else []
     failures = [
         f"- {as_text(row['model'])} on {as_text(row['task'])} failed at rate {run['learning_rate']}, "
@@ -46,7 +54,20 @@ def study_table(results: dict[str, Any]) -> str:
         for run in row["search"] + row["runs"][1:]
         if run["status"] == "failed"
     ]
-    return "\n\n".join(filter(None, [*parts, "\n".join(failures)]))
+    unequal = [
+        f"- {as_text(model)} has its own {', '.join(map(as_text, own))}."
+        for model, fields in results["study"]["models"].items()
+        if (own := [name for name in fields or {} if name in TRAINING_FIELDS])
+    ]
+    return "\n\n".join(filter(None, [*parts, "\n".join(unequal + failures)]))
+
+
+def horizon(tests: Sequence[dict[str, Any]]) -> str:
+    tests = sorted((test for test in tests if test["traces"] >= HORIZON_TRACES), key=lambda test: test["length"])
+    held = list(itertools.takewhile(lambda test: test["reveal_accuracy"] >= SOLVED, tests))
+    if not held:
+        return f"< {tests[0]['length']:,}" if tests else "too few traces"
+    return "≥ " * (held == tests) + f"{held[-1]['length']:,}"
 
 
 def _tests(row: Row, **only: object) -> dict[int, dict[str, Any]]:
@@ -54,12 +75,14 @@ def _tests(row: Row, **only: object) -> dict[int, dict[str, Any]]:
     return {run["seed"]: test for run in finished(row) for test in run["tests"] if only.items() <= test.items()}
 
 
-def _by_seed(row: Row, tests: dict[int, dict[str, Any]], show: Callable[[dict[str, Any]], str]) -> str:
+def _by_seed(
+    row: Row, tests: dict[int, dict[str, Any]], show: Callable[[dict[str, Any]], str], between: str = ", "
+) -> str:
     scores = [
         show(tests[run["seed"]]) + marks(run) if run["seed"] in tests else run["status"].replace("finished", "untested")
         for run in row["runs"]
     ]
-    return ", ".join(scores) or "waiting"
+    return between.join(scores) or "waiting"
 
 
 def _cost(row: Row) -> list[str]:
@@ -74,11 +97,21 @@ def _accuracy_table(rows: Sequence[Row], length: int) -> str:
         tests = _tests(row, length=length)
         solved = f"{sum(test['reveal_accuracy'] >= SOLVED for test in tests.values())} of {len(row['runs'])}"
         first = next(iter(tests.values()), None)
-        figures = [first["chance"], first["shortcut_accuracy"], *_cost(row)] if first else [""] * 5
+        figures = [first["chance"], first["shortcut_accuracy"]] if first else [""] * 2
+        figures += _cost(row) if finished(row) else [""] * 3
         scores = _by_seed(row, tests, lambda test: f"{test['reveal_accuracy']:.3f}")
         lines.append((as_text(row["task"]), as_text(row["model"]), solved, scores, *figures))
     scored = f"blind at {length}, by seed"
     return table(("task", "model", "solved", scored, "chance", "shortcut", "parameters", "rate", "seconds"), lines)
+
+
+def _horizon_table(rows: Sequence[Row]) -> str:
+    lines = []
+    for row in rows:
+        runs = {run["seed"]: run for run in finished(row)}
+        scores = _by_seed(row, runs, lambda run: horizon(run["tests"]), between="; ")
+        lines.append((as_text(row["task"]), as_text(row["model"]), scores))
+    return table(("task", "model", "horizon, by seed"), lines)
 
 
 def _excess_table(rows: Sequence[Row], length: int) -> str:

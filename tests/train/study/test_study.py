@@ -139,7 +139,7 @@ def test_every_architecture_gets_the_same_number_of_parameters():
         ({"learning_rates": ["fast"]}, "learning_rate is"),
         ({"models": {"../up": None}}, "lower-case"),
         ({"models": {"nothing": None}}, "not a model_type"),
-        ({"models": {"gru": {"max_train_steps": 9}}}, "in which models may differ"),
+        ({"models": {"gru": {"variables": 4}}}, "in which models may differ"),
         ({"tasks": {"s5": {"seed": 3}}}, "the grid decides"),
         ({"tasks": {"s5": {"recipe": "fine-tune"}}}, "not a field of a recipe"),
         ({"tasks": {"s5": {"model": {"allow_neg_eigval": False}}}}, "to every model"),
