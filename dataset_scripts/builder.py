@@ -43,7 +43,9 @@ def config_name(settings: Settings) -> str:
 
 def blind_split(settings: Settings, length: int) -> tuple[str, Settings]:
     blind = replace(evenly_spaced(settings), length=length, spacing=None)
-    return f"test_blind_{length}", replace(blind, moved=None, period=None) if isinstance(blind, TraceSettings) else blind
+    return f"test_blind_{length}", replace(blind, moved=None, period=None) if isinstance(
+        blind, TraceSettings
+    ) else blind
 
 
 def as_columns(settings: Settings) -> dict[str, Any]:

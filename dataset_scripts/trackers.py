@@ -114,7 +114,8 @@ def _marginal(trace: Trace, store: Store, renormalise: bool) -> Iterator[Reading
         where = trace.source or "a trace"
         raise InputError(f"{where}: a marginal tracker needs variables with distinct values, and no reset")
 
-    H, before, masses = np.eye(len(names)), [], []  # H[i, j]: variable i holds value j
+    H, masses = np.eye(len(names)), []  # H[i, j]: variable i holds value j
+    before: list[np.ndarray] = []
     for statement in rest:
         if isinstance(statement, Print):
             i, j = names.index(statement.name), values.index(trace.reveals[len(before)].value)

@@ -69,17 +69,21 @@ def baselines(axes: Axes, tests: Tests, trained_to: int | None, against: str = "
     log_ticks(axes, ticks)
 
 
+def accuracy_line(axes: Axes, tests: Tests, trained_to: int | None, colour: str = "C0") -> None:
+    lengths, (low, high) = column(tests, "length"), zip(*column(tests, "interval"), strict=True)
+    axes.plot(lengths, column(tests, "reveal_accuracy"), "o-", color=colour, label="model, with 95% interval")
+    axes.fill_between(lengths, low, high, color=colour, alpha=0.2, linewidth=0)
+    baselines(axes, tests, trained_to)
+    axes.set(xlabel=X_LABEL, ylabel="accuracy")
+
+
 def plot_run(results: dict[str, Any], path: Path) -> None:
     """One model: its accuracy with the interval, or its excess log-loss."""
     tests = results["tests"]
     if "stream" in tests[0]:
         return plot_excess({"model": [results]}, "", path)
     with panels(1, path, size=(6, 3)) as (axes,):
-        lengths, (low, high) = column(tests, "length"), zip(*column(tests, "interval"), strict=True)
-        axes.plot(lengths, column(tests, "reveal_accuracy"), "o-", label="model, with 95% interval")
-        axes.fill_between(lengths, low, high, alpha=0.2)
-        baselines(axes, tests, results["longest"])
-        axes.set(xlabel=X_LABEL, ylabel="accuracy")
+        accuracy_line(axes, tests, results["longest"])
 
 
 def starred(runs: Runs) -> str:

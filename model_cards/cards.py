@@ -70,10 +70,10 @@ def _eval_result(test: dict[str, Any], problem: str | None) -> EvalResult:
             "dataset_name": f"Blind REPL traces of {test['length']} commands",
         }
     if "excess_log_loss" in test:
-        metric = {"metric_type": "excess_log_loss", "metric_name": "Excess log-loss"}
-        return EvalResult(**shared, **metric, metric_value=test["excess_log_loss"])
-    metric = {"metric_type": "state_reveal_accuracy", "metric_name": "Reveal accuracy"}
-    return EvalResult(**shared, **metric, metric_value=test["reveal_accuracy"])
+        shared |= {"metric_type": "excess_log_loss", "metric_name": "Excess log-loss"}
+        return EvalResult(**shared, metric_value=test["excess_log_loss"])
+    shared |= {"metric_type": "state_reveal_accuracy", "metric_name": "Reveal accuracy"}
+    return EvalResult(**shared, metric_value=test["reveal_accuracy"])
 
 
 def model_card(results: dict[str, Any], name: str) -> str:

@@ -24,9 +24,14 @@ class Gate(nn.Module):
     def forward(self, z: Tensor) -> Tensor:
         return (z.sigmoid() * (1 + 2 * STRETCH) - STRETCH).clamp(0, 1) if self.hard else z.sigmoid()
 
-    def cost(self, value: Tensor) -> Tensor:
-        """What a penalty acts on: being open if the gate is to be sparse, and otherwise being half open."""
-        return (value if self.sparse else value * (1 - value)).mean(-1)
+    def opening(self, z: Tensor) -> Tensor:
+        """Before the clamp, so that a cost on it can still close a gate that is wide open."""
+        return z.sigmoid()
+
+    def leak(self, z: Tensor) -> Tensor:
+        """0 where the gate is shut, and where it is wide open unless it is to be sparse."""
+        value = self.forward(z)
+        return value if self.sparse else value * (1 - value)
 
 
 def gates_of(model: nn.Module) -> list[Gate]:

@@ -1,4 +1,4 @@
-"""Watches what modules give out during a forward pass."""
+"""Watches what modules take in and give out during a forward pass."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,10 +10,14 @@ Watched = TypeVar("Watched", bound=nn.Module)
 
 
 @contextmanager
-def recording(modules: Iterable[Watched]) -> Iterator[list[tuple[Watched, Any]]]:
-    """A list that gains a module and its output at each call."""
+def recording(modules: Iterable[Watched], *, inputs: bool = False) -> Iterator[list[tuple[Watched, Any]]]:
+    """A list that gains a module and its output at each call; or with `inputs`, its first argument."""
     calls: list[tuple[Watched, Any]] = []
+
+    def record(module: Watched, arguments: tuple[Any, ...], output: Any) -> None:
+        calls.append((module, arguments[0] if inputs else output))
+
     with ExitStack() as hooks:
         for module in modules:
-            hooks.enter_context(module.register_forward_hook(lambda called, _, output: calls.append((called, output))))
+            hooks.enter_context(module.register_forward_hook(record))
         yield calls

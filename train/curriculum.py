@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from ..modeling.gates import Gate
 from .recipe import Recipe
+from .steps import GateCost
 
 MEMORY = 0.9  # of the running accuracy, from one step to the next
 
@@ -29,12 +31,22 @@ class Progress:
     def advance(self, recipe: Recipe, stages: int) -> None:
         out_of_time = recipe.max_stage_steps is not None and self.stage_steps >= recipe.max_stage_steps
         more = self.stage + 1 < stages and self.step < recipe.max_train_steps
-        if more and (self.accuracy >= recipe.advance_at or out_of_time):
+        lasted = self.stage_steps >= recipe.curriculum[self.stage].min_steps
+        if more and lasted and (self.accuracy >= recipe.advance_at or out_of_time):
             self.stage, self.stage_steps, self.accuracy = self.stage + 1, 0, 0.0
 
 
+def gate_cost(recipe: Recipe, progress: Progress, stages: int) -> GateCost | None:
+    """Sparsity waits for the accuracy, or it would shut every gate before any had been found useful."""
+    if progress.stage == stages - 1:
+        cost = GateCost(Gate.leak, recipe.gate_penalty)
+    else:
+        cost = GateCost(Gate.opening, recipe.gate_sparsity * (progress.accuracy >= recipe.advance_at))
+    return cost if cost.weight else None
+
+
 def learning_rate(recipe: Recipe, step: int) -> float:
-    """A linear warm-up, a plateau, and a linear cool-down over the last `cooldown` of the steps."""
+    """A linear warm-up, a plateau, and a cool-down over the last `cooldown` of the steps: linear, to a power."""
     warm = (step + 1) / max(recipe.num_warmup_steps, 1)
     cool = (recipe.max_train_steps - step) / max(recipe.cooldown * recipe.max_train_steps, 1)
-    return recipe.learning_rate * min(warm, 1.0, cool)
+    return recipe.learning_rate * min(warm, min(cool, 1.0) ** recipe.cooldown_power)

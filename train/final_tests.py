@@ -1,7 +1,7 @@
 """The tests at the end of a run. Their traces are the same whatever the run's seed."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,7 +36,7 @@ def settings_for(form: Form, automaton: Automaton | None, recipe: Recipe) -> Set
 def final_tests(scorer: Scorer, settings: Settings, recipe: Recipe, quiet: bool | None) -> dict[str, list[Scores]]:
     lengths = sorted(set(recipe.test_lengths))
 
-    def run(plan: dict[Any, tuple[str, Settings]]) -> Iterator[tuple[Any, Scores]]:
+    def run(plan: Mapping[Any, tuple[str, Settings]]) -> Iterator[tuple[Any, Scores]]:
         for key, (split, each) in tqdm(plan.items(), desc="Testing", unit="test", leave=False, disable=quiet):
             if scores := _score(scorer, each, split, recipe.test_traces):
                 yield key, {"config": config_name(each), "split": split, "length": each.length} | scores

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..dataset_scripts.automata import Automaton, load_automaton
 from ..dataset_scripts.builder import BLIND_LENGTHS
+from ..dataset_scripts.draws import require_whole
 from ..dataset_scripts.generator import Settings, TraceSettings
 from ..dataset_scripts.pfsa import SWAP_PROBABILITIES, PfsaSettings
 from ..dataset_scripts.words import WordSettings
@@ -19,8 +20,9 @@ from ..yaml_files import read_fields
 
 FOLDER = Path(__file__).parent / "recipes"
 LOSSES = ("next_token", "reveals")
-SHARES = ("cooldown", "advance_at", "label_smoothing", "test_floor")
-MAY_BE_ZERO = (*SHARES, "seed", "max_train_steps", "weight_decay", "num_warmup_steps", "automaton", "gate_penalty")
+GATE_COSTS = ("gate_sparsity", "gate_penalty")
+SHARES = ("cooldown", "advance_at", "test_floor")
+MAY_BE_ZERO = (*SHARES, "seed", "max_train_steps", "weight_decay", "num_warmup_steps", "automaton", *GATE_COSTS)
 TASKS: dict[str, type[Settings]] = {"repl": TraceSettings, "pfsa": PfsaSettings, "word_problem": WordSettings}
 GENERATOR = (  # what stored data would decide
     *("variables", "commands", "digits", "repeats", "random_spacing"),
@@ -38,9 +40,17 @@ class Stage:
     moved: int | None = None
     full_spacing: int | list[int | None] | None = None
     period: int | list[int | None] | None = None
+    min_steps: int = 0
+
+    def __post_init__(self) -> None:
+        require_whole("min_steps", self.min_steps, 0, 10**9)
+
+    def options(self) -> dict[str, Any]:
+        """Those of its traces."""
+        return {name: value for name, value in vars(self).items() if name != "min_steps"}
 
     def combinations(self) -> list[dict[str, Any]]:
-        options = {name: value if isinstance(value, list) else [value] for name, value in vars(self).items()}
+        options = {name: value if isinstance(value, list) else [value] for name, value in self.options().items()}
         return [dict(zip(options, values, strict=True)) for values in itertools.product(*options.values())]
 
 
@@ -74,7 +84,7 @@ class Recipe:
     validation_file: str | None = None
 
     loss: str = "next_token"
-    label_smoothing: float = 0.0
+    gate_sparsity: float = 0.0
     gate_penalty: float = 0.0
     seed: int = 0
     max_train_steps: int = 2000
@@ -83,6 +93,7 @@ class Recipe:
     weight_decay: float = 0.0
     num_warmup_steps: int = 30
     cooldown: float = 0.4
+    cooldown_power: float = 1.0
     max_grad_norm: float = 1.0
     gradient_accumulation_steps: int = 1
     gradient_checkpointing: bool = False
@@ -134,7 +145,7 @@ class Recipe:
     def stage_settings(self, index: int) -> list[Settings]:
         """But for the automaton, whose file is read when a run starts."""
         kind, stage = TASKS[self.task], self.curriculum[index]
-        for name, value in vars(stage).items():
+        for name, value in stage.options().items():
             self._require(
                 "curriculum", value is None or hasattr(kind, name), f"without {name} for the task {self.task}"
             )

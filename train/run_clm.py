@@ -29,10 +29,10 @@ from statetrack.eval.greedy import context_length
 from statetrack.formats import RUN_FORMAT
 from statetrack.modeling.gates import gates_of
 from statetrack.train import machine
-from statetrack.train.curriculum import Progress, learning_rate
+from statetrack.train.curriculum import Progress, gate_cost, learning_rate
 from statetrack.train.final_tests import final_tests, settings_for
 from statetrack.train.models import starting_model
-from statetrack.train.recipe import Recipe
+from statetrack.train.recipe import GATE_COSTS, Recipe
 from statetrack.train.results import describe, pooled_scores, validation_figures, write_results
 from statetrack.train.run_folder import LOGS, RunFolder
 from statetrack.train.sources import check_context, open_source
@@ -88,10 +88,13 @@ class Run:
         self.quiet = None if accelerator.is_main_process else True  # for progress bars
         set_seed(recipe.seed)
         model, self.tokenizer = starting_model(recipe, trust_remote_code)
-        if recipe.gate_penalty and not gates_of(model):
-            raise InputError(f"gate_penalty would have no effect, since {model.config.model_type} has no β")
+        for name in GATE_COSTS:
+            if getattr(recipe, name) and not gates_of(model):
+                raise InputError(f"{name} would have no effect, since {model.config.model_type} has no β")
         self.context = context_length(model)
         self.source, self.validation = open_source(recipe, Encoder(self.tokenizer), self.context)
+        if recipe.gate_sparsity and not any(stage.min_steps for stage in recipe.curriculum[: self.source.stages - 1]):
+            raise InputError("gate_sparsity would have no effect, since no stage before the last has min_steps")
         model.config.trained_on = asdict(self.source.form)
         # A sharded model needs every process in every forward pass, so scoring uses a whole copy of it.
         self.unsharded = copy.deepcopy(model) if accelerator.distributed_type == DistributedType.FSDP else None
@@ -160,8 +163,8 @@ class Run:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         try:
-            penalty = self.recipe.gate_penalty if progress.stage == self.source.stages - 1 else 0.0
-            outcome = take_step(accelerator, self.model, self.optimizer, rows, self.recipe, stop, penalty)
+            cost = gate_cost(self.recipe, progress, self.source.stages)
+            outcome = take_step(accelerator, self.model, self.optimizer, rows, self.recipe, stop, cost)
         except NotFinite as error:
             raise NotFinite(f"stopped at step {progress.step + 1}: {error}; try a lower learning_rate") from None
         progress.record(size, outcome.tokens, outcome.accuracy)

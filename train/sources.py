@@ -11,7 +11,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..dataset_scripts.encoding import Encoded, Encoder
-from ..dataset_scripts.generator import Settings, evenly_spaced, generate_trace, stream_traces
+from ..dataset_scripts.generator import Settings, TraceSettings, evenly_spaced, generate_trace, stream_traces
 from ..dataset_scripts.pfsa import PfsaSettings
 from ..dataset_scripts.presentation import Form, present
 from ..dataset_scripts.readers import MissingSplit, is_corpus, read_split
@@ -69,6 +69,7 @@ class Generated:
     def validation(self) -> dict[str, list[Trace]]:
         """The last stage's longest traces, blind and with its densest reveals; and short ones with dense reveals."""
         dense = min(self._stages[-1], key=lambda settings: (-settings.length, settings.spacing or settings.length))
+        dense = replace(dense, period=None) if isinstance(dense, TraceSettings) else dense
         kinds = {"validation": dense, "validation_blind": replace(dense, spacing=None)}
         kinds["validation_short"] = replace(evenly_spaced(dense), length=min(dense.length, 4), spacing=1)
         count = self.recipe.validation_traces

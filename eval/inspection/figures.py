@@ -9,7 +9,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from ..plots import X_LABEL, baselines, column, log_ticks, panels
+from ..plots import X_LABEL, accuracy_line, column, log_ticks, panels
 
 MARKERS = "os^Dv"
 
@@ -51,10 +51,7 @@ def keys_figure(head: dict[str, Any]) -> str:
 def length_figure(rows: list[dict[str, Any]]) -> str:
     lengths, norms = column(rows, "length"), column(rows, "state_norms")
     with _drawn(image := io.BytesIO(), 2 if norms[0] else 1) as (accuracy, *rest):
-        accuracy.plot(lengths, column(rows, "reveal_accuracy"), "ko-", label="accuracy, with 95% interval")
-        accuracy.fill_between(lengths, *zip(*column(rows, "interval"), strict=True), color="black", alpha=0.15)
-        baselines(accuracy, rows, None)
-        accuracy.set(xlabel=X_LABEL, ylabel="accuracy")
+        accuracy_line(accuracy, rows, None, colour="black")
         for axes, head in itertools.product(rest, zip(*norms, strict=True)):
             axes.plot(lengths, column(head, "norm"), ".-", label=head_name(head[0]) if len(norms[0]) <= 10 else None)
             axes.set(xlabel=X_LABEL, ylabel="state norm")

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,14 +18,14 @@ from ...dataset_scripts.automata import Automaton
 from ...dataset_scripts.draws import pick, require_whole, uniform_for
 from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.generator import Settings, TraceSettings, evenly_spaced, generate_trace, stream_traces
-from ...dataset_scripts.presentation import Form, present, settings_like
+from ...dataset_scripts.presentation import present, settings_like
 from ...dataset_scripts.statements import NAMES, Command, Print
 from ...dataset_scripts.traces import Trace, render
 from ...errors import InputError, NotFinite
 from ...files import require_absent, write_json, write_text
 from ..greedy import Greedy, Question
 from ..scoring import evaluating, score, tally, trained_on
-from .keys import key_geometry
+from .keys import SwapLine, key_geometry
 from .page import render_page
 from .probes import Head, ablated, delta_steps, heads, mixers, state_norms
 
@@ -32,7 +33,7 @@ SPLIT = "inspect"
 SHOWN_TOKENS = 2000
 LENGTHS, ATTENTION_LENGTHS = (8, 32, 128, 512, 2048), (8, 32, 128)
 FIGURES = ("reveal_accuracy", "interval", "chance", "shortcut_accuracy", "traces")
-SWAPS_IN_A_TRACE, KEYS_FOR_EACH_SWAP = 16, 16
+SWAPS_IN_A_TRACE, KEYS_FOR_EACH_PAIR = 16, 8
 
 
 def inspect_model(
@@ -151,26 +152,24 @@ class Inspector:
         return {"length": settings.length, "heads": rows} | whole
 
     def keys(self) -> list[dict[str, Any]]:
-        form = self.form or Form(TraceSettings.variables, swaps=True, permutations=False, digits=1)
-        if form.problem or form.automaton or not delta_steps(self.model, [0]):
+        """From many short traces, since a deep layer's keys may drift in a long one."""
+        if self.form and (self.form.problem or self.form.automaton):
             return []
-        pairs = list(itertools.permutations(NAMES[: form.variables], 2))
-        swaps, lines, parts, before = [], [], [], 0
-        for index in range(math.ceil(KEYS_FOR_EACH_SWAP * len(pairs) / 2 / SWAPS_IN_A_TRACE)):
+        variables = self.form.variables if self.form else TraceSettings.variables
+        pairs, lines = list(itertools.permutations(NAMES[:variables], 2)), defaultdict(list)
+        for index in range(KEYS_FOR_EACH_PAIR * len(pairs) // SWAPS_IN_A_TRACE):
             uniform = uniform_for(0, SPLIT, index)
             drawn = [pick(pairs, uniform) for _ in range(SWAPS_IN_A_TRACE)]
-            statements = generate_trace(self.blind(0), split=SPLIT, index=index).statements[: form.variables]
-            ids = self._ids(render([*statements, *(Command(pair, pair[::-1]) for pair in drawn), Print(NAMES[0])]))
-            texts = _token_texts(self.tokenizer, ids)
-            ends = [before + at + 1 for at, text in enumerate(texts) if text.endswith("\n")][-3 - len(drawn) : -2]
-            lines += itertools.starmap(range, itertools.pairwise(ends))
-            swaps += ["".join(sorted(pair)) for pair in drawn]
-            parts.append(delta_steps(self.model, ids))
-            before += len(ids)
-        if len(lines) != len(swaps) or len(set(map(len, lines))) > 1:  # another tokenizer's lines may not line up
-            return []
-        joined = {head: each._replace(**_concatenated(parts, head)) for head, each in parts[0].items()}
-        return [head._asdict() | key_geometry(each, swaps, torch.tensor(lines)) for head, each in joined.items()]
+            set_up = generate_trace(self.blind(0), split=SPLIT, index=index).statements[:variables]
+            ids = self._ids(render([*set_up, *(Command(pair, pair[::-1]) for pair in drawn), Print(NAMES[0])]))
+            ends = [at for at, text in enumerate(_token_texts(self.tokenizer, ids), start=1) if text.endswith("\n")]
+            spans = list(itertools.pairwise(ends))[-2 - len(drawn) : -2]  # the reveal takes two lines
+            if len(spans) < len(drawn) or len({end - start for start, end in spans}) > 1:
+                return []  # this tokenizer's lines do not line up
+            for head, steps in delta_steps(self.model, ids).items():
+                for pair, (start, end) in zip(drawn, spans, strict=True):
+                    lines[head].append(SwapLine("".join(sorted(pair)), steps.beta[start:end], steps.keys[start:end]))
+        return [head._asdict() | key_geometry(each) for head, each in lines.items()]
 
     def at_length(self, settings: Settings) -> dict[str, Any] | None:
         """The norms are those of one trace. A norm that has overflowed is None."""
@@ -181,10 +180,6 @@ class Inspector:
         norms = state_norms(self.model, self._ids(generate_trace(settings, split=SPLIT))) if scores else {}
         rows = [head._asdict() | {"norm": norm if math.isfinite(norm) else None} for head, norm in norms.items()]
         return scores and {"length": settings.length, "state_norms": rows} | scores
-
-
-def _concatenated(parts: list[dict[Head, Any]], head: Head) -> dict[str, torch.Tensor]:
-    return {name: torch.cat([getattr(part[head], name) for part in parts]) for name in ("beta", "keys")}
 
 
 def _token_texts(tokenizer: PreTrainedTokenizerBase, ids: list[int]) -> list[str]:

@@ -6,21 +6,27 @@ them meet at 60° if their swaps share a variable, and at 90° if not.
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from .probes import Steps
-
 SPANNED = 0.99  # the share of the keys' squared length that their dimensions must hold
 
 
-def key_geometry(steps: Steps, swaps: Sequence[str], lines: Tensor) -> dict[str, Any]:
-    """`lines` [N,L] has the positions of the tokens of N swaps, which `swaps` names, such as "ab" for either order."""
-    beta, keys = steps.beta[lines].flatten(1).double(), steps.keys[lines].flatten(1, 2).double()
-    names = sorted(set(swaps))
-    members = [torch.tensor([swap == name for swap in swaps]) for name in names]
+class SwapLine(NamedTuple):
+    """One head on the L tokens of one swap, with n Householder steps each."""
+
+    swap: str  # such as "ab", for either order
+    beta: Tensor  # [L,n]
+    keys: Tensor  # [L,n,K]
+
+
+def key_geometry(lines: Sequence[SwapLine]) -> dict[str, Any]:
+    beta = torch.stack([line.beta.flatten() for line in lines]).double()
+    keys = torch.stack([line.keys.flatten(0, 1) for line in lines]).double()
+    names = sorted({line.swap for line in lines})
+    members = [torch.tensor([line.swap == name for line in lines]) for name in names]
 
     # The step of the line whose transition, I − β k kᵀ, differs most between swaps.
     transitions = torch.stack([torch.einsum("ns,nsi,nsj->sij", beta[m], keys[m], keys[m]) / m.sum() for m in members])
@@ -33,7 +39,7 @@ def key_geometry(steps: Steps, swaps: Sequence[str], lines: Tensor) -> dict[str,
     angles = (directions @ directions.T).abs().clamp(max=1).acos().rad2deg()
     pairs = list(itertools.combinations(range(len(names)), 2))
     sharing = {(i, j) for i, j in pairs if set(names[i]) & set(names[j])}
-    token, step = divmod(slot, steps.beta.shape[1])
+    token, step = divmod(slot, lines[0].beta.shape[1])
     return {
         "token": token,
         "step": step,

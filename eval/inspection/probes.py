@@ -83,7 +83,8 @@ def delta_steps(model: PreTrainedModel, ids: list[int]) -> dict[Head, Steps]:
 def state_norms(model: PreTrainedModel, ids: list[int]) -> dict[Head, float]:
     """After the last token. Attention has no state, and so no entry."""
     recurrent = {block.attn: block.index for block in model.modules() if isinstance(block, Block) and block.recurrent}
-    norms, cache = {}, None
+    norms: dict[Head, float] = {}
+    cache = None
     for piece in torch.tensor([ids], device=model.device).split(TOKENS_AT_ONCE, dim=1) if recurrent else ():
         with recording(recurrent) as calls:
             cache = model(piece, cache=cache, use_cache=True, logits_to_keep=1).cache

@@ -15,7 +15,8 @@ SHARED = (
     "eos_token_id",
     "trained_on",
 )
-AS_PUBLISHED = {"use_silu": (True,), "hard_beta": (False,), "write_gate": (False,)}  # no other format has a choice
+# No other format has a choice in these.
+AS_PUBLISHED = {"use_silu": (True,), "hard_beta": (False,), "write_gate": (False,), "gate_conv": (False,)}
 
 
 def pick(config: Mapping[str, Any], *names: str) -> dict[str, Any]:

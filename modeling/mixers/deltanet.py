@@ -5,8 +5,9 @@
 β = σ(·) keeps the transition's eigenvalues in [0,1]. β = 2σ(·) widens them to [−1,1], and β = 2 is a reflection.
 The rest of the delta family subclasses this mixer, to take more steps a token or to add a decay.
 
-Two options are not from the papers. With `hard_beta`, β can be exactly 0 or 2. With `write_gate`, v is multiplied by a
-gate that can be exactly 0, so that a reflection need not write.
+Three options are not from the papers. With `hard_beta`, β can be exactly 0 or 2. With `write_gate`, v is multiplied by
+a gate that can be exactly 0, so that a reflection need not write. With `gate_conv`, both gates read a short
+convolution of the input, so that they can open at one use of a token and stay shut at another.
 """
 
 from torch import Tensor, nn
@@ -30,6 +31,7 @@ class DeltaNetConfig(MatrixStateConfig):
     use_silu: bool = True  # on q, k and v
     hard_beta: bool = False
     write_gate: bool = False
+    gate_conv: bool = False
 
 
 class DeltaNet(nn.Module):
@@ -54,16 +56,19 @@ class DeltaNet(nn.Module):
         self.b_gate = Gate(hard=config.hard_beta)
         if config.write_gate:
             self.w_proj, self.w_gate = nn.Linear(D, steps * H, bias=False), Gate(hard=True, sparse=True)
+        if config.gate_conv:
+            self.b_conv1d = ShortConv(D, config.conv_size, config, activate=False)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
         (B, T, _), H, backend = x.shape, self.config.num_heads, self.config.backend
-        S, q_window, k_window, v_window = state or (None,) * 4
+        S, q_window, k_window, v_window, *b_window = state or (None,) * 5
         q, q_window = self.q_conv1d(self.q_proj(x), q_window)
         k, k_window = self.k_conv1d(self.k_proj(x), k_window)
         v, v_window = self.v_conv1d(self.v_proj(x), v_window)
-        beta = self.b_gate(self.b_proj(x)) * self.largest_beta
+        z, *b_window = self.b_conv1d(x, *b_window) if self.config.gate_conv else [x]
+        beta = self.b_gate(self.b_proj(z)) * self.largest_beta
         if self.config.write_gate:
-            v = v.unflatten(-1, (self.steps * H, -1)) * self.w_gate(self.w_proj(x)).unsqueeze(-1)
+            v = v.unflatten(-1, (self.steps * H, -1)) * self.w_gate(self.w_proj(z)).unsqueeze(-1)
 
         o, S = delta_rule(
             l2_norm(q.reshape(B, T, H, -1), backend=backend),
@@ -74,7 +79,7 @@ class DeltaNet(nn.Module):
             initial_state=S,
             backend=backend,
         )
-        return self.o_proj(self.gate(o, x).flatten(2)), (S, q_window, k_window, v_window)
+        return self.o_proj(self.gate(o, x).flatten(2)), (S, q_window, k_window, v_window, *b_window)
 
     def decay(self, x: Tensor) -> Tensor | None:
         return None

@@ -151,7 +151,8 @@ def _traces(arguments: Namespace) -> Iterator[Trace]:
 def _belief(arguments: Namespace) -> Result:
     if arguments.plot:
         require_absent(Path(arguments.plot), ".png", arguments.overwrite)
-    traces, results = _traces(arguments), []
+    traces = _traces(arguments)
+    results: list[dict[str, Any]] = []
     first = next(traces)
     for trace in itertools.chain([first], traces):
         if arguments.plot and results:

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from statetrack.dataset_scripts import TraceSettings, generate_trace, stream_traces
+from statetrack.dataset_scripts import TraceSettings, generate_trace, parse_transcript, stream_traces
 from statetrack.dataset_scripts.statements import Command
 from statetrack.errors import InputError
 
@@ -84,3 +84,11 @@ def test_moved_bounds_a_permutation():
 def test_bad_settings_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         TraceSettings(**bad)
+
+
+@pytest.mark.parametrize("commands", ["swaps", "permutations"])
+def test_periodic_commands_repeat_across_reveals(commands):
+    trace = generate_trace(TraceSettings(commands=commands, length=20, spacing=4, period=3))
+    lines = [line for line in trace.text.splitlines()[5:] if " = " in line]
+    assert len(lines) == 20 and lines[3:] == lines[:-3] and len(set(lines)) == 3
+    assert parse_transcript(trace.text).values == trace.values

@@ -123,6 +123,9 @@ def test_the_corpus_and_its_csv_hold_the_same_words(tmp_path, cli):
     assert (tmp_path / "a5/train.csv").read_text().startswith("seed,input,target\n0,")
     for config, split in itertools.product(["a5", "brackets"], ["train", "test_blind_8"]):
         rows = datasets.load_dataset(str(tmp_path), config, split=split)
-        for source in (read_traces(tmp_path, config=config, split=split), read_traces(tmp_path / config / f"{split}.csv")):
+        for source in (
+            read_traces(tmp_path, config=config, split=split),
+            read_traces(tmp_path / config / f"{split}.csv"),
+        ):
             assert [(each.text, " ".join(each.values)) for each in source] == [(r["input"], r["target"]) for r in rows]
     assert "word problems alone" in cli("data", "repl", "--csv", "--output_dir", tmp_path / "other").err

@@ -48,7 +48,9 @@ class DecayStudy:
         each = []
         for name, fields in self.streams.items():
             check_names(fields, STREAM_FIELDS, "a setting of a stream")
-            automaton = {"automaton": load_automaton(fields["automaton"])} if "automaton" in fields else {}
+            automaton: dict[str, Any] = (
+                {"automaton": load_automaton(fields["automaton"])} if "automaton" in fields else {}
+            )
             stream = PfsaSettings(length=self.length, **fields | automaton)
             spacings = [None, *(self.full_spacings if name in self.with_full_reveals else [])]
             each += [(str(name), replace(stream, full_spacing=spacing)) for spacing in spacings]

@@ -14,13 +14,13 @@ from ...errors import InputError, check_names
 from ...modeling.config import HeadsConfig, has_type
 from ...yaml_files import read_fields
 from ..models import starting_model
-from ..recipe import Recipe, load_recipe, override
+from ..recipe import GATE_COSTS, Recipe, load_recipe, override
 from .decay import DecayStudy
 
 FOLDER = Path(__file__).parents[1] / "studies"
 MODEL_FIELDS = ("model_type", "model", "model_name_or_path")
 # A model may have its own of these too, and the table then says so.
-TRAINING_FIELDS = ("max_train_steps", "max_stage_steps", "curriculum", "loss", "label_smoothing", "gate_penalty")
+TRAINING_FIELDS = ("max_train_steps", "max_stage_steps", "curriculum", "loss", *GATE_COSTS)
 WIDTH_STEP = 8
 
 
@@ -54,7 +54,7 @@ class Study:
         for fields in self.models.values():
             check_names(fields or {}, MODEL_FIELDS + TRAINING_FIELDS, "a field in which models may differ")
         check_names(self.models_for or {}, list(self.tasks), "one of the tasks")
-        for name, models in (self.models_for or {}).items():
+        for models in (self.models_for or {}).values():
             check_names(models if isinstance(models, list) else [[models]], list(self.models), "one of the models")
         for name, fields in self.tasks.items():
             if fixed := {"seed", "learning_rate"} & (fields or {}).keys():

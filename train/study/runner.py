@@ -58,7 +58,7 @@ def run_study(
     keep_terms(root, grid, recipes, mixer_files)
 
     pairs, stop = pairs[shard[0] - 1 :: shard[1]], threading.Event()
-    total = sum(sum(map(len, grid.rates_and_seeds(model))) - 1 for _, model in pairs)
+    total = sum(len(rates) + len(seeds) - 1 for rates, seeds in (grid.rates_and_seeds(model) for _, model in pairs))
     with tqdm(total=total, desc="Study", unit="cell", disable=None) as bar:
         for phase in (search, lambda *arguments: chosen(*arguments)[1:]):
             cells = [cell for pair in pairs for cell in phase(root, grid, *pair)]

@@ -9,8 +9,8 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from statetrack.dataset_scripts import TraceSettings, build_tokenizer, generate_trace, parse_transcript
 from statetrack.errors import InputError
 from statetrack.eval import inspect_model, load_model, score
-from statetrack.eval.inspection.keys import key_geometry
-from statetrack.eval.inspection.probes import Head, Steps, ablated, delta_steps, heads, state_norms
+from statetrack.eval.inspection.keys import SwapLine, key_geometry
+from statetrack.eval.inspection.probes import Head, ablated, delta_steps, heads, state_norms
 from statetrack.modeling.architectures import BUILT_IN
 from statetrack.train import load_recipe, train
 from support.paths import ROOT
@@ -46,7 +46,7 @@ def test_exact_swap_keys_span_one_dimension_less_than_the_variables():
     for line, (i, j) in zip(keys, pairs, strict=True):
         line[1, 0] = (torch.eye(8)[i] - torch.eye(8)[j]) / 2**0.5
     swaps = ["abcde"[min(pair)] + "abcde"[max(pair)] for pair in pairs]
-    found = key_geometry(Steps(beta.flatten(0, 1), None, keys.flatten(0, 1)), swaps, torch.arange(60).view(20, 3))
+    found = key_geometry(list(map(SwapLine, swaps, beta, keys)))
     assert (found["token"], found["beta"], found["beta_in_line"], found["dimensions"]) == (1, 2, 3, 4)
     assert found["angles_sharing"] == pytest.approx([60, 60]) and found["angles_disjoint"] == pytest.approx([90, 90])
 
@@ -135,5 +135,7 @@ def test_the_quickstart_model(quickstart, tmp_path, cli):
     trace = generate_trace(TraceSettings(length=2000, spacing=500))
     shown = inspect_model(model, tokenizer, tmp_path / "b.html", trace, **QUICK)["trace"]
     wrong = score(model, tokenizer, [trace], show_wrong=9)["wrong"]
-    assert wrong and [each["predicted"] for each in wrong] == [r["predicted"] for r in shown["reveals"] if not r["right"]]
+    assert wrong and [each["predicted"] for each in wrong] == [
+        r["predicted"] for r in shown["reveals"] if not r["right"]
+    ]
     assert shown["tokens_left_out"] > 16_000

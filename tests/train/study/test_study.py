@@ -7,13 +7,15 @@ import pytest
 
 from statetrack.errors import InputError
 from statetrack.modeling.architectures import BUILT_IN
-from statetrack.train import run_study
+from statetrack.train import run_study, train
 from statetrack.train.models import starting_model
 from statetrack.train.study import runner
 from statetrack.train.study.cells import Cell, chosen
-from statetrack.train.study.grid import load_study
+from statetrack.train.study.decay import DecayStudy
+from statetrack.train.study.grid import FOLDER, load_study
+from statetrack.train.study.tables import horizon
 from support.paths import ROOT
-from support.recipes import TINY
+from support.recipes import TINY, tiny_recipe
 
 MIXER = ROOT / "examples/min_gru.py"
 
@@ -152,3 +154,46 @@ def test_a_bad_study_is_refused_before_anything_runs(tmp_path, changes, cause):
     with pytest.raises(InputError, match=cause):
         run_study(study_file(tmp_path, **changes), tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.yaml")), ids=lambda file: file.stem)
+def test_every_built_in_study_gives_recipes(file):
+    study = load_study(file.stem)
+    if not isinstance(study, DecayStudy):
+        recipes = [dataclasses.replace(study, parameters=None).recipe_for(*pair) for pair in study.pairs()]
+        assert {model for _, model in study.pairs()} == set(study.models)
+        assert all(study.report_length in recipe.test_lengths for recipe in recipes)
+
+
+def test_a_task_runs_only_its_own_models_and_any_that_is_new(tmp_path):
+    changes = {"tasks": {"a": None, "b": None}, "models": {"gru": None, "lstm": None}, "models_for": {"a": ["lstm"]}}
+    study = load_study(study_file(tmp_path, **changes))
+    assert study.pairs() == [("a", "lstm"), ("b", "gru"), ("b", "lstm")]
+    assert study.pairs(["gru", "gla"]) == [("a", "gla"), ("b", "gru"), ("b", "gla")]
+
+
+def test_a_loaded_model_that_takes_no_step_runs_once_and_the_table_says_that_it_differs(tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "_train", lambda cell, recipe, *_: train(recipe, cell.folder.path))
+    train(tiny_recipe(), tmp_path / "base")
+    models = {"before": {"model_name_or_path": str(tmp_path / "base"), "max_train_steps": 0}}
+    task = {"test_lengths": [2], "test_traces": 3, "validation_traces": 1, "spaced_tests": [[4, 1], [4, 2], [4, 4]]}
+    (row,) = run_study(study_file(tmp_path, models=models, tasks={"t": task}), tmp_path / "out", jobs=1)["rows"]
+    assert [run["steps"] for run in row["search"] + row["runs"]] == [0, 0]
+    assert [test["spacing"] for test in row["runs"][0]["spaced_tests"]] == [1, 2, 4]
+    assert "- before has its own max_train_steps." in (tmp_path / "out/table.md").read_text()
+    assert (tmp_path / "out/t-together.png").is_file()
+
+
+@pytest.mark.parametrize(
+    ("scores", "traces", "expected"),
+    [
+        ([1, 0.99, 0.98], 300, "1,000"),
+        ([1, 0.5, 1], 300, "100"),
+        ([1, 1, 1], 300, "≥ 10,000"),
+        ([0.9, 1, 1], 300, "< 100"),
+        ([1, 1, 1], 299, "too few traces"),
+    ],
+)
+def test_a_horizon_needs_every_shorter_length_and_enough_traces(scores, traces, expected):
+    tests = [{"length": 10 ** (i + 2), "reveal_accuracy": each, "traces": traces} for i, each in enumerate(scores)]
+    assert horizon(tests) == expected
