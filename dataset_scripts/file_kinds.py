@@ -35,10 +35,10 @@ def _is_record(fields: Iterable[object]) -> bool:
     return "text" in (names := _names(fields)) or {"input", "target"} <= set(names)
 
 
-def _refuse_repeats(fields: Iterable[object]) -> None:
+def _refuse_repeats(fields: Iterable[object], kind: str) -> None:
     names = _names(fields)
     if repeated := next((name for name in FIELDS if names.count(name) > 1), None):
-        raise InputError(f"two columns or fields are named {repeated}")
+        raise InputError(f"two {kind} are named {repeated}")
 
 
 _automaton = functools.lru_cache(maxsize=8)(parse_automaton)
@@ -113,7 +113,7 @@ def _session_fences(path: Path) -> Iterator[list[tuple[int, str]]]:
 
 
 def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    _refuse_repeats(name for name, _ in pairs)
+    _refuse_repeats((name for name, _ in pairs), "fields")
     return dict(pairs)
 
 
@@ -180,7 +180,7 @@ def _find_header(path: Path) -> tuple[str, int, list[str]]:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             if _is_record(cells):
                 try:
-                    _refuse_repeats(cells)
+                    _refuse_repeats(cells, "columns")
                 except InputError as error:
                     raise InputError(f"{path}, line {number}: {error}") from None
                 return delimiter if len(cells) > 1 else "\0", number, cells

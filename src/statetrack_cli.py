@@ -32,6 +32,7 @@ RECIPE_FLAGS: list[tuple[str, Any, str]] = [
     ("loss", str, "next_token or reveals"),
     ("gate_sparsity", float, "while a stage that is learnt lasts out its min_steps, shut gates with this weight"),
     ("gate_penalty", float, "in the last stage, pull β to its ends and the write gate to 0 with this weight"),
+    ("logit_penalty", float, "in the last stage, pull the logits to a fixed margin with this weight"),
     ("seed", int, "for the weights and the training traces"),
     ("max_train_steps", int, "optimiser steps in all"),
     ("tokens_per_step", int, "the global batch, over all processes"),

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..modeling.gates import Gate
 from .recipe import Recipe
-from .steps import GateCost
 
 MEMORY = 0.9  # of the running accuracy, from one step to the next
 
@@ -34,15 +32,6 @@ class Progress:
         lasted = self.stage_steps >= recipe.curriculum[self.stage].min_steps
         if more and lasted and (self.accuracy >= recipe.advance_at or out_of_time):
             self.stage, self.stage_steps, self.accuracy = self.stage + 1, 0, 0.0
-
-
-def gate_cost(recipe: Recipe, progress: Progress, stages: int) -> GateCost | None:
-    """Sparsity waits for the accuracy, or it would shut every gate before any had been found useful."""
-    if progress.stage == stages - 1:
-        cost = GateCost(Gate.leak, recipe.gate_penalty)
-    else:
-        cost = GateCost(Gate.opening, recipe.gate_sparsity * (progress.accuracy >= recipe.advance_at))
-    return cost if cost.weight else None
 
 
 def learning_rate(recipe: Recipe, step: int) -> float:

@@ -20,9 +20,9 @@ from ..yaml_files import read_fields
 
 FOLDER = Path(__file__).parent / "recipes"
 LOSSES = ("next_token", "reveals")
-GATE_COSTS = ("gate_sparsity", "gate_penalty")
+PENALTIES = ("gate_sparsity", "gate_penalty", "logit_penalty")
 SHARES = ("cooldown", "advance_at", "test_floor")
-MAY_BE_ZERO = (*SHARES, "seed", "max_train_steps", "weight_decay", "num_warmup_steps", "automaton", *GATE_COSTS)
+MAY_BE_ZERO = (*SHARES, "seed", "max_train_steps", "weight_decay", "num_warmup_steps", "automaton", *PENALTIES)
 TASKS: dict[str, type[Settings]] = {"repl": TraceSettings, "pfsa": PfsaSettings, "word_problem": WordSettings}
 GENERATOR = (  # what stored data would decide
     *("variables", "commands", "digits", "repeats", "random_spacing"),
@@ -86,6 +86,7 @@ class Recipe:
     loss: str = "next_token"
     gate_sparsity: float = 0.0
     gate_penalty: float = 0.0
+    logit_penalty: float = 0.0
     seed: int = 0
     max_train_steps: int = 2000
     tokens_per_step: int = 2048

@@ -29,10 +29,11 @@ from statetrack.eval.greedy import context_length
 from statetrack.formats import RUN_FORMAT
 from statetrack.modeling.gates import gates_of
 from statetrack.train import machine
-from statetrack.train.curriculum import Progress, gate_cost, learning_rate
+from statetrack.train.curriculum import Progress, learning_rate
 from statetrack.train.final_tests import final_tests, settings_for
 from statetrack.train.models import starting_model
-from statetrack.train.recipe import GATE_COSTS, Recipe
+from statetrack.train.penalties import penalties
+from statetrack.train.recipe import Recipe
 from statetrack.train.results import describe, pooled_scores, validation_figures, write_results
 from statetrack.train.run_folder import LOGS, RunFolder
 from statetrack.train.sources import check_context, open_source
@@ -88,7 +89,7 @@ class Run:
         self.quiet = None if accelerator.is_main_process else True  # for progress bars
         set_seed(recipe.seed)
         model, self.tokenizer = starting_model(recipe, trust_remote_code)
-        for name in GATE_COSTS:
+        for name in ("gate_sparsity", "gate_penalty"):
             if getattr(recipe, name) and not gates_of(model):
                 raise InputError(f"{name} would have no effect, since {model.config.model_type} has no β")
         self.context = context_length(model)
@@ -163,8 +164,8 @@ class Run:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         try:
-            cost = gate_cost(self.recipe, progress, self.source.stages)
-            outcome = take_step(accelerator, self.model, self.optimizer, rows, self.recipe, stop, cost)
+            weights = penalties(self.recipe, progress, self.source.stages)
+            outcome = take_step(accelerator, self.model, self.optimizer, rows, self.recipe, stop, weights)
         except NotFinite as error:
             raise NotFinite(f"stopped at step {progress.step + 1}: {error}; try a lower learning_rate") from None
         progress.record(size, outcome.tokens, outcome.accuracy)

@@ -1,7 +1,7 @@
 """One optimiser step over a global batch, however it is divided among processes and accumulation steps."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -14,12 +14,14 @@ from ..dataset_scripts.encoding import Encoded
 from ..errors import NotFinite
 from ..eval.greedy import pad_right
 from ..modeling.backbone import CausalLM
-from ..modeling.gates import Gate, gates_of
+from ..modeling.gates import gates_of
 from ..modeling.hooks import recording
 from ..modeling.kernels.fused import cross_entropy
+from .penalties import Penalties
 from .recipe import Recipe
 
 IGNORED = -100
+NO_PENALTIES = Penalties()
 PASS_COST = 600  # a forward and backward pass costs about this many tokens beyond its own
 
 
@@ -28,11 +30,6 @@ class Batch(NamedTuple):
     targets: Tensor  # the next token, where it counts towards the loss
     reveal: Tensor  # the number of the reveal that the next token is part of, from 1; otherwise 0
     real: Tensor  # whether there is a next token
-
-
-class GateCost(NamedTuple):
-    measure: Callable[[Gate, Tensor], Tensor]
-    weight: float
 
 
 class Outcome(NamedTuple):
@@ -89,12 +86,11 @@ def take_step(
     rows: Sequence[Encoded],
     recipe: Recipe,
     stop: bool = False,
-    cost: GateCost | None = None,
+    penalties: Penalties = NO_PENALTIES,
 ) -> Outcome:
     """`rows` is this process's share. The loss is the mean over every counted token of the global batch.
 
     `stop` is this process's wish to stop, which rides along so that all of them stop after the same step.
-    `cost` is averaged over all tokens, and is no part of the loss that is returned.
     """
     parts, device = recipe.gradient_accumulation_steps, accelerator.device
     free = parts == 1 and accelerator.num_processes == 1  # processes must agree on the number of passes
@@ -120,13 +116,13 @@ def take_step(
             kept = targets != IGNORED
             kept[0, 0] = True  # so that a process without rows still has a loss
             targets, reveal = targets[kept], reveal[kept]
-            with recording(gates_of(bare) if cost else [], inputs=True) as gates:
+            with recording(gates_of(bare) if penalties.on_gates else [], inputs=True) as gates:
                 if selects_logits:
                     logits = model(inputs, use_cache=False, logits_to_keep=kept).logits
                 else:
                     logits = model(inputs, use_cache=False).logits[kept]
             share = cross_entropy(logits, targets, backend=backend).sum() / counted
-            extra = sum(cost.weight * cost.measure(*each).mean(-1)[real].sum() / tokens for each in gates if cost)
+            extra = penalties.of_gates(gates, real) / tokens + penalties.of_logits(logits, targets) / counted
             accelerator.backward((share + extra) * accelerator.num_processes)  # gradients are averaged over processes
         scored = reveal > 0
         wrong += len(reveal[scored][logits.detach()[scored].argmax(-1) != targets[scored]].unique())

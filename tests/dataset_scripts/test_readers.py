@@ -78,7 +78,7 @@ def test_folder_with_parquet(tmp_path, caplog):
         ("a.jsonl", JSON_LINES + "{oops\n", "line 4: not valid JSON"),
         ("a.jsonl", '{"body": "x"}', "record on line 1 needs one field named text"),
         ("a.jsonl", '{"text": null}', "holds NoneType"),
-        ("a.jsonl", '{"text": "x", "text": "y"}', "two fields named text"),
+        ("a.jsonl", '{"text": "x", "text": "y"}', "two fields are named text"),
         ("a.jsonl", JSON_LINES + '{"text": ">>> a = 1\\n>>> a += 1"}', "record on line 4, line 2: 'a += 1'"),
         ("a.jsonl", json.dumps(RECORDS[0] | {"format_version": 2}), "upgrade statetrack"),
         ("a.json", "[" * 10**5, "nested too deeply"),

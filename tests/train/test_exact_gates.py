@@ -1,13 +1,18 @@
+import dataclasses
+
 import pytest
 import torch
 
 from statetrack import check_conformance
 from statetrack.errors import InputError
+from statetrack.modeling import DeltaNetConfig
 from statetrack.modeling.gates import Gate
 from statetrack.train import load_recipe, train
-from statetrack.train.curriculum import Progress, gate_cost, learning_rate
+from statetrack.train.curriculum import Progress, learning_rate
 from statetrack.train.models import starting_model
-from statetrack.train.steps import GateCost
+from statetrack.train.penalties import Penalties, penalties
+from statetrack.train.recipe import PENALTIES
+from statetrack.train.study.grid import load_study
 from support.recipes import metrics, tiny_recipe, weights
 
 OPTIONS = {"hard_beta": True, "write_gate": True, "gate_conv": True}
@@ -38,9 +43,17 @@ def test_a_shut_write_gate_leaves_the_state_empty():
 
 
 def test_each_cost_acts_in_its_own_time():
-    assert gate_cost(HORIZON, Progress(stage=5, accuracy=0.5), 10) is None
-    assert gate_cost(HORIZON, Progress(stage=5, accuracy=0.95), 10) == GateCost(Gate.opening, HORIZON.gate_sparsity)
-    assert gate_cost(HORIZON, Progress(stage=9, accuracy=0.5), 10) == GateCost(Gate.leak, HORIZON.gate_penalty)
+    assert penalties(HORIZON, Progress(stage=5, accuracy=0.5), 10) == (0, 0, 0)
+    assert penalties(HORIZON, Progress(stage=5, accuracy=0.95), 10) == (0.5, 0, 0)
+    assert penalties(HORIZON, Progress(stage=9, accuracy=0.5), 10) == (0, 1, 1)
+
+
+def test_the_logit_penalty_is_zero_only_at_the_margin():
+    logits = torch.tensor([[13.0, 3, 3, 3], [0, 20, 0, 0], [50, 0, 0, 9]])
+    assert Penalties(logits=2).of_logits(logits[:1], torch.tensor([0])) == pytest.approx(0, abs=1e-9)
+    assert Penalties(logits=2).of_logits(logits, torch.tensor([0, 1, -100])) == pytest.approx(
+        2 * (0.75**2 + 3 * 0.25**2)
+    )
 
 
 @pytest.mark.parametrize(("steps", "stage"), [(499, 5), (500, 6)])
@@ -55,10 +68,11 @@ def test_the_cool_down_is_raised_to_its_power():
     assert [learning_rate(recipe, step) for step in (0, 50, 75)] == [0.5, 1, 0.25]
 
 
-def test_a_cost_changes_the_weights_but_not_the_reported_loss_and_ignores_padding(tmp_path):
+@pytest.mark.parametrize("cost", ["gate_penalty", "logit_penalty"])
+def test_a_cost_changes_the_weights_but_not_the_reported_loss_and_ignores_padding(tmp_path, cost):
     shared = {"max_train_steps": 3, "curriculum": [{"length": 6, "spacing": 2}], "test_lengths": []}
-    for name, changes in {"a": {"gate_penalty": 0}, "b": {}, "c": {"gradient_accumulation_steps": 3}}.items():
-        train(tiny_recipe(**shared | {"gate_penalty": 5} | changes), tmp_path / name)
+    for name, changes in {"a": {cost: 0}, "b": {}, "c": {"gradient_accumulation_steps": 3}}.items():
+        train(tiny_recipe(**shared | {cost: 5} | changes), tmp_path / name)
     a, b, c = (weights(tmp_path / name)["model.layers.0.attn.b_proj.weight"] for name in "abc")
     assert metrics(tmp_path / "a")[0]["loss"] == metrics(tmp_path / "b")[0]["loss"] and (a - b).abs().max() > 1e-3
     torch.testing.assert_close(b, c)
@@ -76,3 +90,12 @@ def test_a_cost_that_could_not_act_is_refused(tmp_path, fields, cause):
 def test_longer_tests_are_skipped_below_the_floor(tmp_path):
     results = train(tiny_recipe(test_lengths=[9, 10, 11], test_floor=0.9, max_train_steps=0), tmp_path)
     assert [test["length"] for test in results["tests"]] == [9] and (results["steps"], results["longest"]) == (0, 0)
+
+
+def test_the_study_runs_from_the_published_model_to_the_recipe():
+    study = load_study("horizon")
+    plain, whole = (study.recipe_for("s5-swaps", name) for name in ("plain", "all"))
+    assert dataclasses.replace(whole, test_lengths=HORIZON.test_lengths) == HORIZON
+    assert study.learning_rates == [HORIZON.learning_rate] and not any(getattr(plain, name) for name in PENALTIES)
+    assert all(plain.model[name] == getattr(DeltaNetConfig(), name) for name in [*OPTIONS, "use_silu"])
+    assert max(each.length for stage in range(10) for each in HORIZON.stage_settings(stage)) == 512

@@ -40,7 +40,7 @@ def test_file_and_overrides(tmp_path):
         ("- seed", "mapping"),
         ("seed: true", "seed is True"),
         ("learning_rate: .nan", "learning_rate is nan"),
-        ("max_train_steps: 0", "max_train_steps is 0"),
+        ("max_train_steps: -1", "max_train_steps is -1"),
         ("loss: reveal", "loss is 'reveal'"),
         ("curriculum: []", "curriculum is"),
         ("curriculum: [{length: 4}]", "needs a length and a spacing"),
@@ -73,7 +73,7 @@ def test_a_stage_ends_on_accuracy_or_at_its_limit(accuracy, limit, steps):
     progress = Progress()
     for _ in range(100):
         progress.record(1, 1, accuracy)
-        progress.advance(Recipe(max_stage_steps=limit), stages=2)
+        progress.advance(load_recipe(max_stage_steps=limit), stages=2)
     assert (progress.stage, progress.stage_steps) == ((1, 100 - steps) if steps else (0, 100))
 
 

@@ -14,13 +14,13 @@ from ...errors import InputError, check_names
 from ...modeling.config import HeadsConfig, has_type
 from ...yaml_files import read_fields
 from ..models import starting_model
-from ..recipe import GATE_COSTS, Recipe, load_recipe, override
+from ..recipe import PENALTIES, Recipe, load_recipe, override
 from .decay import DecayStudy
 
 FOLDER = Path(__file__).parents[1] / "studies"
 MODEL_FIELDS = ("model_type", "model", "model_name_or_path")
 # A model may have its own of these too, and the table then says so.
-TRAINING_FIELDS = ("max_train_steps", "max_stage_steps", "curriculum", "loss", *GATE_COSTS)
+TRAINING_FIELDS = ("max_train_steps", "max_stage_steps", "curriculum", "loss", *PENALTIES)
 WIDTH_STEP = 8
 
 

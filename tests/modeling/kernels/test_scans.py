@@ -28,14 +28,15 @@ def matrix_inputs(B=2, T=37, H=3, K=11, V=19):
     }
 
 
-def belief_inputs(B=2, T=37, H=3, N=19):
-    return {"M": torch.rand(B, T, H, N, N) ** 8, "state": torch.rand(B, H, N).softmax(-1)}
+def belief_inputs(B=2, T=37, H=3, N=19, power=8):
+    return {"M": torch.rand(B, T, H, N, N) ** power, "state": torch.rand(B, H, N).softmax(-1)}
 
 
 CASES = {
     "belief": (belief_scan, belief_inputs),
     "belief, whole vectors": (belief_scan, partial(belief_inputs, N=16)),
-    "belief, tiny": (belief_scan, partial(belief_inputs, 1, 1, 1, 2)),
+    # A high power would leave one entry of so small a matrix, and a true gradient of 0.
+    "belief, tiny": (belief_scan, partial(belief_inputs, 1, 1, 1, 2, power=1)),
     "diagonal": (diagonal_scan, diagonal_inputs),
     "diagonal, tiny": (diagonal_scan, partial(diagonal_inputs, 1, 1, 1)),
     "selective": (selective_scan, selective_inputs),

@@ -1,0 +1,49 @@
+# Every architecture, with two layers, on parity and on S5 swap traces.
+recipe: s5-swaps
+tasks:
+  parity:
+    task: word_problem
+    problem: parity
+    model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16}
+    curriculum: [{length: 3, spacing: 1}, {length: 8, spacing: 1}, {length: [3, 10, 20, 40], spacing: 1}]
+    max_stage_steps: 200
+    max_train_steps: 600
+    test_traces: 200
+    test_lengths: [8, 16, 32, 64, 128, 256]
+  s5-swaps:
+    model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16}
+    curriculum:
+      - {length: 0, spacing: 1}
+      - {length: 1, spacing: 1}
+      - {length: 2, spacing: 1}
+      - {length: 4, spacing: 1}
+      - {length: 8, spacing: 2}
+      - {length: 16, spacing: 4}
+      - {length: 32, spacing: 8}
+      - {length: [24, 64], spacing: [2, 8, 48]}
+    loss: reveals
+    max_train_steps: 5000
+    eval_steps: 2500
+    test_traces: 200
+    test_lengths: [8, 16, 32, 64, 128, 256]
+models:
+  deltanet:
+  deltaproduct:
+  gated_deltanet:
+  gated_deltaproduct:
+  kda:
+  complex_kda:
+  gla:
+  mamba:
+  mamba2:
+  rwkv7:
+  mlstm:
+  fixed_point:
+  m2rnn:
+  belief_rnn:
+  lstm:
+  gru:
+  transformer: {model: {rope_theta: 100}}
+  hybrid:
+parameters: 50000
+learning_rates: [0.002, 0.006]
