@@ -6,6 +6,7 @@ import keyword
 import math
 import os
 import random
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fractions import Fraction
@@ -102,7 +103,7 @@ def _named(entries: Any, field: str) -> dict[str, Any]:
 def _law(entries: Sequence[Any], what: str) -> list[float]:
     law = []
     for entry in entries:
-        if isinstance(entry, str) and entry.replace(" ", "").replace("/", "", 1).isdigit():
+        if isinstance(entry, str) and re.fullmatch(r"[\d ./]+", entry):
             with suppress(ValueError, ArithmeticError):
                 entry = float(Fraction(entry.replace(" ", "")))
         if isinstance(entry, bool) or not isinstance(entry, int | float) or not 0 <= entry <= 1:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from statetrack.dataset_scripts import load_automaton, random_automaton
+from statetrack.dataset_scripts import Automaton, load_automaton, random_automaton
 from statetrack.dataset_scripts.automata import ABSORBING, parse_automaton
 from statetrack.errors import InputError
 
@@ -64,3 +64,7 @@ def test_a_seed_gives_one_automaton_whose_observations_tell_the_state(states):
     assert automaton != random_automaton(4, states=states)
     assert len(set(zip(*automaton.observations.values(), strict=True))) == states
     assert load_automaton("3") == load_automaton(3) == random_automaton(3)
+
+
+def test_probabilities_may_be_written_as_text():
+    assert Automaton(["0.25", "3 / 4"], {"x": [[1, 0], [0, 1]]}, {"u": [0, 1]}).start == [0.25, 0.75]

@@ -1,0 +1,20 @@
+# A pretrained Transformer, before and after fine-tuning on 0.4 million tokens of short S3 swap traces.
+recipe: fine-tune
+tasks:
+  s3-swaps:
+    variables: 3
+    curriculum:
+      - {length: 1, spacing: 1}
+      - {length: 2, spacing: 1}
+      - {length: [4, 8], spacing: [1, 2, 4, 8]}
+    max_stage_steps: 100
+    max_train_steps: 400
+    loss: reveals
+    eval_steps: 400
+    test_lengths: [1, 2, 4, 8, 16]
+    spaced_tests: [[8, 1], [8, 2], [8, 4], [8, 8]]
+models:
+  before: {model_name_or_path: distilbert/distilgpt2, max_train_steps: 0}
+  after: {model_name_or_path: distilbert/distilgpt2}
+learning_rates: [0.0001, 0.0003]
+report_length: 8
