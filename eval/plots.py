@@ -54,7 +54,7 @@ def panels(
     if title:
         figure.suptitle(title, fontsize="medium", parse_math=False)
     if legend:
-        ncols = int(width * 12 // (6 + sum(map(len, legend)) / len(legend))) or 1
+        ncols = int(width * 12 // (9 + sum(map(len, legend)) / len(legend))) or 1
         figure.legend([*legend.values()], [*legend], loc="outside lower center", ncols=ncols, frameon=False)
     figure.savefig(path, format="png")
 

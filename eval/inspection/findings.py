@@ -169,7 +169,8 @@ class Inspector:
             for head, steps in delta_steps(self.model, ids).items():
                 for pair, (start, end) in zip(drawn, spans, strict=True):
                     lines[head].append(SwapLine("".join(sorted(pair)), steps.beta[start:end], steps.keys[start:end]))
-        return [head._asdict() | key_geometry(each) for head, each in lines.items()]
+        acting = {head: each for head, each in lines.items() if any(line.beta.any() for line in each)}
+        return [head._asdict() | key_geometry(each) for head, each in acting.items()]
 
     def at_length(self, settings: Settings) -> dict[str, Any] | None:
         """The norms are those of one trace. A norm that has overflowed is None."""

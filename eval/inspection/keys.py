@@ -33,8 +33,7 @@ def key_geometry(lines: Sequence[SwapLine]) -> dict[str, Any]:
     slot = int(transitions.var(0, correction=0).sum((1, 2)).argmax())
     keys = keys[:, slot]
 
-    _, singular, axes = torch.linalg.svd(keys, full_matrices=False)
-    shares = singular**2 / (singular**2).sum().clamp(min=1e-30)
+    axes = torch.linalg.svd(keys, full_matrices=False).Vh
     directions = torch.stack([torch.linalg.svd(keys[m], full_matrices=False).Vh[0] for m in members])  # k and −k alike
     angles = (directions @ directions.T).abs().clamp(max=1).acos().rad2deg()
     pairs = list(itertools.combinations(range(len(names)), 2))
@@ -45,8 +44,9 @@ def key_geometry(lines: Sequence[SwapLine]) -> dict[str, Any]:
         "step": step,
         "beta": float(beta[:, slot].mean()),
         "beta_in_line": float(beta.sum(1).mean()),
-        "variance_shares": shares.tolist(),
-        "dimensions": int((shares.cumsum(0) < SPANNED).sum()) + 1,
+        "variance_shares": _shares(keys).tolist(),
+        "dimensions": _dimensions(keys),
+        "centred_dimensions": _dimensions(keys - keys.mean(0)),
         "swaps": names,
         "angles": angles.tolist(),
         "angles_sharing": _range([float(angles[pair]) for pair in pairs if pair in sharing]),
@@ -55,6 +55,15 @@ def key_geometry(lines: Sequence[SwapLine]) -> dict[str, Any]:
             name: (keys[m] @ axes[:4].T).round(decimals=4).tolist() for name, m in zip(names, members, strict=True)
         },
     }
+
+
+def _shares(keys: Tensor) -> Tensor:
+    squares = torch.linalg.svdvals(keys) ** 2
+    return squares / squares.sum().clamp(min=1e-30)
+
+
+def _dimensions(keys: Tensor) -> int:
+    return int((_shares(keys).cumsum(0) < SPANNED).sum()) + 1 if keys.abs().max() > 1e-6 else 0
 
 
 def _range(numbers: list[float]) -> list[float] | None:

@@ -48,6 +48,8 @@ def test_exact_swap_keys_span_one_dimension_less_than_the_variables():
     swaps = ["abcde"[min(pair)] + "abcde"[max(pair)] for pair in pairs]
     found = key_geometry(list(map(SwapLine, swaps, beta, keys)))
     assert (found["token"], found["beta"], found["beta_in_line"], found["dimensions"]) == (1, 2, 3, 4)
+    offset = key_geometry(list(map(SwapLine, swaps, beta, (keys + torch.eye(8)[6]) / 2**0.5)))
+    assert (offset["dimensions"], offset["centred_dimensions"]) == (5, 4)
     assert found["angles_sharing"] == pytest.approx([60, 60]) and found["angles_disjoint"] == pytest.approx([90, 90])
 
 
