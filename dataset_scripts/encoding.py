@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from transformers import PreTrainedTokenizerBase
 
-from ..errors import InputError
+from ..errors import InputError, first_line
 from .tokenizer import tokenizes_by_line
 from .traces import Trace
 from .words import Word
@@ -75,7 +75,10 @@ class Encoder:
         return (tuple(ids[:first]), ids[first]) if last == first + 1 else None
 
     def _tokenize(self, text: str, special: bool) -> tuple[list[int], list[int], list[int]]:
-        encoded = self.tokenizer(text, add_special_tokens=special, return_offsets_mapping=True, verbose=False)
+        try:
+            encoded = self.tokenizer(text, add_special_tokens=special, return_offsets_mapping=True, verbose=False)
+        except Exception as error:  # tokenizers raises no narrower kind
+            raise InputError(f"the model's tokenizer cannot read a transcript: {first_line(error)}") from None
         ids, offsets = encoded.input_ids, encoded.offset_mapping
         while offsets and offsets[-1] == (0, 0):  # an end-of-text token: the trace is not a finished document
             del ids[-1], offsets[-1]

@@ -36,8 +36,10 @@ class PfsaSettings:
             if getattr(self, name) is not None:
                 require_whole(name, getattr(self, name), 1, MAX_STATEMENTS)
         given = self.swap_probabilities
-        if not given or not all(type(p) in (int, float) and 0 < p <= 1 for p in given):
-            raise InputError(f"swap_probabilities is {given!r}, but must be numbers above 0 and at most 1")
+        if not (isinstance(given, list | tuple) and given) or not all(
+            type(p) in (int, float) and 0 < p <= 1 for p in given
+        ):
+            raise InputError(f"swap_probabilities is {given!r}, but must be a list of numbers above 0 and at most 1")
         object.__setattr__(self, "swap_probabilities", tuple(given))
 
 
@@ -94,11 +96,13 @@ class _ForcedSwaps(_Swaps):
     """One pair is swapped with probability ½, and one of the two is then shown unchanged, again and again.
 
     The other one is certain all along, but its mass in a linear tracker halves each time. The last reveal asks for it.
+    If ½ is not among the swap probabilities, the nearest takes its place.
     """
 
     def __init__(self, settings: PfsaSettings, uniform: Uniform) -> None:
         super().__init__(settings, uniform)
-        self.swap = pick(_swaps(settings.variables, (0.5,)), uniform)
+        nearest = min((p for p in settings.swap_probabilities if p < 1), key=lambda p: abs(p - 0.5), default=0.5)
+        self.swap = pick(_swaps(settings.variables, (nearest,)), uniform)
         self.shown, self.other = map(Print, self.swap.targets)
 
     def command(self) -> None:

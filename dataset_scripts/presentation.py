@@ -1,7 +1,7 @@
 """Rewrites a trace in the form that a model was trained on, so that a score measures tracking and not spelling."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from .generator import Settings, TraceSettings
 from .pfsa import PfsaSettings
 from .statements import NAMES, Assign, Command, Print, Statement, UnobservedSwap, Value, start_and_rest
 from .traces import Trace, render
-from .words import Word, WordSettings, as_problem
+from .words import Word, WordSettings, as_problem, only_generators
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,11 @@ class Form:
     resets: bool = False
     probabilistic: bool = False
     unobserved: Sequence[float] = ()  # the probabilities of its unobserved swaps
+    observed_swaps: bool = True  # it also saw commands that are certain
     fixed_start: bool = False  # its variables always started as 0, 1, 2...
     automaton: str | None = None  # the checksum of its automaton, if it saw that and no variables
     problem: str | None = None  # its word problem, if it saw that and no transcripts
+    generators: bool = False  # and of that group, only the generators
 
     @classmethod
     def of(cls, traces: Iterable[Trace]) -> "Form":
@@ -49,32 +51,37 @@ class Form:
             repeats |= len(set(map(str, start.values()))) < len(start)
             resets |= any(isinstance(s, Assign) for s in later)
             unobserved |= {s.probability for s in later if isinstance(s, UnobservedSwap)}
+            unobserved |= {1.0 for s in later if isinstance(s, Command)}
             fixed_start &= list(start.values()) == list(range(len(start)))
         digits = digits if repeats else max(digits, len(str(variables - 1)))
         form = cls(variables, 2 in sizes or not sizes, any(size > 2 for size in sizes), digits, repeats, resets)
-        if not (unobserved or any(automata)):
+        if not (unobserved - {1} or any(automata)):
             return form
         return form.uncertain(unobserved, fixed_start, automata.pop())
 
     @classmethod
-    def of_words(cls, problem: str) -> "Form":
-        return cls(variables=0, swaps=False, permutations=False, digits=0, problem=problem)
+    def of_words(cls, problem: str, generators: bool) -> "Form":
+        return cls(variables=0, swaps=False, permutations=False, digits=0, problem=problem, generators=generators)
 
-    def uncertain(self, probabilities: Iterable[float], fixed_start: bool, automaton: Automaton | None) -> "Form":
-        unobserved = tuple(sorted(set(probabilities) - {1}))
+    def uncertain(self, probabilities: Collection[float], fixed_start: bool, automaton: Automaton | None) -> "Form":
         return replace(
-            self, probabilistic=True, unobserved=unobserved, fixed_start=fixed_start, automaton=_key(automaton)
+            self,
+            probabilistic=True,
+            unobserved=tuple(sorted(set(probabilities) - {1})),
+            observed_swaps=1 in probabilities,
+            fixed_start=fixed_start,
+            automaton=_key(automaton),
         )
 
 
 def settings_like(form: Form, automaton: Automaton | None) -> Settings:
     """For generating traces of that form."""
     if form.problem:
-        return WordSettings(form.problem)
+        return WordSettings(form.problem, generators=form.generators)
     if not form.probabilistic:
         commands = "permutations" if form.permutations else "swaps"
         return TraceSettings(form.variables, commands, digits=form.digits, repeats=form.repeats)
-    probabilities = [p for p in (*form.unobserved, 1.0) if p]
+    probabilities = [p for p in (*form.unobserved, float(form.observed_swaps)) if p] or [1.0]
     return PfsaSettings(
         form.variables, swap_probabilities=probabilities, random_start=not form.fixed_start, automaton=automaton
     )
@@ -107,7 +114,8 @@ def suited(trace: Trace, form: Form | None) -> Trace:
 def present(trace: Trace, form: Form | None) -> Presented:
     """With no form, only the syntax is made standard. The reveals stay the same in number and order."""
     if isinstance(trace := suited(trace, form), Word):
-        return Presented(trace, {}, set())
+        unseen = form and form.generators and not only_generators([trace], trace.problem or "")
+        return Presented(trace, {}, {"Warning: the model was trained on the generators alone."} if unseen else set())
     if form and trace.automaton:
         presented = _in_digits(trace, trace.automaton)
     elif form and not form.automaton:
@@ -179,6 +187,8 @@ def _in_form(trace: Trace, form: Form) -> Presented:
                 )
             return UnobservedSwap(tuple(name_of[name] for name in statement.targets), statement.probability)
         assert isinstance(statement, Command)
+        if not form.observed_swaps:
+            notes.add("Warning: some commands are certain, and the model was trained on unobserved swaps alone.")
         source_of = {name_of[t]: name_of[s] for t, s in zip(statement.targets, statement.sources, strict=True)}
         moved = tuple(target for target, source in source_of.items() if target != source)
         if form.swaps and len(moved) == 2 and (len(source_of) == 2 or not form.permutations):

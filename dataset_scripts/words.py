@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..errors import InputError
@@ -71,6 +71,14 @@ def generate_word(settings: WordSettings, uniform: Uniform) -> Word:
     inputs = problem.draw(settings.length, settings.generators, uniform)
     targets = problem.solve(inputs)
     return word(inputs, targets if settings.spacing else targets[-1:], settings.problem)
+
+
+def only_generators(words: Iterable[Trace], name: str) -> bool:
+    """Whether the group has elements beyond its generators, and these words use none of them."""
+    group = load_problem(name)
+    if not isinstance(group, Group) or len(known := set(group.generators)) == len(group.symbols):
+        return False
+    return all(known.issuperset(each.text.split()) for each in words)
 
 
 def parse_word(inputs: object, targets: object, problem: object, source: str) -> Word:

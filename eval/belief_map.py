@@ -22,7 +22,10 @@ def plot_belief(trace: Trace, path: Path) -> None:
     image = np.array([[belief.get(row, 0.0) for belief in snapshots.values()] for row in rows])
     times = list(snapshots)
     half = (times[1] - times[0]) / 2 if len(times) > 1 else 0.5
-    with staged(path) as file, panels(1, file, size=(9, 1 + 0.18 * min(len(rows), LABELLED_ROWS))) as (axes,):
+    with (
+        staged(path) as file,
+        panels(1, file, "the exact belief", size=(9, 1 + 0.18 * min(len(rows), LABELLED_ROWS))) as (axes,),
+    ):
         extent = (-half, times[-1] + half, len(rows) - 0.5, -0.5)
         drawn = axes.imshow(image, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest", extent=extent)
         axes.figure.colorbar(drawn, ax=axes, label="probability")

@@ -192,7 +192,7 @@ def belief(parser: Parser) -> None:
     statetrack belief examples/unobserved.txt --plot runs/belief.png
     """
     traces(parser, "FILE")
-    parser.flag("plot", str, "draw the belief over time as a heat map, in this PNG file")
+    parser.flag("plot", str, "draw the exact belief over time as a heat map, in this PNG file")
     parser.flag("overwrite", None, "replace that file if it exists")
     parser.flag("tracker", str, "or joint, joint_gain, marginal, marginal_renormalised", default="exact")
     parser.flag("precision", str, "of the tracker's state: fp16, bf16, fp32 or fp64", default="fp64")

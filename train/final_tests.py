@@ -13,7 +13,6 @@ from ..dataset_scripts.generator import Settings, generate_trace
 from ..dataset_scripts.pfsa import FULL_SPACING, PfsaSettings
 from ..dataset_scripts.presentation import Form, settings_like
 from ..dataset_scripts.traces import Trace
-from ..dataset_scripts.words import WordSettings
 from ..errors import NotFinite
 from ..eval.tallies import BELIEF_FIGURES
 from .recipe import Recipe
@@ -26,8 +25,6 @@ Scorer = Callable[[int, Callable[[int], Trace]], Scores | None]  # of so many tr
 def settings_for(form: Form, automaton: Automaton | None, recipe: Recipe) -> Settings:
     """Like the traces that the model was trained on, with what its form does not record."""
     settings = settings_like(form, automaton)
-    if isinstance(settings, WordSettings):
-        return replace(settings, generators=recipe.generators)
     if isinstance(settings, PfsaSettings) and not (recipe.dataset_name or recipe.train_file):
         return replace(settings, swap_probabilities=recipe.swap_probabilities)
     return settings
@@ -79,6 +76,9 @@ def _score(scorer: Scorer, settings: Settings, split: str, count: int) -> Scores
         return None
     if not scores:
         logger.warning("Not tested at length %d: it is beyond the model's context.", settings.length)
+    for note in scores["notes"] if scores else ():
+        if note.startswith("Warning"):
+            logger.warning("At length %d: %s", settings.length, note)
     return scores
 
 

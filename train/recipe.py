@@ -54,7 +54,7 @@ class Stage:
         return [dict(zip(options, values, strict=True)) for values in itertools.product(*options.values())]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     """docs/training.md describes each field."""
 

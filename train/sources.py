@@ -16,6 +16,7 @@ from ..dataset_scripts.pfsa import PfsaSettings
 from ..dataset_scripts.presentation import Form, present
 from ..dataset_scripts.readers import MissingSplit, is_corpus, read_split
 from ..dataset_scripts.traces import Trace
+from ..dataset_scripts.words import only_generators
 from ..errors import InputError
 from .curriculum import Progress
 from .recipe import Recipe
@@ -41,7 +42,7 @@ class Generated:
             probabilities = () if automaton else recipe.swap_probabilities
             self.form = self.form.uncertain(probabilities, not recipe.random_start, automaton)
         if recipe.task == "word_problem":
-            self.form = Form.of_words(recipe.problem)
+            self.form = Form.of_words(recipe.problem, recipe.generators and only_generators([], recipe.problem))
         self._tokens = {settings: self._typical_tokens(settings) for stage in self._stages for settings in stage}
         self.most_tokens = max(self._tokens.values())
 
@@ -84,7 +85,10 @@ class Stored:
     def __init__(self, recipe: Recipe, encode: Encoder) -> None:
         self.recipe, self._data = recipe, recipe.dataset_name or recipe.train_file or ""
         self._given = recipe.load_automaton()
-        self.form = Form.of_words(recipe.problem) if recipe.task == "word_problem" else Form.of(self._read("train"))
+        if recipe.task == "word_problem":
+            self.form = Form.of_words(recipe.problem, only_generators(self._read("train"), recipe.problem))
+        else:
+            self.form = Form.of(self._read("train"))
         self.automaton = next(iter(self._read("train"))).automaton
         self._validation = self._given_validation()
         hold_out = not self._validation and not recipe.validation_file
@@ -148,6 +152,8 @@ def open_source(recipe: Recipe, encode: Encoder, context: int | None) -> tuple[S
     """The training traces, and the validation traces by name."""
     source = Stored(recipe, encode) if recipe.dataset_name or recipe.train_file else Generated(recipe, encode)
     check_context(source.most_tokens, context)
+    if source.form.probabilistic and (recipe.spaced_tests or recipe.test_floor):
+        raise InputError("spaced_tests and test_floor would have no effect, since the traces are probabilistic")
     if file := recipe.validation_file:
         traces = read_split(file, "validation", automaton=recipe.load_automaton())
         validation = {"validation": list(itertools.islice(traces, recipe.validation_traces))}

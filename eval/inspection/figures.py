@@ -9,7 +9,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from ..plots import X_LABEL, accuracy_line, column, log_ticks, panels
+from ..plots import accuracy_line, column, log_ticks, panels
 
 MARKERS = "os^Dv"
 
@@ -52,9 +52,12 @@ def length_figure(rows: list[dict[str, Any]]) -> str:
     lengths, norms = column(rows, "length"), column(rows, "state_norms")
     with _drawn(image := io.BytesIO(), 2 if norms[0] else 1) as (accuracy, *rest):
         accuracy_line(accuracy, rows, None, colour="black")
+        accuracy.set_xlabel("length")
+        if "filter_accuracy" in rows[0]:
+            accuracy.plot(lengths, column(rows, "filter_accuracy"), "-.", color="grey", label="exact filter")
         for axes, head in itertools.product(rest, zip(*norms, strict=True)):
             axes.plot(lengths, column(head, "norm"), ".-", label=head_name(head[0]) if len(norms[0]) <= 10 else None)
-            axes.set(xlabel=X_LABEL, ylabel="state norm")
+            axes.set(xlabel="length", ylabel="state norm")
             log_ticks(axes, lengths)
         for axes in rest:
             axes.set_ylim(bottom=0)

@@ -18,6 +18,7 @@ from ...dataset_scripts.automata import Automaton
 from ...dataset_scripts.draws import pick, require_whole, uniform_for
 from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.generator import Settings, TraceSettings, evenly_spaced, generate_trace, stream_traces
+from ...dataset_scripts.pfsa import PfsaSettings
 from ...dataset_scripts.presentation import present, settings_like
 from ...dataset_scripts.statements import NAMES, Command, Print
 from ...dataset_scripts.traces import Trace, render
@@ -25,6 +26,7 @@ from ...errors import InputError, NotFinite
 from ...files import require_absent, write_json, write_text
 from ..greedy import Greedy, Question
 from ..scoring import evaluating, score, tally, trained_on
+from ..tallies import BELIEF_FIGURES
 from .keys import SwapLine, key_geometry
 from .page import render_page
 from .probes import Head, ablated, delta_steps, heads, mixers, state_norms
@@ -32,7 +34,7 @@ from .probes import Head, ablated, delta_steps, heads, mixers, state_norms
 SPLIT = "inspect"
 SHOWN_TOKENS = 2000
 LENGTHS, ATTENTION_LENGTHS = (8, 32, 128, 512, 2048), (8, 32, 128)
-FIGURES = ("reveal_accuracy", "interval", "chance", "shortcut_accuracy", "traces")
+FIGURES = ("reveal_accuracy", "interval", "chance", "shortcut_accuracy", "traces", *BELIEF_FIGURES)
 SWAPS_IN_A_TRACE, KEYS_FOR_EACH_PAIR = 16, 8
 
 
@@ -59,24 +61,27 @@ def inspect_model(
     """
     page = Path(output_file)
     require_absent(page, ".html", overwrite)
-    require_absent(page.with_suffix(".json"), ".json", overwrite)
+    if (beside := page.with_suffix(".json")).is_file() and not beside.read_bytes().startswith(b'{\n  "inspected":'):
+        raise InputError(f"the figures would go in {beside}, which is no inspection; choose another name for the page")
+    require_absent(beside, ".json", overwrite)
     require_whole("traces", traces, 1, 10**6)
     inspector = Inspector(model, tokenizer, traces, automaton)
     recurrent = mixers(model) and "full_attention" not in model.config.layer_types
     tested = [
-        inspector.blind(length) for length in sorted(set(lengths or (LENGTHS if recurrent else ATTENTION_LENGTHS)))
+        inspector.of_length(length) for length in sorted(set(lengths or (LENGTHS if recurrent else ATTENTION_LENGTHS)))
     ]
     with evaluating(model):
         findings = {
-            "model": model.name_or_path,
+            "inspected": model.name_or_path,
             "model_type": model.config.model_type,
+            "blind": not isinstance(inspector.settings, PfsaSettings),
             "trace": inspector.shown(trace),
-            "ablation": inspector.ablation(inspector.blind(ablation_length)),
+            "ablation": inspector.ablation(inspector.of_length(ablation_length)),
             "keys": inspector.keys(),
             "by_length": [row for each in _progress(tested, "Lengths") if (row := inspector.at_length(each))],
         }
     html = render_page(findings)
-    write_json(page.with_suffix(".json"), findings)
+    write_json(beside, findings)
     write_text(page, html)
     return findings
 
@@ -95,8 +100,10 @@ class Inspector:
             raise InputError("--automaton must name the automaton that the model was trained on, if any, and no other")
         self.settings = settings_like(self.form, automaton) if self.form else TraceSettings()
 
-    def blind(self, length: int) -> Settings:
-        return replace(evenly_spaced(self.settings), length=length, spacing=None)
+    def of_length(self, length: int) -> Settings:
+        """Blind, unless the traces are probabilistic: without reveals, even the exact belief soon falls to chance."""
+        spacing = 1 if isinstance(self.settings, PfsaSettings) else None
+        return replace(evenly_spaced(self.settings), length=length, spacing=spacing)
 
     def _ids(self, trace: Trace) -> list[int]:
         return self.encode(present(trace, self.form).trace).ids
@@ -105,7 +112,7 @@ class Inspector:
         """None beyond the model's context."""
         traces = itertools.islice(stream_traces(settings, split=SPLIT), self.count)
         total = tally(self.model, self.tokenizer, traces, skip_too_long=True)
-        return {name: total.scores()[name] for name in FIGURES} if total.totals["reveals"] else None
+        return {name: x for name, x in total.scores().items() if name in FIGURES} if total.totals["reveals"] else None
 
     def shown(self, trace: Trace | None) -> dict[str, Any]:
         """As the model saw it."""
@@ -160,7 +167,7 @@ class Inspector:
         for index in range(KEYS_FOR_EACH_PAIR * len(pairs) // SWAPS_IN_A_TRACE):
             uniform = uniform_for(0, SPLIT, index)
             drawn = [pick(pairs, uniform) for _ in range(SWAPS_IN_A_TRACE)]
-            set_up = generate_trace(self.blind(0), split=SPLIT, index=index).statements[:variables]
+            set_up = generate_trace(self.of_length(0), split=SPLIT, index=index).statements[:variables]
             ids = self._ids(render([*set_up, *(Command(pair, pair[::-1]) for pair in drawn), Print(NAMES[0])]))
             ends = [at for at, text in enumerate(_token_texts(self.tokenizer, ids), start=1) if text.endswith("\n")]
             spans = list(itertools.pairwise(ends))[-2 - len(drawn) : -2]  # the reveal takes two lines

@@ -193,6 +193,8 @@ def _eval(arguments: Namespace) -> Result:
 
 def _inspect(arguments: Namespace) -> Result:
     given = list(itertools.islice(_traces(arguments), 2)) if arguments.data else []
+    if not given and (arguments.split or arguments.dataset_config_name or arguments.max_traces):
+        raise InputError("--split, --dataset_config_name and --max_traces have no effect without a TRACE")
     if len(given) > 1:
         raise InputError(f"the page shows one trace, and {arguments.data} has more; --max_traces 1 takes the first")
     findings = inspect_model(
@@ -205,7 +207,7 @@ def _inspect(arguments: Namespace) -> Result:
         automaton=load_automaton(arguments.automaton) if arguments.automaton else None,
         overwrite=arguments.overwrite,
     )
-    scores = f"{length_table(findings['by_length'])}\n\n" if findings["by_length"] else ""
+    scores = f"{length_table(findings['by_length'])}\n\n" if findings["by_length"] and findings["blind"] else ""
     return findings, f"{scores}The page is {arguments.output_file}, and its figures are beside it as JSON."
 
 

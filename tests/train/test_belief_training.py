@@ -5,8 +5,10 @@ import yaml
 from huggingface_hub import ModelCard
 
 from statetrack.dataset_scripts import PfsaSettings, generate_trace, load_automaton
+from statetrack.dataset_scripts.presentation import settings_like
 from statetrack.errors import InputError
 from statetrack.eval import load_model, score
+from statetrack.eval.scoring import trained_on
 from statetrack.train import load_recipe, run_study, train
 from statetrack.train.results import validation_figures
 from statetrack.train.study import runner
@@ -106,3 +108,39 @@ def test_a_tiny_decay_study(tmp_path, cli):
     assert {"mass.png", "error.png", "full-reveals.png"} < {file.name for file in (tmp_path / "out").iterdir()}
     assert "1 of 1 lost at 25" in (tmp_path / "out/table.md").read_text()
     assert "does not hold this study" in cli("study", "belief-decay", "--output_dir", tmp_path / "out").err
+
+
+def test_a_model_is_tested_with_the_swap_probabilities_that_it_saw(tmp_path, caplog):
+    train(load_recipe(task="pfsa", swap_probabilities=[0.1], **SMALL), tmp_path)
+    model, tokenizer = load_model(tmp_path)
+    assert "never saw" not in caplog.text and settings_like(trained_on(model), None).swap_probabilities == (0.1,)
+    notes = score(model, tokenizer, [generate_trace(PfsaSettings(swap_probabilities=[1.0]))])["notes"]
+    assert any("some commands are certain" in note for note in notes)
+
+
+def test_a_study_whose_labels_are_several_tokens_says_so_and_is_drawn(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(runner, "_train", lambda cell, recipe, *_: train(recipe, cell.folder.path))
+    law = ["1/12"] * 12
+    fields = {"start": law, "moves": {"x": [law] * 12}, "observations": {"u": list(range(12))}}
+    (tmp_path / "a.json").write_text(json.dumps(fields))
+    study = {"recipe": "s3-belief", "tasks": {"t": SMALL | {"automaton": str(tmp_path / "a.json")}}, "seeds": [0]}
+    study |= {"models": {"gru": None}, "report_length": 9, "learning_rates": [0.01]}
+    (tmp_path / "mine.yaml").write_text(json.dumps(study))
+    run_study(tmp_path / "mine.yaml", tmp_path / "out", jobs=1)
+    assert "no excess log-loss" in caplog.text and "untested" in (tmp_path / "out/table.md").read_text()
+
+
+def test_a_decay_study_notices_a_changed_automaton_and_idle_fields(tmp_path):
+    def run(start, **fields):
+        (tmp_path / "a.json").write_text(json.dumps(json.loads(load_automaton(WEATHER).json) | {"start": start}))
+        streams = {"s": fields or {"automaton": str(tmp_path / "a.json")}}
+        (tmp_path / "mine.yaml").write_text(json.dumps({"kind": "decay", "length": 2, "traces": 1, "streams": streams}))
+        return run_study(tmp_path / "mine.yaml", tmp_path / "out")
+
+    assert run([1, 0, 0]) == run([1, 0, 0])
+    with pytest.raises(InputError, match="does not hold this study"):
+        run([0, 1, 0])
+    with pytest.raises(InputError, match="variables would have no effect"):
+        run([1, 0, 0], automaton=0, variables=4)
+    with pytest.raises(InputError, match="must be a list"):
+        run([1, 0, 0], swap_probabilities=0.5)

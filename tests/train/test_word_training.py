@@ -65,3 +65,20 @@ def test_training_on_a_csv(tmp_path, problem):
         train(load_recipe(**SMALL, train_file=file), tmp_path / "other")
     with pytest.raises(InputError, match="pass --task word_problem"):
         train(load_recipe(train_file=file), tmp_path / "other")
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_model_of_generators_is_tested_on_them_and_warns_of_other_elements(tmp_path, stored):
+    build_corpus(tmp_path / "corpus", [WordSettings("S4", 5, generators=True)], train_traces=9, test_traces=1)
+    data = {"dataset_name": str(tmp_path / "corpus")} if stored else {"generators": True}
+    assert train(load_recipe(**SMALL, problem="S4", **data), tmp_path / "run")["tests"][0]["config"] == "s4-generators"
+    for generators in (False, True):
+        notes = score(*load_model(tmp_path / "run"), [generate_trace(WordSettings("S4", generators=generators))])[
+            "notes"
+        ]
+        assert bool(notes) != generators
+
+
+def test_a_model_of_words_cannot_be_fine_tuned_on_transcripts(s3, tmp_path):
+    with pytest.raises(InputError, match="cannot read a transcript"):
+        train(load_recipe(model_name_or_path=str(s3[0])), tmp_path)

@@ -1,6 +1,5 @@
 """A study's cells on disk. Each is an ordinary run's folder, and all that the study reports is read from them."""
 
-import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,12 +44,21 @@ class Cell(NamedTuple):
         """Stands in for a finished cell whose folder is gone."""
         return self.beside(".summary.json")
 
+    @property
+    def lost_its_tests(self) -> bool:
+        """study.json keeps no test scores of a rate that was not chosen."""
+        return self.summary.is_file() and not self.folder.results() and not self.record()["tests"]
+
     def record(self) -> dict[str, Any]:
         record: dict[str, Any] = {"learning_rate": self.learning_rate, "seed": self.seed}
         if results := self.folder.results():
             tests = {kind: [_pick(test, TEST_FIGURES) for test in results.get(kind, [])] for kind in TESTS}
             return (
-                record | {"status": "finished"} | _pick(results, KEPT) | {"model": results["recipe"]["model"]} | tests
+                record
+                | {"status": "finished"}
+                | _pick(results, KEPT)
+                | _pick(results["recipe"], ("model", "test_lengths"))
+                | tests
             )
         if self.summary.is_file():
             return read_json(self.summary)
@@ -63,11 +71,10 @@ def _pick(figures: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
     return {name: figures[name] for name in names if name in figures}
 
 
-def _merit(record: dict[str, Any]) -> float:
-    """Over all validation sets: the accuracies, or on a probabilistic task the excess log-losses."""
-    if "validation_excess" in record:
-        return -sum(record["validation_excess"].values())
-    return sum(record["validation"].values()) if record.get("validation") else -math.inf
+def _merit(record: dict[str, Any]) -> tuple[int, int, float]:
+    """First how many validation sets have a finite score. Then their accuracies, or their excess log-losses."""
+    accuracy, excess = record.get("validation", {}), record.get("validation_excess", {})
+    return len(accuracy), len(excess), -sum(excess.values()) if excess else sum(accuracy.values())
 
 
 def search(root: Path, study: Study, task: str, model: str) -> list[Cell]:

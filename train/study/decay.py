@@ -19,6 +19,10 @@ from ...dataset_scripts.trackers import PRECISIONS, TRACKERS, Reading, best_gain
 from ...errors import InputError, check_names
 
 FITTED_ON = 64  # traces: enough that every symbol of an adversarial stream occurs, and gets a gain
+DECIDES = {
+    "automaton": {"variables", "swap_probabilities", "random_start"},
+    "adversarial": {"spacing", "random_spacing"},
+}
 STREAM_FIELDS = [each.name for each in dataclasses.fields(PfsaSettings) if each.name not in ("length", "full_spacing")]
 
 
@@ -48,6 +52,9 @@ class DecayStudy:
         each = []
         for name, fields in self.streams.items():
             check_names(fields, STREAM_FIELDS, "a setting of a stream")
+            for decisive, others in DECIDES.items():
+                if fields.get(decisive, False) is not False and (idle := sorted(fields.keys() & others)):
+                    raise InputError(f"{idle[0]} would have no effect in {name}, since {decisive} decides it")
             automaton: dict[str, Any] = (
                 {"automaton": load_automaton(fields["automaton"])} if "automaton" in fields else {}
             )
@@ -55,6 +62,11 @@ class DecayStudy:
             spacings = [None, *(self.full_spacings if name in self.with_full_reveals else [])]
             each += [(str(name), replace(stream, full_spacing=spacing)) for spacing in spacings]
         return each
+
+
+def automata_of(study: DecayStudy) -> dict[str, str]:
+    """Their checksums by stream, since a file may change under the same name."""
+    return {name: settings.automaton.checksum for name, settings in study.settings() if settings.automaton}
 
 
 def measure_decay(study: DecayStudy) -> dict[str, Any]:

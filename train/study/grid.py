@@ -56,6 +56,8 @@ class Study:
         check_names(self.models_for or {}, list(self.tasks), "one of the tasks")
         for models in (self.models_for or {}).values():
             check_names(models if isinstance(models, list) else [[models]], list(self.models), "one of the models")
+        if idle := self.models.keys() - {model for _, model in self.pairs()}:
+            raise InputError(f"models_for leaves {min(idle)} with no task")
         for name, fields in self.tasks.items():
             if fixed := {"seed", "learning_rate"} & (fields or {}).keys():
                 raise InputError(f"the task {name} cannot set {fixed.pop()}, which the grid decides")

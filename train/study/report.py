@@ -10,7 +10,7 @@ from ...eval.plots import COLOURS, plot_excess, plot_models, plot_together
 from ...files import has_content, staged, staged_files, write_json, write_text
 from ...formats import STUDY_FORMAT, read_versioned
 from .cells import CELLS, TESTS, Cell, chosen, search
-from .decay import DecayStudy, measure_decay
+from .decay import DecayStudy, automata_of, measure_decay
 from .decay_report import decay_table, draw_decay
 from .grid import Study
 from .tables import finished, is_probabilistic, marks, study_table
@@ -34,8 +34,9 @@ def write_report(root: Path, study: Study, name: str) -> dict[str, Any]:
 
 def write_decay_report(root: Path, study: DecayStudy, name: str) -> dict[str, Any]:
     if not has_content(root):
-        return _write(root, name, study, kind="decay", **measure_decay(study))
-    if not (root / RESULTS).is_file() or read_versioned(root / RESULTS, STUDY_FORMAT).get("study") != asdict(study):
+        return _write(root, name, study, kind="decay", automata=automata_of(study), **measure_decay(study))
+    before = read_versioned(root / RESULTS, STUDY_FORMAT) if (root / RESULTS).is_file() else {}
+    if (before.get("study"), before.get("automata")) != (asdict(study), automata_of(study)):
         raise InputError(f"{root} is not empty, and does not hold this study; choose another --output_dir")
     return redraw_study(root)
 

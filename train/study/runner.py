@@ -19,7 +19,7 @@ from ..machine import available_cores
 from ..recipe import Recipe, override
 from .cells import CELLS, Cell, chosen, search
 from .decay import DecayStudy
-from .grid import load_study
+from .grid import Study, load_study
 from .report import unpack_report, write_decay_report, write_report
 from .terms import keep_terms
 
@@ -60,7 +60,7 @@ def run_study(
     pairs, stop = pairs[shard[0] - 1 :: shard[1]], threading.Event()
     total = sum(len(rates) + len(seeds) - 1 for rates, seeds in (grid.rates_and_seeds(model) for _, model in pairs))
     with tqdm(total=total, desc="Study", unit="cell", disable=None) as bar:
-        for phase in (search, lambda *arguments: chosen(*arguments)[1:]):
+        for phase in (search, _after_search):
             cells = [cell for pair in pairs for cell in phase(root, grid, *pair)]
             with ThreadPoolExecutor(jobs or available_cores()) as pool:
                 runs = [pool.submit(_run, cell, recipes[cell.task, cell.model], mixer_files, stop) for cell in cells]
@@ -72,6 +72,15 @@ def run_study(
                     stop.set()
                     raise
     return write_report(root, grid, Path(study).stem)
+
+
+def _after_search(root: Path, study: Study, task: str, model: str) -> list[Cell]:
+    """The other seeds. The first runs again if it was restored without its tests."""
+    cells = chosen(root, study, task, model)
+    if cells and cells[0].lost_its_tests:
+        cells[0].summary.unlink()
+        return cells
+    return cells[1:]
 
 
 def _run(cell: Cell, recipe: Recipe, mixer_files: Sequence[str | os.PathLike], stop: threading.Event) -> None:

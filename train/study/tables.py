@@ -37,7 +37,9 @@ def marks(run: dict[str, Any]) -> str:
 
 
 def is_probabilistic(rows: Sequence[Row], task: str) -> bool:
-    return any("validation_excess" in run for row in rows if row["task"] == task for run in finished(row))
+    return any(
+        "stream" in test for row in rows if row["task"] == task for run in finished(row) for test in run["tests"]
+    )
 
 
 def study_table(results: dict[str, Any]) -> str:
@@ -62,12 +64,13 @@ def study_table(results: dict[str, Any]) -> str:
     return "\n\n".join(filter(None, [*parts, "\n".join(unequal + failures)]))
 
 
-def horizon(tests: Sequence[dict[str, Any]]) -> str:
-    tests = sorted((test for test in tests if test["traces"] >= HORIZON_TRACES), key=lambda test: test["length"])
-    held = list(itertools.takewhile(lambda test: test["reveal_accuracy"] >= SOLVED, tests))
-    if not held:
-        return f"< {tests[0]['length']:,}" if tests else "too few traces"
-    return "≥ " * (held == tests) + f"{held[-1]['length']:,}"
+def horizon(run: dict[str, Any]) -> str:
+    """A length with no score, as when the logits overflow, counts as failed."""
+    lengths, tests = sorted(set(run["test_lengths"])), {test["length"]: test for test in run["tests"]}
+    if any(test["traces"] < HORIZON_TRACES for test in tests.values()):
+        return "too few traces"
+    held = list(itertools.takewhile(lambda n: n in tests and tests[n]["reveal_accuracy"] >= SOLVED, lengths))
+    return "≥ " * (held == lengths) + f"{held[-1]:,}" if held else f"< {lengths[0]:,}"
 
 
 def _tests(row: Row, **only: object) -> dict[int, dict[str, Any]]:
@@ -109,7 +112,7 @@ def _horizon_table(rows: Sequence[Row]) -> str:
     lines = []
     for row in rows:
         runs = {run["seed"]: run for run in finished(row)}
-        scores = _by_seed(row, runs, lambda run: horizon(run["tests"]), between="; ")
+        scores = _by_seed(row, runs, horizon, between="; ")
         lines.append((as_text(row["task"]), as_text(row["model"]), scores))
     return table(("task", "model", "horizon, by seed"), lines)
 

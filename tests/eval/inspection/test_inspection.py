@@ -108,6 +108,7 @@ def test_models_of_the_other_tasks(tmp_path, cli, task):
         assert "--automaton must name" in cli(*command).err
         command += "--automaton", 0
     found = cli(*command).json
+    assert found["blind"] == ("filter_accuracy" not in found["ablation"]) == (task["task"] != "pfsa")
     assert found["trace"]["reveals"] and bool(found["keys"]) == (task == {"task": "pfsa"})
 
 
@@ -123,6 +124,10 @@ def test_a_users_text_stays_text_and_nothing_is_overwritten(tmp_path):
     (tmp_path / "a.html").unlink()
     with pytest.raises(InputError, match=r"a\.json exists"):
         inspect_model(model, TOKENIZER, tmp_path / "a.html", **QUICK)
+    inspect_model(model, TOKENIZER, tmp_path / "a.html", overwrite=True, **QUICK)
+    (tmp_path / "a.json").write_text('{"text": "a trace of mine"}')
+    with pytest.raises(InputError, match="is no inspection"):
+        inspect_model(model, TOKENIZER, tmp_path / "a.html", overwrite=True, **QUICK)
 
 
 def test_the_quickstart_model(quickstart, tmp_path, cli):

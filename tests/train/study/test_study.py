@@ -146,6 +146,7 @@ def test_every_architecture_gets_the_same_number_of_parameters():
         ({"tasks": {"s5": {"recipe": "fine-tune"}}}, "not a field of a recipe"),
         ({"tasks": {"s5": {"model": {"allow_neg_eigval": False}}}}, "to every model"),
         ({"models": {"gru": {"model": {"hidden_size": 8}}}, "parameters": 9000}, "sets a width"),
+        ({"models_for": {"s3": []}}, "leaves gru with no task"),
         ({"report_length": 3}, "not among the test_lengths"),
         ({"parameters": 10}, "even a width of 8"),
     ],
@@ -191,9 +192,33 @@ def test_a_loaded_model_that_takes_no_step_runs_once_and_the_table_says_that_it_
         ([1, 0.5, 1], 300, "100"),
         ([1, 1, 1], 300, "≥ 10,000"),
         ([0.9, 1, 1], 300, "< 100"),
+        ([1, 1], 300, "1,000"),  # the last has no score
         ([1, 1, 1], 299, "too few traces"),
     ],
 )
 def test_a_horizon_needs_every_shorter_length_and_enough_traces(scores, traces, expected):
     tests = [{"length": 10 ** (i + 2), "reveal_accuracy": each, "traces": traces} for i, each in enumerate(scores)]
-    assert horizon(tests) == expected
+    assert horizon({"tests": tests, "test_lengths": [100, 1000, 10_000]}) == expected
+
+
+def test_a_rate_that_is_chosen_later_runs_again_for_its_tests(finished, tmp_path, monkeypatch):
+    ran, results = [], json.loads((finished / "out/study.json").read_text())
+    monkeypatch.setattr(runner, "_train", lambda cell, *_: ran.append(cell.seed))
+    results["rows"][0]["runs"] = []
+    (tmp_path / "study.json").write_text(json.dumps(results))
+    run_study(study_file(tmp_path, learning_rates=[0.01]), tmp_path, models=["min_gru"], mixer_files=[MIXER], jobs=1)
+    assert ran == [5, 6]
+
+
+@pytest.mark.parametrize(
+    "broken", [{"validation": {"a": 0.9}, "validation_excess": {"a": 0.01}}, {"validation": {"a": 1, "b": 1}}]
+)
+def test_a_run_that_lacks_a_score_loses_the_search(tmp_path, monkeypatch, broken):
+    def record(cell):
+        healthy = {"validation": {"a": 0.5, "b": 0.5}, "validation_excess": {"a": 0.1, "b": 0.1}}
+        return {"status": "finished", "learning_rate": cell.learning_rate} | (
+            broken if cell.learning_rate > 1 else healthy
+        )
+
+    monkeypatch.setattr(Cell, "record", record)
+    assert chosen(tmp_path, load_study(study_file(tmp_path)), "s3", "gru")[0].learning_rate == 0.01
