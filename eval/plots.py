@@ -93,6 +93,7 @@ def starred(runs: Runs) -> str:
 def plot_models(runs: Runs, title: str, path: Path) -> None:
     """A panel for each model, and in it a line for each seed. A model's name ends in a star if it is undertrained."""
     seeds = sorted({run["seed"] for each in runs.values() for run in each})
+    tests = max((run["tests"] for each in runs.values() for run in each), key=len)  # so that all have the same axes
     with panels(len(runs), path, f"{title}: accuracy against {X_LABEL}{starred(runs)}", size=(2.3, 2)) as grid:
         for axes, (name, each) in zip(grid, runs.items(), strict=True):
             for run in each:
@@ -100,7 +101,6 @@ def plot_models(runs: Runs, title: str, path: Path) -> None:
                 axes.plot(
                     column(run["tests"], "length"), column(run["tests"], "reveal_accuracy"), style, label=label, ms=3
                 )
-            tests = max(column(each, "tests"), key=len)
             baselines(axes, tests, max(column(each, "longest")))
             axes.set_title(name)
             axes.tick_params(axis="x", labelrotation=90 if len(tests) > 5 else 0)
