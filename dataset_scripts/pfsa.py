@@ -31,7 +31,8 @@ class PfsaSettings:
     def __post_init__(self) -> None:
         fewest = 3 if self.adversarial and not self.automaton else 2
         require_whole("variables", self.variables, fewest, MAX_JOINT_VARIABLES)
-        require_whole("length", self.length, 0, MAX_STATEMENTS // (3 + MAX_JOINT_VARIABLES))
+        statements_each = 3 + (MAX_JOINT_VARIABLES if self.full_spacing else 0)
+        require_whole("length", self.length, 0, MAX_STATEMENTS // statements_each)
         for name in ("spacing", "full_spacing"):
             if getattr(self, name) is not None:
                 require_whole(name, getattr(self, name), 1, MAX_STATEMENTS)

@@ -11,6 +11,7 @@ import json  # noqa: E402
 from types import SimpleNamespace  # noqa: E402
 
 import pytest  # noqa: E402
+import torch  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -23,6 +24,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: "quickstart" not in item.fixturenames)
     for item in items:
         item.add_marker(pytest.mark.xdist_group("quickstart" if "quickstart" in item.fixturenames else item.path.stem))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """So that a test's random inputs do not depend on which tests ran before it."""
+    torch.manual_seed(0)
 
 
 @pytest.fixture

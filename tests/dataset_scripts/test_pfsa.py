@@ -175,3 +175,9 @@ def test_an_option_of_another_corpus_is_refused(cli, tmp_path):
         "'digits' is not an option of the corpus pfsa"
         in cli("data", "pfsa", "--digits=2", "--output_dir", tmp_path).err
     )
+
+
+def test_a_million_commands_are_allowed_unless_their_full_reveals_could_pass_the_limit():
+    assert PfsaSettings(5, length=1_000_000).length == 1_000_000
+    with pytest.raises(InputError, match="length is 1000000"):
+        PfsaSettings(8, length=1_000_000, full_spacing=1)

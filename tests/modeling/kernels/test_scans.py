@@ -35,8 +35,8 @@ def belief_inputs(B=2, T=37, H=3, N=19, power=8):
 CASES = {
     "belief": (belief_scan, belief_inputs),
     "belief, whole vectors": (belief_scan, partial(belief_inputs, N=16)),
-    # A high power would leave one entry of so small a matrix, and a true gradient of 0.
-    "belief, tiny": (belief_scan, partial(belief_inputs, 1, 1, 1, 2, power=1)),
+    # A lone belief of two states has one free gradient, a difference that can cancel to nothing. So there are several.
+    "belief, tiny": (belief_scan, partial(belief_inputs, T=1, N=2, power=1)),
     "diagonal": (diagonal_scan, diagonal_inputs),
     "diagonal, tiny": (diagonal_scan, partial(diagonal_inputs, 1, 1, 1)),
     "selective": (selective_scan, selective_inputs),
