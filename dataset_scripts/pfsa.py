@@ -13,6 +13,7 @@ from .statements import NAMES, Assign, Command, Observe, Print, Step, Unobserved
 from .traces import MAX_STATEMENTS, Session, Trace
 
 SWAP_PROBABILITIES = (0.25, 0.5, 0.75, 1.0)
+SWAP_FIELDS = ("variables", "swap_probabilities", "random_start")  # an automaton takes their place
 FULL_SPACING = 8  # in the corpus and in a run's tests
 
 

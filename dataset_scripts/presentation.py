@@ -70,7 +70,7 @@ class Form:
             unobserved=tuple(sorted(set(probabilities) - {1})),
             observed_swaps=1 in probabilities,
             fixed_start=fixed_start,
-            automaton=_key(automaton),
+            automaton=automaton_key(automaton),
         )
 
 
@@ -125,7 +125,7 @@ def present(trace: Trace, form: Form | None) -> Presented:
         presented = Presented(
             render(trace.statements, trace.values, imports=imports, automaton=trace.automaton), {}, set()
         )
-    if form and form.automaton != _key(trace.automaton):
+    if form and form.automaton != automaton_key(trace.automaton):
         presented.notes.add("Warning: the model was trained on another automaton than that of these traces.")
     if presented.trace.text != trace.text:
         presented.notes.add(
@@ -134,7 +134,7 @@ def present(trace: Trace, form: Form | None) -> Presented:
     return presented
 
 
-def _key(automaton: Automaton | None) -> str | None:
+def automaton_key(automaton: Automaton | None) -> str | None:
     return automaton.in_digits.checksum if automaton else None
 
 

@@ -24,6 +24,11 @@ def context_length(model: PreTrainedModel) -> int | None:
     return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)
 
 
+def is_recurrent(model: PreTrainedModel) -> bool:
+    """Whether it is one of this project's, with a state of constant size in every layer."""
+    return isinstance(model, CausalLM) and "full_attention" not in model.config.layer_types
+
+
 def pad_right(rows: Sequence[Sequence[int] | np.ndarray], fill: int = 0) -> torch.Tensor:
     """A causal model needs no mask for this: padding comes after every token that matters."""
     padded = np.full((len(rows), max(map(len, rows))), fill, dtype=np.int64)
@@ -48,7 +53,7 @@ class Greedy:
         self.model = model
         self.decode = functools.partial(tokenizer.decode, clean_up_tokenization_spaces=False)
         self.budget = max(min(TOKENS_AT_ONCE, LOGITS_AT_ONCE // len(tokenizer)), 1)
-        self.streams = isinstance(model, CausalLM) and "full_attention" not in model.config.layer_types
+        self.streams = is_recurrent(model)
         self.selects_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
         self._judge = functools.lru_cache(maxsize=65_536)(self._judge_tokens)
         self._token = functools.cache(self.decode)

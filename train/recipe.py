@@ -11,7 +11,7 @@ from ..dataset_scripts.automata import Automaton, load_automaton
 from ..dataset_scripts.builder import BLIND_LENGTHS
 from ..dataset_scripts.draws import require_whole
 from ..dataset_scripts.generator import Settings, TraceSettings
-from ..dataset_scripts.pfsa import SWAP_PROBABILITIES, PfsaSettings
+from ..dataset_scripts.pfsa import SWAP_FIELDS, SWAP_PROBABILITIES, PfsaSettings
 from ..dataset_scripts.words import WordSettings
 from ..errors import InputError, check_names
 from ..modeling.architectures import ARCHITECTURES
@@ -220,7 +220,7 @@ def override(recipe: Recipe, overrides: dict[str, Any]) -> Recipe:
     for decided_by, names in (
         (changed.model_name_or_path, ("model_type", "model", "tokenizer")),
         (changed.dataset_name or changed.train_file, (*GENERATOR, "curriculum")),
-        (changed.automaton is not None and "the automaton", ("variables", "swap_probabilities", "random_start")),
+        (changed.automaton is not None and "the automaton", SWAP_FIELDS),
     ):
         for name in names:
             if decided_by and getattr(changed, name) != getattr(recipe, name):

@@ -89,13 +89,14 @@ class Stored:
             self.form = Form.of_words(recipe.problem, only_generators(self._read("train"), recipe.problem))
         else:
             self.form = Form.of(self._read("train"))
-        self.automaton = next(iter(self._read("train"))).automaton
         self._validation = self._given_validation()
         hold_out = not self._validation and not recipe.validation_file
 
         self._rows: list[list[np.ndarray]] = []
         self._longest, checksum, rewritten = 0, hashlib.sha256(), False
         for number, trace in enumerate(self._read("train"), start=1):
+            if number == 1:
+                self.automaton = trace.automaton
             if hold_out and number % HELD_OUT == 0 and len(self._validation) < recipe.validation_traces:
                 self._validation.append(trace)
                 continue

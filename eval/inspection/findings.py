@@ -19,17 +19,17 @@ from ...dataset_scripts.draws import pick, require_whole, uniform_for
 from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.generator import Settings, TraceSettings, evenly_spaced, generate_trace, stream_traces
 from ...dataset_scripts.pfsa import PfsaSettings
-from ...dataset_scripts.presentation import present, settings_like
+from ...dataset_scripts.presentation import automaton_key, present, settings_like
 from ...dataset_scripts.statements import NAMES, Command, Print
 from ...dataset_scripts.traces import Trace, render
 from ...errors import InputError, NotFinite
 from ...files import require_absent, write_json, write_text
-from ..greedy import Greedy, Question
+from ..greedy import Greedy, Question, is_recurrent
 from ..scoring import evaluating, score, tally, trained_on
 from ..tallies import BELIEF_FIGURES
 from .keys import SwapLine, key_geometry
 from .page import render_page
-from .probes import Head, ablated, delta_steps, heads, mixers, state_norms
+from .probes import Head, ablated, delta_steps, heads, state_norms
 
 SPLIT = "inspect"
 SHOWN_TOKENS = 2000
@@ -66,7 +66,7 @@ def inspect_model(
     require_absent(beside, ".json", overwrite)
     require_whole("traces", traces, 1, 10**6)
     inspector = Inspector(model, tokenizer, traces, automaton)
-    recurrent = mixers(model) and "full_attention" not in model.config.layer_types
+    recurrent = is_recurrent(model)
     tested = [
         inspector.of_length(length) for length in sorted(set(lengths or (LENGTHS if recurrent else ATTENTION_LENGTHS)))
     ]
@@ -96,7 +96,7 @@ class Inspector:
     ) -> None:
         self.model, self.tokenizer, self.count = model, tokenizer, count
         self.form, self.encode = trained_on(model), Encoder(tokenizer)
-        if self.form and self.form.automaton != (automaton and automaton.in_digits.checksum):
+        if self.form and self.form.automaton != automaton_key(automaton):
             raise InputError("--automaton must name the automaton that the model was trained on, if any, and no other")
         self.settings = settings_like(self.form, automaton) if self.form else TraceSettings()
 

@@ -13,14 +13,14 @@ from ...dataset_scripts.automata import load_automaton
 from ...dataset_scripts.draws import require_whole
 from ...dataset_scripts.filters import Distribution
 from ...dataset_scripts.generator import stream_traces
-from ...dataset_scripts.pfsa import PfsaSettings
+from ...dataset_scripts.pfsa import SWAP_FIELDS, PfsaSettings
 from ...dataset_scripts.traces import Trace
 from ...dataset_scripts.trackers import PRECISIONS, TRACKERS, Reading, best_gains, track
 from ...errors import InputError, check_names
 
 FITTED_ON = 64  # traces: enough that every symbol of an adversarial stream occurs, and gets a gain
 DECIDES = {
-    "automaton": {"variables", "swap_probabilities", "random_start"},
+    "automaton": set(SWAP_FIELDS),
     "adversarial": {"spacing", "random_spacing"},
 }
 STREAM_FIELDS = [each.name for each in dataclasses.fields(PfsaSettings) if each.name not in ("length", "full_spacing")]
