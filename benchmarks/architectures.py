@@ -14,7 +14,8 @@ from statetrack.eval.report import table
 from statetrack.modeling.architectures import ARCHITECTURES
 from statetrack.train import Recipe
 from statetrack.train.models import starting_model
-from statetrack.train.steps import make_optimizer, take_step
+from statetrack.train.optimizers import make_optimizer
+from statetrack.train.steps import take_step
 
 
 def main() -> None:

@@ -18,8 +18,9 @@ from statetrack.modeling.mixers import deltanet
 from statetrack.train import load_recipe
 from statetrack.train.curriculum import Progress
 from statetrack.train.models import starting_model
+from statetrack.train.optimizers import make_optimizer
 from statetrack.train.sources import Generated
-from statetrack.train.steps import make_optimizer, take_step
+from statetrack.train.steps import take_step
 
 STEPS = 8  # one turn through the lengths and spacings of the last stage
 

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..errors import InputError
 from .arithmetic import Arithmetic
@@ -43,8 +43,11 @@ class WordSettings:
 class Word(Trace):
     """A trace with no statements. Its text is the input, and each reveal is a target, at the symbol where it is due."""
 
-    inputs: Sequence[str] = field(default_factory=list)
     problem: str | None = None  # a CSV file does not say
+
+    @property
+    def inputs(self) -> list[str]:
+        return self.text.split()
 
     def line_of(self, index: int) -> int:
         return 1
@@ -63,7 +66,7 @@ def word(inputs: Sequence[str], targets: Sequence[str], problem: str | None) -> 
             Reveal(start, start + len(symbol), "target", target, count - (symbol == "="), (), shortcut(symbol))
         )
         start += len(symbol) + 1
-    return Word([], text, reveals, inputs=inputs, problem=problem)
+    return Word([], text, reveals, problem=problem)
 
 
 def generate_word(settings: WordSettings, uniform: Uniform) -> Word:

@@ -20,6 +20,7 @@ from ..yaml_files import read_fields
 
 FOLDER = Path(__file__).parent / "recipes"
 LOSSES = ("next_token", "reveals")
+OPTIMIZERS = ("adamw", "muon")
 PENALTIES = ("gate_sparsity", "gate_penalty", "logit_penalty")
 SHARES = ("cooldown", "advance_at", "test_floor")
 MAY_BE_ZERO = (*SHARES, "seed", "max_train_steps", "weight_decay", "num_warmup_steps", "automaton", *PENALTIES)
@@ -90,6 +91,7 @@ class Recipe:
     seed: int = 0
     max_train_steps: int = 2000
     tokens_per_step: int = 2048
+    optimizer: str = "adamw"
     learning_rate: float = 4e-3
     weight_decay: float = 0.0
     num_warmup_steps: int = 30
@@ -118,7 +120,8 @@ class Recipe:
         self._require("seed", self.seed < 2**31, "below 2^31")
         for name in SHARES:
             self._require(name, getattr(self, name) <= 1, "at most 1")
-        self._require("loss", self.loss in LOSSES, f"one of {', '.join(LOSSES)}")
+        for name, choices in {"loss": LOSSES, "optimizer": OPTIMIZERS, "task": TASKS}.items():
+            self._require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
         lengths = all(type(length) is int and 0 < length < 10**7 - 32 for length in self.test_lengths)
         self._require("test_lengths", lengths, "a list of positive whole numbers, each under 10 million")
         self._require("curriculum", bool(self.curriculum), "a list of at least one stage")
@@ -128,10 +131,10 @@ class Recipe:
         pairs = all(isinstance(pair, list) and list(map(type, pair)) == [int, int] for pair in self.spaced_tests)
         pairs = pairs and all(TraceSettings(length=length, spacing=spacing) for length, spacing in self.spaced_tests)
         self._require("spaced_tests", pairs, "a list of [length, spacing]")
-        self._require("task", self.task in TASKS, f"one of {', '.join(TASKS)}")
-        for name in [*GENERATOR, "problem", *([] if stored else ["automaton"]), "spaced_tests"]:
-            if not hasattr(TASKS[self.task], name) and (name, self.task) != ("spaced_tests", "repl"):
+        for name in [*GENERATOR, "problem", *([] if stored else ["automaton"])]:
+            if not hasattr(TASKS[self.task], name):
                 self._require(name, getattr(self, name) == _default(name), f"left out for the task {self.task}")
+        self._require("spaced_tests", self.task == "repl" or not self.spaced_tests, "left out unless the task is repl")
         if self.task == "word_problem":
             self._require("tokenizer", self.tokenizer == _default("tokenizer"), "left out: a word problem has its own")
         if self.task == "pfsa" and len(self.curriculum) > 1:

@@ -32,12 +32,13 @@ from statetrack.train import machine
 from statetrack.train.curriculum import Progress, learning_rate
 from statetrack.train.final_tests import final_tests, settings_for
 from statetrack.train.models import starting_model
+from statetrack.train.optimizers import make_optimizer
 from statetrack.train.penalties import penalties
 from statetrack.train.recipe import Recipe
 from statetrack.train.results import describe, pooled_scores, validation_figures, write_results
 from statetrack.train.run_folder import LOGS, RunFolder
 from statetrack.train.sources import check_context, open_source
-from statetrack.train.steps import Outcome, make_optimizer, take_step
+from statetrack.train.steps import Outcome, take_step
 
 logger = logging.getLogger("statetrack.train")
 
@@ -97,8 +98,11 @@ class Run:
         if recipe.gate_sparsity and not any(stage.min_steps for stage in recipe.curriculum[: self.source.stages - 1]):
             raise InputError("gate_sparsity would have no effect, since no stage before the last has min_steps")
         model.config.trained_on = asdict(self.source.form)
+        sharded = accelerator.distributed_type == DistributedType.FSDP
+        if sharded and recipe.optimizer == "muon":
+            raise InputError("muon needs whole matrices, which FSDP divides; use adamw, or plain data parallelism")
         # A sharded model needs every process in every forward pass, so scoring uses a whole copy of it.
-        self.unsharded = copy.deepcopy(model) if accelerator.distributed_type == DistributedType.FSDP else None
+        self.unsharded = copy.deepcopy(model) if sharded else None
         if recipe.gradient_checkpointing:
             model.activation_checkpointing_enable()
         self.model, self.optimizer = accelerator.prepare(model.train(), make_optimizer(model, recipe))

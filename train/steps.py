@@ -68,17 +68,6 @@ def split_off_longest(rows: Sequence[Encoded]) -> list[Sequence[Encoded]]:
     return [rows[:count], rows[count:]] if max(saved) > PASS_COST else [rows]
 
 
-def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    """Matrices decay, unless their module lists them in `no_weight_decay`."""
-    exempt = {id(getattr(m, name)) for m in model.modules() for name in getattr(m, "no_weight_decay", ())}
-    decays = {id(p): p.ndim > 1 and id(p) not in exempt for p in model.parameters()}
-    groups = [
-        {"params": [p for p in model.parameters() if decays[id(p)]], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in model.parameters() if not decays[id(p)]], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, lr=recipe.learning_rate, betas=(0.9, 0.95), fused=True)
-
-
 def take_step(
     accelerator: Accelerator,
     model: nn.Module,

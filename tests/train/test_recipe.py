@@ -42,6 +42,7 @@ def test_file_and_overrides(tmp_path):
         ("learning_rate: .nan", "learning_rate is nan"),
         ("max_train_steps: -1", "max_train_steps is -1"),
         ("loss: reveal", "loss is 'reveal'"),
+        ("optimizer: adam", "one of adamw, muon"),
         ("curriculum: []", "curriculum is"),
         ("curriculum: [{length: 4}]", "needs a length and a spacing"),
         ("curriculum: [{length: [4, x], spacing: 1}]", "length is 'x'"),

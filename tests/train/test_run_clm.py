@@ -78,9 +78,9 @@ def test_saving_memory_changes_nothing(tmp_path, option):
     assert metrics(tmp_path / "saving") == [pytest.approx(record) for record in metrics(tmp_path / "plain")]
 
 
-@pytest.mark.parametrize("kind", ["generated", "stored", "dropout"])
+@pytest.mark.parametrize("kind", ["generated", "stored", "dropout", "muon"])
 def test_ctrl_c_saves_and_the_resumed_run_is_the_unbroken_one(tmp_path, monkeypatch, kind):
-    options = {}
+    options = {"optimizer": "muon"} if kind == "muon" else {}
     if kind == "stored":
         options = {"train_file": write_traces(tmp_path / "mine.jsonl", 25)}
     if kind == "dropout":

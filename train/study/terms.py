@@ -37,7 +37,8 @@ def keep_terms(
 
     for folder, now in terms.items():
         before = read_json(folder / TERMS) if (folder / TERMS).is_file() else now
-        if "curriculum" in before:  # a stage may have gained fields since
+        if "curriculum" in before:  # a recipe or a stage may have gained fields since, which then had their defaults
+            before = Recipe().as_dict() | before
             before["curriculum"] = [vars(Stage(**stage)) for stage in before["curriculum"]]
         if changed := next((name for name in now if before.get(name, now[name]) != now[name]), None):
             raise InputError(

@@ -75,6 +75,18 @@ def test_no_table_mixes_two_experiments(tmp_path, monkeypatch, changed):
         run("min_gru" if changed == "mixer_file" else "lstm", **{changed: values[changed]})
 
 
+def test_terms_that_lack_a_newer_field_had_its_default(tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "_run", lambda *_: None)
+    run_study(study_file(tmp_path), tmp_path / "out")
+    terms = json.loads((file := tmp_path / "out/cells/s3/terms.json").read_text())
+    del terms["optimizer"]
+    file.write_text(json.dumps(terms))
+    run_study(study_file(tmp_path), tmp_path / "out")
+    task = load_study(study_file(tmp_path)).tasks["s3"] | {"optimizer": "muon"}
+    with pytest.raises(InputError, match="the optimizer of s3 has changed"):
+        run_study(study_file(tmp_path, tasks={"s3": task}), tmp_path / "out")
+
+
 def test_redrawing_needs_only_the_json(finished, tmp_path, cli):
     shutil.copy(finished / "out/study.json", tmp_path)
     assert cli("study", "mine", "--redraw", "--output_dir", tmp_path).status == 0
