@@ -42,10 +42,8 @@ def config_name(settings: Settings) -> str:
 
 
 def blind_split(settings: Settings, length: int) -> tuple[str, Settings]:
-    blind = replace(evenly_spaced(settings), length=length, spacing=None)
-    return f"test_blind_{length}", replace(blind, moved=None, period=None) if isinstance(
-        blind, TraceSettings
-    ) else blind
+    unset: dict[str, Any] = {name: None for name in ("spacing", "moved", "period") if hasattr(settings, name)}
+    return f"test_blind_{length}", replace(evenly_spaced(settings), length=length, **unset)
 
 
 def as_columns(settings: Settings) -> dict[str, Any]:
@@ -205,6 +203,7 @@ class WordProblems(Corpus):
         "length": INTEGER,
         "spacing": INTEGER,
         "generators": FLAG,
+        "moved": INTEGER,
     }
 
     def _columns(self, trace: Trace) -> dict[str, Any]:
