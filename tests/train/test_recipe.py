@@ -9,6 +9,7 @@ from statetrack.train import Recipe, load_recipe
 from statetrack.train.curriculum import Progress, learning_rate
 from statetrack.train.models import starting_model
 from statetrack.train.recipe import FOLDER, override
+from statetrack.yaml_files import parse_yaml
 from statetrack_cli import build_parser
 from support.paths import ROOT
 
@@ -28,6 +29,11 @@ def test_file_and_overrides(tmp_path):
     path.write_text("learning_rate: 3e-4\r\nmodel: {hidden_size: 8, num_heads: 2}\r\n", encoding="utf-16")
     recipe = load_recipe(path, seed=4, model={"num_heads": 1})
     assert (recipe.learning_rate, recipe.seed, recipe.model) == (3e-4, 4, {"hidden_size": 8, "num_heads": 1})
+
+
+def test_a_merged_key_may_be_replaced_at_any_depth():
+    parsed = parse_yaml("a: &a {x: 1}\nb: [&b {<<: *a, x: 2}]\nc: {<<: *b}", "file")
+    assert parsed == {"a": {"x": 1}, "b": [{"x": 2}], "c": {"x": 2}}
 
 
 @pytest.mark.parametrize(
