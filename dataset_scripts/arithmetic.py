@@ -19,7 +19,7 @@ class Arithmetic:
         self.brackets = brackets
         self.symbols = [*DIGITS, *OPERATORS, "=", *"()" * brackets]
 
-    def draw(self, length: int, uniform: Uniform) -> list[str]:
+    def draw(self, length: int, generators: bool, uniform: Uniform) -> list[str]:
         """`length` symbols before the `=`. Without brackets, an even length starts with a minus sign."""
         if self.brackets:
             return [*_bracketed(length, uniform), "="]

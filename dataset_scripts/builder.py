@@ -203,7 +203,6 @@ class WordProblems(Corpus):
         "length": INTEGER,
         "spacing": INTEGER,
         "generators": FLAG,
-        "moved": INTEGER,
     }
 
     def _columns(self, trace: Trace) -> dict[str, Any]:

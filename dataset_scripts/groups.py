@@ -7,7 +7,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 
-from .draws import require_whole
+from .draws import Uniform, pick, require_whole
 
 Permutation = tuple[int, ...]
 DEGREES = {"S": (2, 7), "A": (3, 7), "Z": (2, 1000), "D": (3, 500)}
@@ -24,15 +24,13 @@ class Group:
         self.symbols = self.answers = list(self._number.values())
         self.generators = [self._number[element] for element in sorted({tuple(range(n)), *generators})]
         self.product = functools.lru_cache(maxsize=2**16)(self._product)
-        self.pool = functools.cache(self._pool)
 
     def _product(self, a: str, b: str) -> str:
         return self._number[tuple(map(self.elements[int(a)].__getitem__, self.elements[int(b)]))]
 
-    def _pool(self, generators: bool, moved: int | None) -> list[str]:
-        """The inputs to draw from: the generators or all, and of those the ones that move at most `moved` points."""
+    def draw(self, length: int, generators: bool, uniform: Uniform) -> list[str]:
         pool = self.generators if generators else self.symbols
-        return [each for each in pool if moved is None or _moved(self.elements[int(each)]) <= moved]
+        return [pick(pool, uniform) for _ in range(length)]
 
     def solve(self, inputs: Sequence[str]) -> list[str]:
         return list(itertools.accumulate(inputs, self.product))
@@ -50,11 +48,7 @@ def _members(family: str, n: int) -> tuple[list[Permutation], list[Permutation]]
         return turns + reflections, [turns[1], *reflections[:1]]
     elements = [each for each in itertools.permutations(range(n)) if family == "S" or _is_even(each)]
     moved = 2 if family == "S" else 3
-    return elements, [each for each in elements if _moved(each) == moved]
-
-
-def _moved(permutation: Permutation) -> int:
-    return sum(point != image for point, image in enumerate(permutation))
+    return elements, [each for each in elements if sum(i != image for i, image in enumerate(each)) == moved]
 
 
 def _is_even(permutation: Permutation) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..errors import InputError
 from .arithmetic import Arithmetic
-from .draws import Uniform, pick, require_whole
+from .draws import Uniform, require_whole
 from .groups import Group
 from .traces import MAX_STATEMENTS, Reveal, Trace
 
@@ -30,17 +30,10 @@ class WordSettings:
     length: int = 32  # in elements, or in the symbols of an expression
     spacing: int | None = 1  # 1 is a target at every element. None is blind: only at the last, as in arithmetic
     generators: bool = False  # the input is drawn from the identity and the group's generators, not from all of it
-    moved: int | None = None  # and only from the elements that move at most this many points
 
     def __post_init__(self) -> None:
-        problem = load_problem(str(self.problem))
-        if not isinstance(problem, Group):
-            if self.generators or self.moved is not None:
-                raise InputError(f"{self.problem} is not a group, so it has no generators, and nothing is moved")
-        elif self.moved is not None:
-            require_whole("moved", self.moved, 2, len(problem.elements[0]))
-            if len(problem.pool(self.generators, self.moved)) == 1:
-                raise InputError(f"moved is {self.moved}, which leaves only the identity of {self.problem}")
+        if not isinstance(load_problem(str(self.problem)), Group) and self.generators:
+            raise InputError(f"{self.problem} is not a group, so it has no generators")
         require_whole("length", self.length, 1, MAX_STATEMENTS)
         if self.spacing is not None:
             require_whole("a word problem's spacing", self.spacing, 1, 1)
@@ -78,11 +71,7 @@ def word(inputs: Sequence[str], targets: Sequence[str], problem: str | None) -> 
 
 def generate_word(settings: WordSettings, uniform: Uniform) -> Word:
     problem = load_problem(settings.problem)
-    if isinstance(problem, Group):
-        pool = problem.pool(settings.generators, settings.moved)
-        inputs = [pick(pool, uniform) for _ in range(settings.length)]
-    else:
-        inputs = problem.draw(settings.length, uniform)
+    inputs = problem.draw(settings.length, settings.generators, uniform)
     targets = problem.solve(inputs)
     return word(inputs, targets if settings.spacing else targets[-1:], settings.problem)
 

@@ -40,20 +40,6 @@ def test_elements_are_numbered_as_the_field_numbers_them():
     assert len(load_problem("S5").generators) == 1 + math.comb(5, 2)
 
 
-@pytest.mark.parametrize(("name", "moved", "count"), [("S5", 2, 11), ("S5", 3, 31), ("S5", 4, 76), ("A5", 4, 36)])
-def test_moved_limits_the_input_and_not_the_products(name, moved, count):
-    each = generate_trace(WordSettings(name, 3000, moved=moved))
-    assert len(set(each.inputs)) == count and set(each.values) == set(load_problem(name).symbols)
-
-
-@pytest.mark.parametrize(
-    ("name", "moved", "cause"), [("A5", 2, "only the identity"), ("S3", 4, "from 2 to 3"), ("brackets", 2, "not a group")]
-)
-def test_a_senseless_moved_is_refused(name, moved, cause):
-    with pytest.raises(InputError, match=cause):
-        WordSettings(name, moved=moved)
-
-
 @pytest.mark.parametrize(("file", "rows"), [("A5=2.csv", 3600), ("A5=8.csv", 100)])
 def test_the_generator_agrees_with_every_row_of_the_fields_files(file, rows):
     words = list(read_traces(outside_data(f"word-problem/{file}")))
