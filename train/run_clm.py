@@ -141,7 +141,8 @@ class Run:
                 outcome = self.step(stop.is_set())
                 last = progress.step == recipe.max_train_steps
                 if last or progress.step % recipe.logging_steps == 0:
-                    self.log(loss=outcome.loss, accuracy=outcome.accuracy, stage=progress.stage + 1)
+                    accuracies = {"accuracy": outcome.accuracy, "running_accuracy": progress.accuracy}
+                    self.log(loss=outcome.loss, **accuracies, stage=progress.stage + 1)
                     stage = f"{progress.stage + 1}/{self.source.stages}"
                     bar.set_postfix(stage=stage, loss=f"{outcome.loss:.3f}", accuracy=f"{progress.accuracy:.2f}")
                 progress.advance(recipe, self.source.stages)

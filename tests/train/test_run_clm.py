@@ -54,6 +54,8 @@ def test_metrics_validation_and_tracker(tmp_path):
     train(tiny_recipe(), tmp_path, report_to=["tensorboard"])
     records = metrics(tmp_path)
     assert [record["stage"] for record in records if "loss" in record] == [1] * 4 + [2] * 4 + [3] * 4
+    first, second = (record["accuracy"] for record in records[4:6])
+    assert records[5]["running_accuracy"] == pytest.approx(0.09 * first + 0.1 * second)
     assert [record["step"] for record in records if "validation_blind_accuracy" in record] == [6, 12]
     (events,) = (tmp_path / "logs").glob("*/events.*")
     assert b"validation_blind_accuracy" in events.read_bytes()
