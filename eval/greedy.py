@@ -29,6 +29,11 @@ def is_recurrent(model: PreTrainedModel) -> bool:
     return isinstance(model, CausalLM) and "full_attention" not in model.config.layer_types
 
 
+def selects_columns(model: torch.nn.Module) -> bool:
+    """Whether it can skip the logits of other positions, which are about half the work of a small pretrained model."""
+    return "logits_to_keep" in inspect.signature(model.forward).parameters
+
+
 def pad_right(rows: Sequence[Sequence[int] | np.ndarray], fill: int = 0) -> torch.Tensor:
     """A causal model needs no mask for this: padding comes after every token that matters."""
     padded = np.full((len(rows), max(map(len, rows))), fill, dtype=np.int64)
@@ -54,7 +59,7 @@ class Greedy:
         self.decode = functools.partial(tokenizer.decode, clean_up_tokenization_spaces=False)
         self.budget = max(min(TOKENS_AT_ONCE, LOGITS_AT_ONCE // len(tokenizer)), 1)
         self.streams = is_recurrent(model)
-        self.selects_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
+        self.selects_logits = selects_columns(model)
         self._judge = functools.lru_cache(maxsize=65_536)(self._judge_tokens)
         self._token = functools.cache(self.decode)
 

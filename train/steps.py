@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..dataset_scripts.encoding import Encoded
 from ..errors import NotFinite
-from ..eval.greedy import pad_right
+from ..eval.greedy import pad_right, selects_columns
 from ..modeling.backbone import CausalLM
 from ..modeling.gates import gates_of
 from ..modeling.hooks import recording
@@ -68,6 +68,16 @@ def split_off_longest(rows: Sequence[Encoded]) -> list[Sequence[Encoded]]:
     return [rows[:count], rows[count:]] if max(saved) > PASS_COST else [rows]
 
 
+def kept_logits(model: nn.Module, bare: nn.Module, inputs: Tensor, kept: Tensor) -> Tensor:
+    """`model(inputs).logits[kept]`, with as few of the others worked out as the model allows."""
+    if isinstance(bare, CausalLM):
+        return model(inputs, use_cache=False, logits_to_keep=kept).logits
+    if selects_columns(bare):
+        columns = kept.any(0).nonzero().squeeze(1)
+        return model(inputs, use_cache=False, logits_to_keep=columns).logits[kept[:, columns]]
+    return model(inputs, use_cache=False).logits[kept]
+
+
 def take_step(
     accelerator: Accelerator,
     model: nn.Module,
@@ -97,7 +107,7 @@ def take_step(
         stop,
     )
     bare = getattr(model, "module", model)  # inside DistributedDataParallel
-    selects_logits, backend = isinstance(bare, CausalLM), getattr(bare.config, "backend", "auto")
+    backend = getattr(bare.config, "backend", "auto")
     loss, wrong = 0.0, 0
     for part, batch in enumerate(batches, start=1):
         inputs, targets, reveal, real = (x.to(device) for x in batch)
@@ -106,10 +116,7 @@ def take_step(
             kept[0, 0] = True  # so that a process without rows still has a loss
             targets, reveal = targets[kept], reveal[kept]
             with recording(gates_of(bare) if penalties.on_gates else [], inputs=True) as gates:
-                if selects_logits:
-                    logits = model(inputs, use_cache=False, logits_to_keep=kept).logits
-                else:
-                    logits = model(inputs, use_cache=False).logits[kept]
+                logits = kept_logits(model, bare, inputs, kept)
             share = cross_entropy(logits, targets, backend=backend).sum() / counted
             extra = penalties.of_gates(gates, real) / tokens + penalties.of_logits(logits, targets) / counted
             accelerator.backward((share + extra) * accelerator.num_processes)  # gradients are averaged over processes

@@ -16,7 +16,7 @@ from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.errors import InputError, StateTrackError
 from statetrack.modeling.layers import SwiGLU
 from statetrack.train import run_clm, train
-from statetrack.train.steps import IGNORED, collate
+from statetrack.train.steps import IGNORED, collate, kept_logits
 from support.paths import ROOT
 from support.recipes import metrics, tiny_recipe, tiny_recipe_file, weights
 
@@ -70,6 +70,15 @@ def test_which_tokens_count():
         "reveals": ["".join(f"{reveal.value}\n" for reveal in trace.reveals) for trace in traces],
     }.items():
         assert [tokenizer.decode(row[row != IGNORED]) for row in collate(rows, loss).targets] == expected
+
+
+def test_another_causal_lm_works_out_only_the_logits_that_count():
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=11, n_embd=8, n_layer=1, n_head=1)).eval()
+    inputs, kept = torch.randint(11, (2, 6)), torch.tensor([[0, 1, 0, 0, 1, 0], [1, 0, 0, 0, 1, 0]]).bool()
+    expected, shapes = model(inputs).logits[kept], []
+    model.lm_head.register_forward_hook(lambda _, __, logits: shapes.append(logits.shape))
+    torch.testing.assert_close(kept_logits(model, model, inputs, kept), expected)
+    assert shapes == [(2, 3, 11)]
 
 
 @pytest.mark.parametrize("option", [{"gradient_accumulation_steps": 7}, {"gradient_checkpointing": True}])
