@@ -44,6 +44,7 @@ def processor() -> str:
 def hardware(accelerator: Accelerator) -> str:
     cuda = accelerator.device.type == "cuda"
     each = torch.cuda.get_device_name() if cuda else f"{processor()}, {torch.get_num_threads()} threads"
+    each += "" if accelerator.mixed_precision == "no" else f", in {accelerator.mixed_precision}"
     return each if accelerator.num_processes == 1 else f"{accelerator.num_processes} processes of {each}"
 
 
