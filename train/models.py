@@ -1,5 +1,6 @@
 """The model and tokenizer that a recipe starts from."""
 
+from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..dataset_scripts.tokenizer import build_tokenizer, word_tokenizer
@@ -27,3 +28,11 @@ def starting_model(recipe: Recipe, trust_remote_code: bool = False) -> tuple[Pre
         return lm(lm.config_class(**vocabulary, **recipe.model)), tokenizer
     except ValueError as error:
         raise InputError(f"the model's {error}") from None
+
+
+def switch_off_dropout(model: nn.Module) -> None:
+    """transformers keeps a rate either in a Dropout module or in an attribute such as `attention_dropout`."""
+    for module in model.modules():
+        rates = [name for name, value in vars(module).items() if name.endswith("dropout") and isinstance(value, float)]
+        for name in ["p"] if isinstance(module, nn.Dropout) else rates:
+            setattr(module, name, 0.0)

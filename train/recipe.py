@@ -94,6 +94,7 @@ class Recipe:
     optimizer: str = "adamw"
     learning_rate: float = 4e-3
     weight_decay: float = 0.0
+    dropout: bool = True
     num_warmup_steps: int = 30
     cooldown: float = 0.4
     cooldown_power: float = 1.0

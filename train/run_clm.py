@@ -31,7 +31,7 @@ from statetrack.modeling.gates import gates_of
 from statetrack.train import machine
 from statetrack.train.curriculum import Progress, learning_rate
 from statetrack.train.final_tests import final_tests, settings_for
-from statetrack.train.models import starting_model
+from statetrack.train.models import starting_model, switch_off_dropout
 from statetrack.train.optimizers import make_optimizer
 from statetrack.train.penalties import penalties
 from statetrack.train.recipe import Recipe
@@ -103,6 +103,8 @@ class Run:
             raise InputError("muon needs whole matrices, which FSDP divides; use adamw, or plain data parallelism")
         # A sharded model needs every process in every forward pass, so scoring uses a whole copy of it.
         self.unsharded = copy.deepcopy(model) if sharded else None
+        if not recipe.dropout:
+            switch_off_dropout(model)
         if recipe.gradient_checkpointing:
             model.activation_checkpointing_enable()
         self.model, self.optimizer = accelerator.prepare(model.train(), make_optimizer(model, recipe))

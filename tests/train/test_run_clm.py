@@ -9,7 +9,7 @@ import filelock
 import pytest
 import torch
 from accelerate import Accelerator
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel, LlamaConfig
 
 from statetrack.dataset_scripts import TraceSettings, build_corpus, build_tokenizer, generate_trace
 from statetrack.dataset_scripts.encoding import Encoder
@@ -202,6 +202,22 @@ def test_fine_tunes_a_pretrained_transformer(tmp_path, cli, distilgpt2):
     losses = [record["loss"] for record in metrics(tmp_path) if "loss" in record]
     assert losses[-1] < 0.7 * losses[0]
     assert [test["length"] for test in run.json["tests"]] == [2] and "Not tested at length 512" in run.err
+
+
+@pytest.mark.parametrize(
+    ("kind", "rates"), [(GPT2Config, ["attn_pdrop", "embd_pdrop", "resid_pdrop"]), (LlamaConfig, ["attention_dropout"])]
+)
+def test_dropout_can_be_switched_off(tmp_path, kind, rates):
+    tokenizer, trained = build_tokenizer(), []
+    sizes = {"vocab_size": len(tokenizer), "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    for rate, dropout in [(0.0, True), (0.5, False), (0.5, True)]:
+        base, run = tmp_path / f"base-{rate}-{dropout}", tmp_path / f"run-{rate}-{dropout}"
+        torch.manual_seed(0)
+        AutoModelForCausalLM.from_config(kind(**sizes, **dict.fromkeys(rates, rate))).save_pretrained(base)
+        tokenizer.save_pretrained(base)
+        train(tiny_recipe(model_name_or_path=str(base), dropout=dropout, max_train_steps=2), run)
+        trained.append(torch.cat([each.flatten() for each in weights(run).values()]))
+    assert [trained[0].equal(other) for other in trained[1:]] == [True, False]
 
 
 def test_overflow_at_one_test_length_does_not_cost_the_model(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-# A pretrained Transformer, before and after fine-tuning on 0.4 million tokens of short S3 swap traces.
+# A pretrained Transformer, before and after fine-tuning on 0.6 million tokens of short S3 swap traces.
 recipe: fine-tune
 tasks:
   s3-swaps:
@@ -6,11 +6,16 @@ tasks:
     curriculum:
       - {length: 1, spacing: 1}
       - {length: 2, spacing: 1}
-      - {length: [4, 8], spacing: [1, 2, 4, 8]}
-    max_stage_steps: 100
-    max_train_steps: 400
+      - {length: 4, spacing: 1}
+      - {length: [4, 8], spacing: [1, 2, 8]}
+    max_stage_steps: 300
+    max_train_steps: 800
+    tokens_per_step: 768
     loss: reveals
-    eval_steps: 400
+    dropout: false
+    eval_steps: 200
+    validation_traces: 64
+    test_traces: 200
     test_lengths: [1, 2, 4, 8, 16]
     spaced_tests: [[8, 1], [8, 2], [8, 4], [8, 8]]
 models:
