@@ -39,6 +39,7 @@ RECIPE_FLAGS: list[tuple[str, Any, str]] = [
     ("optimizer", str, "adamw or muon"),
     ("learning_rate", float, "the peak rate"),
     ("weight_decay", float, "on matrices"),
+    ("dropout", bool, "keep a pretrained model's dropout"),
     ("num_warmup_steps", int, "of linear warm-up"),
     ("cooldown", float, "the last share of the steps, over which the rate falls to zero"),
     ("cooldown_power", float, "1 falls linearly, and 2 spends longer at low rates"),
