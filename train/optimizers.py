@@ -34,7 +34,7 @@ class Muon(torch.optim.AdamW):
     """
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         group = self.param_groups[-1]
         for matrix in (each for each in group["params"] if each.grad is not None):
             if not self.state[matrix]:  # AdamW expects a step in every state that it loads
@@ -44,7 +44,7 @@ class Muon(torch.optim.AdamW):
             matrix.mul_(1 - group["lr"] * group["weight_decay"])
             matrix.sub_(direction, alpha=group["lr"] * UPDATE_SIZE * max(matrix.shape) ** 0.5)
             matrix.grad = None  # so that AdamW passes over it
-        super().step(closure)
+        return super().step(closure)
 
 
 def make_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.Optimizer:
@@ -54,7 +54,8 @@ def make_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.Optimi
     """
     exempt = {getattr(m, name) for m in model.modules() for name in getattr(m, "no_weight_decay", ())}
     decayed = [p for p in model.parameters() if p.ndim > 1 and p not in exempt]
-    plain = {"params": [p for p in model.parameters() if p.ndim < 2 or p in exempt], "weight_decay": 0.0}
+    undecayed = [p for p in model.parameters() if p.ndim < 2 or p in exempt]
+    plain: dict[str, Any] = {"params": undecayed, "weight_decay": 0.0}
     shared: dict[str, Any] = {"lr": recipe.learning_rate, "betas": BETAS, "weight_decay": recipe.weight_decay}
     if recipe.optimizer == "adamw":
         return torch.optim.AdamW([{"params": decayed}, plain], fused=True, **shared)
