@@ -8,6 +8,9 @@ tasks:
     curriculum: [{length: 3, spacing: 1}, {length: 8, spacing: 1}, {length: [3, 10, 20, 40], spacing: 1}]
     max_stage_steps: 200
     max_train_steps: 600
+    tokens_per_step: 1024
+    optimizer: muon
+    weight_decay: 0.05
     test_traces: 200
     test_lengths: [8, 16, 32, 64, 128, 256]
   s5-swaps:
@@ -15,14 +18,15 @@ tasks:
     curriculum:
       - {length: 0, spacing: 1}
       - {length: 1, spacing: 1}
-      - {length: 2, spacing: 1}
-      - {length: 4, spacing: 1}
-      - {length: 8, spacing: 2}
-      - {length: 16, spacing: 4}
-      - {length: 32, spacing: 8}
-      - {length: [24, 64], spacing: [2, 8, 48]}
+      - {length: [1, 2], spacing: 1}
+      - {length: [2, 4], spacing: 1}
+      - {length: [4, 8], spacing: [1, 2]}
+      - {length: [4, 16], spacing: [1, 4]}
+      - {length: [4, 12, 32], spacing: [1, 2, 8, 32]}
     loss: reveals
-    max_train_steps: 5000
+    max_train_steps: 2500
+    optimizer: muon
+    weight_decay: 0.05
     eval_steps: 2500
     test_traces: 200
     test_lengths: [8, 16, 32, 64, 128, 256]
@@ -46,4 +50,5 @@ models:
   transformer: {model: {rope_theta: 100}}
   hybrid:
 parameters: 50000
-learning_rates: [0.002, 0.006]
+learning_rates: [0.004, 0.008]
+report_length: 32
