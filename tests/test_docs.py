@@ -34,7 +34,7 @@ def test_links_lead_somewhere(page):
         assert (page.parent / path).exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_the_example_study_loads(tmp_path):
