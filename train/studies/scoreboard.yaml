@@ -51,4 +51,4 @@ models:
   hybrid:
 parameters: 50000
 learning_rates: [0.004, 0.008]
-report_length: 32
+report_length: 64  # beyond the training lengths of both tasks
