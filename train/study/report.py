@@ -19,8 +19,8 @@ from .terms import TERMS, stored_terms
 RESULTS, TABLE = "study.json", "table.md"
 
 
-def write_report(root: Path, study: Study, name: str) -> dict[str, Any]:
-    """Of every cell in the folder, whichever call or shard ran it."""
+def write_progress(root: Path, study: Study, name: str) -> None:
+    """The JSON and the table, of every cell in the folder, whichever call or shard ran it."""
     rows = []
     for task in study.tasks:
         present = sorted(path.name for path in (root / CELLS / task).glob("*") if path.is_dir())
@@ -29,21 +29,35 @@ def write_report(root: Path, study: Study, name: str) -> dict[str, Any]:
             tried = [record | {kind: [] for kind in TESTS if kind in record} for record in tried]  # it never saw them
             runs = [cell.record() for cell in chosen(root, study, task, model)]
             rows.append({"task": task, "model": model, "search": tried, "runs": runs})
-    return _write(root, name, study, rows=rows, terms=stored_terms(root))
+    _write(root, name, study, rows=rows, terms=stored_terms(root))
+
+
+def write_report(root: Path, study: Study, name: str) -> dict[str, Any]:
+    """With the figures too, which take seconds to draw."""
+    write_progress(root, study, name)
+    return redraw_study(root)
 
 
 def write_decay_report(root: Path, study: DecayStudy, name: str) -> dict[str, Any]:
     if not has_content(root):
-        return _write(root, name, study, kind="decay", automata=automata_of(study), **measure_decay(study))
+        _write(root, name, study, kind="decay", automata=automata_of(study), **measure_decay(study))
+        return redraw_study(root)
     before = read_versioned(root / RESULTS, STUDY_FORMAT) if (root / RESULTS).is_file() else {}
     if (before.get("study"), before.get("automata")) != (asdict(study), automata_of(study)):
         raise InputError(f"{root} is not empty, and does not hold this study; choose another --output_dir")
     return redraw_study(root)
 
 
-def _write(root: Path, name: str, study: Study | DecayStudy, **content: Any) -> dict[str, Any]:
+def _write(root: Path, name: str, study: Study | DecayStudy, **content: Any) -> None:
     write_json(root / RESULTS, {"format_version": STUDY_FORMAT, "name": name, "study": asdict(study)} | content)
-    return redraw_study(root)
+    _write_table(root)
+
+
+def _write_table(root: Path) -> dict[str, Any]:
+    """From the folder's study.json, whose content it returns."""
+    results = read_versioned(root / RESULTS, STUDY_FORMAT)
+    write_text(root / TABLE, results_table(results) + "\n")
+    return results
 
 
 def unpack_report(root: Path) -> None:
@@ -78,8 +92,7 @@ def redraw_study(output_dir: str | os.PathLike) -> dict[str, Any]:
     root = Path(output_dir)
     if not (root / RESULTS).is_file():
         raise InputError(f"{root} has no {RESULTS}")
-    results = read_versioned(root / RESULTS, STUDY_FORMAT)
-    write_text(root / TABLE, results_table(results) + "\n")
+    results = _write_table(root)
     if results.get("kind") == "decay":
         draw_decay(results, root)
         return results

@@ -20,7 +20,7 @@ from ..recipe import Recipe, override
 from .cells import CELLS, Cell, chosen, search
 from .decay import DecayStudy
 from .grid import Study, load_study
-from .report import unpack_report, write_decay_report, write_report
+from .report import unpack_report, write_decay_report, write_progress, write_report
 from .terms import keep_terms
 
 logger = logging.getLogger(__name__)
@@ -44,11 +44,11 @@ def run_study(
         shard: (i, n) runs the i-th of n parts of the grid. The parts may share `output_dir`.
     """
     load_mixer_files(mixer_files)
-    root, grid = Path(output_dir), load_study(study)
+    root, grid, name = Path(output_dir), load_study(study), Path(study).stem
     if isinstance(grid, DecayStudy):
         if models or shard != (1, 1):
             raise InputError(f"{study} trains nothing, so it has no models or shards")
-        return write_decay_report(root, grid, Path(study).stem)
+        return write_decay_report(root, grid, name)
     if not 1 <= shard[0] <= shard[1]:
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}")
     if has_content(root) and not (root / CELLS).is_dir():
@@ -62,16 +62,19 @@ def run_study(
     with tqdm(total=total, desc="Study", unit="cell", disable=None) as bar:
         for phase in (search, _after_search):
             cells = [cell for pair in pairs for cell in phase(root, grid, *pair)]
+            for cell in cells:  # one that failed before is tried again, and waits until then
+                cell.failure.unlink(missing_ok=True)
             with ThreadPoolExecutor(jobs or available_cores()) as pool:
                 runs = [pool.submit(_run, cell, recipes[cell.task, cell.model], mixer_files, stop) for cell in cells]
                 try:
                     for run in as_completed(runs):
-                        run.result()
+                        if run.result():
+                            write_progress(root, grid, name)
                         bar.update()
                 except BaseException:
                     stop.set()
                     raise
-    return write_report(root, grid, Path(study).stem)
+    return write_report(root, grid, name)
 
 
 def _after_search(root: Path, study: Study, task: str, model: str) -> list[Cell]:
@@ -83,16 +86,17 @@ def _after_search(root: Path, study: Study, task: str, model: str) -> list[Cell]
     return cells[1:]
 
 
-def _run(cell: Cell, recipe: Recipe, mixer_files: Sequence[str | os.PathLike], stop: threading.Event) -> None:
-    """A cell that failed before is tried again. One that is stopped saves a checkpoint."""
-    if not stop.is_set() and cell.record()["status"] != "finished":
-        _train(cell, recipe, mixer_files, stop)
+def _run(cell: Cell, recipe: Recipe, mixer_files: Sequence[str | os.PathLike], stop: threading.Event) -> bool:
+    """Whether it ran. A cell that is stopped saves a checkpoint."""
+    if stop.is_set() or cell.record()["status"] == "finished":
+        return False
+    _train(cell, recipe, mixer_files, stop)
+    return True
 
 
 def _train(cell: Cell, recipe: Recipe, mixer_files: Sequence[str | os.PathLike], stop: threading.Event) -> None:
     file, log = cell.beside(".recipe.json"), cell.beside(".log")
     write_json(file, override(recipe, {"seed": cell.seed, "learning_rate": cell.learning_rate}).as_dict())
-    cell.failure.unlink(missing_ok=True)
     # With -P, an evaluate.py in the working directory is not taken for the library.
     command = [sys.executable, "-P", "-m", "statetrack_cli", "train", f"--recipe={file}"]
     command += [

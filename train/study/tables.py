@@ -98,7 +98,8 @@ def _accuracy_table(rows: Sequence[Row], length: int) -> str:
     lines = []
     for row in rows:
         tests = _tests(row, length=length)
-        solved = f"{sum(test['reveal_accuracy'] >= SOLVED for test in tests.values())} of {len(row['runs'])}"
+        count = sum(test["reveal_accuracy"] >= SOLVED for test in tests.values())
+        solved = f"{count} of {len(row['runs'])}" if row["runs"] else ""
         first = next(iter(tests.values()), None)
         figures = [first["chance"], first["shortcut_accuracy"]] if first else [""] * 2
         figures += _cost(row) if finished(row) else [""] * 3

@@ -2,6 +2,7 @@ import contextlib
 import dataclasses
 import json
 import shutil
+import threading
 
 import pytest
 
@@ -85,6 +86,31 @@ def test_terms_that_lack_a_newer_field_had_its_default(tmp_path, monkeypatch):
     task = load_study(study_file(tmp_path)).tasks["s3"] | {"optimizer": "muon"}
     with pytest.raises(InputError, match="the optimizer of s3 has changed"):
         run_study(study_file(tmp_path, tasks={"s3": task}), tmp_path / "out")
+
+
+def test_a_stopped_study_has_reported_its_finished_cells(finished, tmp_path, monkeypatch):
+    def copy_or_stop(cell, *_):
+        if cell.model == "lstm":
+            reported.wait(60)
+            raise KeyboardInterrupt
+        shutil.copytree(cell._replace(root=finished / "out", model="min_gru").folder.path, cell.folder.path)
+
+    reported, write = threading.Event(), runner.write_progress
+    monkeypatch.setattr(runner, "write_progress", lambda *arguments: (write(*arguments), reported.set()))
+    monkeypatch.setattr(runner, "_train", copy_or_stop)
+    file = study_file(tmp_path, models={"gru": None, "lstm": None}, learning_rates=[0.01])
+    with pytest.raises(KeyboardInterrupt):
+        run_study(file, tmp_path / "out", jobs=1)
+    rows = json.loads((tmp_path / "out/study.json").read_text())["rows"]
+    assert [[run["status"] for run in row["runs"]] for row in rows] == [["finished", "waiting"], ["waiting"] * 2]
+    assert "*, waiting" in (tmp_path / "out/table.md").read_text()
+
+
+def test_a_row_that_waits_for_its_rate_has_no_count_of_solved_seeds(tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "_run", lambda *_: None)
+    run_study(study_file(tmp_path), tmp_path / "out")
+    line = (tmp_path / "out/table.md").read_text().splitlines()[2]
+    assert [each.strip() for each in line.split("|")[1:5]] == ["s3", "gru", "", "waiting"]
 
 
 def test_redrawing_needs_only_the_json(finished, tmp_path, cli):
