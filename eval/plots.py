@@ -59,12 +59,17 @@ def panels(
     figure.savefig(path, format="png")
 
 
+def training_line(axes: Axes, trained_to: int | None) -> None:
+    """A model that trained on no command has none."""
+    if trained_to:
+        axes.axvline(trained_to, color="silver", linewidth=1, label="longest in training")
+
+
 def baselines(axes: Axes, tests: Tests, trained_to: int | None, against: str = "length") -> None:
     ticks = column(tests, against)
     axes.plot(ticks, column(tests, "shortcut_accuracy"), ":", color="black", label="shortcut")
     axes.plot(ticks, column(tests, "chance"), "--", color="grey", label="chance")
-    if trained_to is not None:
-        axes.axvline(max(trained_to, 1), color="silver", linewidth=1, label="longest in training")
+    training_line(axes, trained_to)
     axes.set_ylim(0, 1.04)
     log_ticks(axes, ticks)
 
@@ -150,6 +155,6 @@ def plot_excess(runs: Runs, title: str, path: Path) -> None:
             axes.plot(
                 column(tests, "length"), column(tests, "chance_excess_log_loss"), "--", color="grey", label="chance"
             )
-            axes.axvline(max(longest(runs), 1), color="silver", linewidth=1, label="longest in training")
+            training_line(axes, longest(runs))
             axes.set(title=stream, yscale="log", xlabel="commands", ylabel="excess log-loss, nats")
             log_ticks(axes, column(tests, "length"))
