@@ -13,8 +13,9 @@ tasks:
     weight_decay: 0.05
     test_traces: 200
     test_lengths: [8, 16, 32, 64, 128, 256]
+  # The sizes and the curriculum are those of the study `repl`, with the easier loss for every model.
   s5-swaps:
-    model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16}
+    model: {num_hidden_layers: 2, num_heads: 4, head_dim: 12}
     curriculum:
       - {length: 0, spacing: 1}
       - {length: 1, spacing: 1}
@@ -24,10 +25,10 @@ tasks:
       - {length: [4, 16], spacing: [1, 4]}
       - {length: [4, 12, 32], spacing: [1, 2, 8, 32]}
     loss: reveals
-    max_train_steps: 2500
+    max_train_steps: 3000
     optimizer: muon
     weight_decay: 0.05
-    eval_steps: 2500
+    eval_steps: 3000
     test_traces: 200
     test_lengths: [8, 16, 32, 64, 128, 256]
 models:
@@ -49,6 +50,6 @@ models:
   gru:
   transformer: {model: {rope_theta: 100}}
   hybrid:
-parameters: 50000
+parameters: 100000
 learning_rates: [0.004, 0.008]
 report_length: 64  # beyond the training lengths of both tasks
