@@ -9,6 +9,9 @@ from torch import Tensor
 from .backends import native, use_native, widen
 from .triton_adapter import fla_diagonal_scan, use_fla_scan
 
+# Evidence for a state whose belief has underflowed to 0 multiplies its gradient at every step, and ∞ × 0 is NaN.
+LARGEST_GRADIENT = 1e30
+
 
 def diagonal_scan(x: Tensor, *, decay: Tensor, state: Tensor | None = None, backend: str = "auto") -> Tensor:
     """Every h_t = decay_t ⊙ h_{t-1} + x_t, for x and decay [B,T,C] and a state [B,C].
@@ -79,8 +82,7 @@ def matrix_rnn(
     with torch.autocast(q.device.type, enabled=False):
         for q_t, k_t, v_t, f in zip(*(x.unsqueeze(-1).unbind(1) for x in (q, k, v, forget[..., None])), strict=True):
             S = f * S + (1 - f) * torch.tanh(S @ W + k_t * v_t.mT)
-            if clip and S.requires_grad:
-                S.register_hook(lambda gradient: gradient.clamp(-clip, clip))
+            _hold_gradient(S, clip)
             outputs.append((q_t * S).sum(2))
     return torch.stack(outputs, dim=1), S
 
@@ -97,5 +99,11 @@ def belief_scan(M: Tensor, *, state: Tensor | None = None, backend: str = "auto"
     beliefs = []
     for M_t in M.unbind(1):
         u = (b.unsqueeze(-1) * M_t).sum(-2)
+        _hold_gradient(u, LARGEST_GRADIENT)
         beliefs.append(b := u / u.sum(-1, keepdim=True))
     return torch.stack(beliefs, dim=1)
+
+
+def _hold_gradient(x: Tensor, limit: float | None) -> None:
+    if limit and x.requires_grad:
+        x.register_hook(lambda gradient: gradient.clamp(-limit, limit))

@@ -7,6 +7,8 @@
 
 namespace {
 
+constexpr float LARGEST_GRADIENT = 1e30f;  // as in scans.py, which says why
+
 class Head {
   public:
     Head(const Tensor* t, Index b, Index h) : M(t[0]), initial(t[1]), b(b), h(h) {}
@@ -29,7 +31,7 @@ class Head {
                 along += du[j] * part(after, j);
             }
             const float mean = sum(along);
-            for (Index j = 0; j < width; j++) du[j] = (du[j] - mean) * scales[t];
+            for (Index j = 0; j < width; j++) du[j] = within((du[j] - mean) * scales[t], LARGEST_GRADIENT);
             for (Index i = 0; i < N; i++) {
                 Vec total{};
                 for (Index j = 0; j < width; j++) {

@@ -34,7 +34,7 @@ class Head {
         load_matrix(initial, K, states.data());
         for (Index t = 0; t < T; t++) advance(t, &states[t * size], &candidates[t * size], &states[(t + 1) * size]);
 
-        const Vec limit = splat(clip ? clip : __builtin_inff());
+        const float limit = clip ? clip : __builtin_inff();
         load_matrix(d[1], K, G.data());
         for (Index t = T - 1; t >= 0; t--) {
             const Vec *before = &states[t * size], *after = before + size, *Z = &candidates[t * size];
@@ -47,9 +47,7 @@ class Head {
             for (Index i = 0, at = 0; i < K; i++) {
                 Vec dquery{}, dkey{};
                 for (Index j = 0; j < width; j++, at++) {
-                    Vec g = G[at] + query[i] * dout[j];
-                    g = g > limit ? limit : g;
-                    g = g < -limit ? -limit : g;
+                    const Vec g = within(G[at] + query[i] * dout[j], limit);
                     dinner[at] = g * (1 - f) * (1 - Z[at] * Z[at]);
                     G[at] = g * f;
                     dforget += g * (before[at] - Z[at]);

@@ -31,6 +31,12 @@ typedef int32_t IntVec __attribute__((vector_size(4 * LANES)));
 INLINE Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 INLINE Vec splat(float x) { return x - Vec{}; }
 
+// x, held within ±limit. NaN stays NaN.
+INLINE Vec within(Vec x, float limit) {
+    x = x > limit ? splat(limit) : x;
+    return x < -limit ? splat(-limit) : x;
+}
+
 // The first `count` floats at p, then zeros. `count` may exceed the width, or be negative.
 INLINE Vec load(const float* p, Index count) {
     Vec x{};

@@ -155,3 +155,14 @@ def test_belief_scan_can_be_the_exact_filter_where_a_linear_scan_would_underflow
     exact = [list(belief.values()) for belief in trace.filtered(len(M)).snapshots.values()]
     torch.testing.assert_close(found, torch.tensor(exact[1:]), atol=1e-5, rtol=0)
     assert not torch.linalg.multi_dot(M).any()
+
+
+@pytest.mark.parametrize("backend", ["native", "reference"])
+def test_evidence_for_a_belief_that_underflowed_leaves_the_gradient_finite(backend):
+    against, for_it = torch.tensor([1e-6, 1.0]), torch.tensor([1.0, 1e-6])
+    evidence = torch.stack([against] * 10 + [for_it] * 20).requires_grad_()
+    last = belief_scan(evidence.diag_embed()[None, :, None], backend=backend)[0, -1, 0]
+    last[0].backward()
+    assert last[0] == 0
+    # No small change in the evidence brings the state back.
+    torch.testing.assert_close(evidence.grad * evidence, torch.zeros(30, 2))
