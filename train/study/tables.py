@@ -61,7 +61,7 @@ def study_table(results: dict[str, Any]) -> str:
         for model, fields in results["study"]["models"].items()
         if (own := [name for name in fields or {} if name in TRAINING_FIELDS])
     ]
-    return "\n\n".join(filter(None, [*parts, "\n".join(unequal + failures)]))
+    return "\n\n".join(filter(None, [*parts, "\n".join(unequal + _hardware_notes(certain) + failures)]))
 
 
 def horizon(run: dict[str, Any]) -> str:
@@ -90,8 +90,21 @@ def _by_seed(
 
 def _cost(row: Row) -> list[str]:
     runs = finished(row)
-    seconds = statistics.mean(run["seconds"] for run in runs)
+    seconds = statistics.mean(run["seconds"] for run in runs if run["hardware"] == runs[0]["hardware"])
     return [f"{runs[0]['parameters']:,}", f"{runs[0]['learning_rate']:g}", f"{seconds:.0f}"]
+
+
+def _hardware_notes(rows: Sequence[Row]) -> list[str]:
+    """Which times compare, if the cells did not all run on one kind of machine."""
+    if len({run["hardware"] for row in rows for run in finished(row)}) < 2:
+        return []
+    timed_on = {(row["task"], row["model"]): finished(row)[0]["hardware"] for row in rows if finished(row)}
+    usual = statistics.mode(timed_on.values())
+    return [f"- The hardware varied. Seconds count only the seeds that ran on {as_text(usual)}."] + [
+        f"- {as_text(model)} on {as_text(task)} was instead timed on {as_text(hardware)}."
+        for (task, model), hardware in timed_on.items()
+        if hardware != usual
+    ]
 
 
 def _accuracy_table(rows: Sequence[Row], length: int) -> str:

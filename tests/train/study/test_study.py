@@ -14,7 +14,7 @@ from statetrack.train.study import runner
 from statetrack.train.study.cells import Cell, chosen
 from statetrack.train.study.decay import DecayStudy
 from statetrack.train.study.grid import FOLDER, load_study
-from statetrack.train.study.tables import horizon
+from statetrack.train.study.tables import horizon, study_table
 from support.paths import ROOT
 from support.recipes import TINY, tiny_recipe
 
@@ -111,6 +111,20 @@ def test_a_row_that_waits_for_its_rate_has_no_count_of_solved_seeds(tmp_path, mo
     run_study(study_file(tmp_path), tmp_path / "out")
     line = (tmp_path / "out/table.md").read_text().splitlines()[2]
     assert [each.strip() for each in line.split("|")[1:5]] == ["s3", "gru", "", "waiting"]
+
+
+def test_times_from_different_machines_are_not_averaged(finished):
+    results = json.loads((finished / "out/study.json").read_text())
+    assert "hardware" not in study_table(results)
+    (row,) = results["rows"]
+    times = {"a": [("fast", 10), ("slow", 90)], "b": [("fast", 20), ("fast", 40)], "c": [("slow", 70), ("slow", 80)]}
+    results["rows"] = [
+        row | {"model": model, "runs": [row["runs"][0] | {"hardware": name, "seconds": time} for name, time in runs]}
+        for model, runs in times.items()
+    ]
+    table = study_table(results)
+    assert [line.split("|")[-2].strip() for line in table.splitlines()[2:5]] == ["10", "30", "75"]
+    assert "seeds that ran on fast." in table and "- c on s3 was instead timed on slow." in table
 
 
 def test_redrawing_needs_only_the_json(finished, tmp_path, cli):
