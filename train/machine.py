@@ -34,11 +34,14 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
+def processor(info: Path = Path("/proc/cpuinfo")) -> str:
+    """Its name and generation. A virtual machine may give one name to generations of very different speeds."""
     lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.processor() or platform.machine()
+    fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    name = fields.get("model name") or platform.processor() or platform.machine()
+    if "cpu family" in fields and "model" in fields:
+        return f"{name} (family {fields['cpu family']}, model {fields['model']})"
+    return name
 
 
 def hardware(accelerator: Accelerator) -> str:
