@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from ...errors import InputError
 from ...files import has_content, write_json
 from ...mixer_files import load_mixer_files
-from ..machine import available_cores
+from ..machine import available_cores, stop_requests
 from ..recipe import Recipe, override
 from .cells import CELLS, Cell, chosen, search
 from .decay import DecayStudy
@@ -37,6 +37,8 @@ def run_study(
 ) -> dict[str, Any]:
     """Runs or resumes a built-in study or a file, and writes its results, table and figures. Returns the results.
 
+    Ctrl-C or SIGTERM stops the running cells at a checkpoint, and then raises KeyboardInterrupt.
+
     Args:
         models: run only these. A name that the study does not have is taken for a model_type.
         mixer_files: the Python files that register mixers of your own.
@@ -57,9 +59,9 @@ def run_study(
     recipes = {pair: grid.recipe_for(*pair) for pair in pairs}
     keep_terms(root, grid, recipes, mixer_files)
 
-    pairs, stop = pairs[shard[0] - 1 :: shard[1]], threading.Event()
+    pairs = pairs[shard[0] - 1 :: shard[1]]
     total = sum(len(rates) + len(seeds) - 1 for rates, seeds in (grid.rates_and_seeds(model) for _, model in pairs))
-    with tqdm(total=total, desc="Study", unit="cell", disable=None) as bar:
+    with tqdm(total=total, desc="Study", unit="cell", disable=None) as bar, stop_requests() as stop:
         for phase in (search, _after_search):
             cells = [cell for pair in pairs for cell in phase(root, grid, *pair)]
             for cell in cells:  # one that failed before is tried again, and waits until then
@@ -70,6 +72,8 @@ def run_study(
                     for run in as_completed(runs):
                         if run.result():
                             write_progress(root, grid, name)
+                        if stop.is_set():
+                            raise KeyboardInterrupt(f"the study in {root} is ready to resume")
                         bar.update()
                 except BaseException:
                     stop.set()

@@ -2,8 +2,11 @@ import contextlib
 import dataclasses
 import json
 import shutil
+import sys
 import threading
+import time
 
+import psutil
 import pytest
 
 from statetrack.errors import InputError
@@ -104,6 +107,22 @@ def test_a_stopped_study_has_reported_its_finished_cells(finished, tmp_path, mon
     rows = json.loads((tmp_path / "out/study.json").read_text())["rows"]
     assert [[run["status"] for run in row["runs"]] for row in rows] == [["finished", "waiting"], ["waiting"] * 2]
     assert "*, waiting" in (tmp_path / "out/table.md").read_text()
+
+
+def test_a_terminated_study_stops_its_cells_at_a_checkpoint(tmp_path):
+    task = load_study(study_file(tmp_path)).tasks["s3"] | {"max_train_steps": 10**6}
+    file, out = study_file(tmp_path, tasks={"s3": task}, learning_rates=[0.01]), tmp_path / "out"
+    with psutil.Popen([sys.executable, "-m", "statetrack_cli", "study", file, "--output_dir", out]) as study:
+        while study.poll() is None and not any(out.rglob("checkpoints/step-*")):
+            time.sleep(0.05)
+        (cell,) = study.children()
+        study.terminate()
+        status = study.wait()
+    if orphaned := cell.is_running():
+        cell.kill()
+    assert status == 130 and not orphaned
+    assert "ready to resume" in next(out.rglob("*.log")).read_text()
+    assert json.loads((out / "study.json").read_text())["rows"][0]["runs"][0]["status"] == "waiting"
 
 
 def test_a_row_that_waits_for_its_rate_has_no_count_of_solved_seeds(tmp_path, monkeypatch):
