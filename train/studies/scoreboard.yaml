@@ -7,7 +7,7 @@ tasks:
     model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16}
     curriculum: [{length: 3, spacing: 1}, {length: 8, spacing: 1}, {length: [3, 10, 20, 40], spacing: 1}]
     max_stage_steps: 200
-    max_train_steps: 2000  # the LSTM needs about 1,500, and is at chance after 600
+    max_train_steps: 2000  # the LSTM needs 1,500 or more, depending on the seed
     tokens_per_step: 1024
     optimizer: muon
     weight_decay: 0.05
