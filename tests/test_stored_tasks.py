@@ -1,0 +1,87 @@
+"""What format 1 stored for each task must open with the same results for ever. The fixtures are never regenerated."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from statetrack.dataset_scripts import read_traces
+from statetrack.eval import load_model, score
+from support.corpora import row_checksums
+from support.paths import FIXTURES, ROOT
+from support.recipes import weights
+
+FOLDER = FIXTURES / "format-1/tasks"
+EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+RUNS = ["repl", "file", "pfsa", "automaton", "words"]
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FOLDER, tmp_path / "stored"))
+    return tmp_path / "stored"
+
+
+def assert_holds(actual, expected):
+    """Every stored figure is there, to within rounding. There may be new ones."""
+    if isinstance(expected, dict):
+        for name in expected:
+            assert_holds(actual[name], expected[name])
+    elif isinstance(expected, list):
+        for pair in zip(actual, expected, strict=True):
+            assert_holds(*pair)
+    else:
+        assert actual == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("task", EXPECTED["rows"])
+def test_every_default_config_has_the_same_rows(task, tmp_path, cli):
+    assert cli("data", task, "--output_dir", tmp_path, "--train_traces", 20, "--test_traces", 3).status == 0
+    assert list(row_checksums(tmp_path).items()) == list(EXPECTED["rows"][task].items())
+
+
+def test_belief_rnn_gives_the_same_logits():
+    logits = AutoModelForCausalLM.from_pretrained(FOLDER / "belief_rnn")(torch.arange(20)[None] % 7).logits
+    assert logits[0, -1].tolist() == pytest.approx(EXPECTED["belief_rnn"], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", EXPECTED["scores"])
+def test_a_model_gets_the_same_scores_on_its_corpus(stored, name):
+    expected = EXPECTED["scores"][name]
+    traces = read_traces(expected["data"], config=expected["config"])
+    assert_holds(score(*load_model(f"{name}/finished"), traces, show_wrong=3), expected["scores"])
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stopped_run_ends_as_the_finished_one_did(stored, cli, name):
+    run = cli("train", "--resume", "--output_dir", f"{name}/stopped", "--json")
+    assert "Resuming at step 13" in run.err
+    torch.testing.assert_close(
+        weights(stored / name / "stopped"), weights(stored / name / "finished"), rtol=0, atol=1e-3
+    )
+    finished = cli("train", "--resume", "--output_dir", f"{name}/finished", "--json").json
+    assert finished == json.loads((FOLDER / name / "finished/results.json").read_text())
+    for changing in ("seconds", "hardware", "versions", "files"):
+        del finished[changing]
+    assert_holds(run.json, finished)
+
+
+@pytest.mark.parametrize("folder", [*(f"{name}/finished" for name in RUNS), "pfsa-corpus", "word-corpus"])
+def test_a_stored_folder_can_be_published(stored, cli, folder):
+    if folder.endswith("finished"):  # the fixtures leave out the code that a model carries
+        load_model(folder)[0].save_pretrained(folder)
+    assert "README.md" in cli("push", folder, "org/name", "--dry_run", "--json").json["files"]
+
+
+def test_a_study_goes_on_without_training_again(stored, cli):
+    before = json.loads((stored / "study/study.json").read_text())
+    assert cli("study", "study.yaml", "--output_dir", "study", "--json").json["rows"] == before["rows"]
+
+
+@pytest.mark.parametrize("name", ["belief-learning", "horizon", "pretrained"])
+def test_a_published_study_has_the_same_rows_in_its_table(tmp_path, cli, name):
+    shutil.copy(ROOT / "results" / name / "study.json", tmp_path)
+    assert cli("study", name, "--redraw", "--output_dir", tmp_path).status == 0
+    assert (tmp_path / "table.md").read_text() == (ROOT / "results" / name / "table.md").read_text()
