@@ -1,67 +1,51 @@
 """Which files of a folder belong to a model, a corpus or the metric. All else stays behind when it is published."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
-from fnmatch import fnmatch
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..files import read_json
 from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
+from ..model_files import CARD, CONFIG, MODEL_FILES, RESULTS, matching, weight_files
 from ..text_files import open_text
 from .cards import dataset_card, model_card, renamed
 
-WEIGHT_FILES = ("model.safetensors", "model-?????-of-?????.safetensors", "model.safetensors.index.json")
-TOKENIZER_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "tokenizer.model",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "vocab.json",
-    "vocab.txt",
-    "merges.txt",
-    "chat_template.jinja",
-)
-MODEL_FILES = (*WEIGHT_FILES, *TOKENIZER_FILES, "config.json", "generation_config.json", "results.json", "accuracy.png")
-METRIC, CARD = "state_reveal_accuracy.py", "README.md"
+METRIC = "state_reveal_accuracy.py"
 Files = dict[str, Path | bytes]  # by path in the repository
 
 
 class Contents(NamedTuple):
+    """What a repository is to hold: its type on the Hub, and each of its files as a local path or as bytes."""
+
     repo_type: str
     files: Files
 
 
-def matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
-    return [file for pattern in patterns for file in sorted(folder.glob(pattern)) if file.is_file()]
-
-
-def left_over(present: Iterable[str], new: Collection[str]) -> list[str]:
-    """The files of an older model that would be taken for part of a new one. A card goes with the results it shows."""
-    older = [name for name in present if name not in new]
-    patterns = [*MODEL_FILES, CARD] if "results.json" in older else MODEL_FILES
-    return [name for name in older if any(fnmatch(name, pattern) for pattern in patterns)]
-
-
 def contents(folder: Path, repo_id: str) -> Contents:
+    """Returns what goes to the Hub when a folder is published.
+
+    Args:
+        folder: A finished model, a corpus or the metric.
+        repo_id: The repository, whose name the card and the metric's script take.
+    """
     if (folder / MANIFEST).is_file():
-        kind, files = "dataset", _corpus(folder, repo_id)
-    elif (folder / "config.json").is_file():
-        kind, files = "model", _model(folder, repo_id)
-    elif (folder / METRIC).is_file():  # `evaluate.load` looks for a script named after the Space
-        script = f"{repo_id.rpartition('/')[2]}.py"
-        kind, files = "space", {script: folder / METRIC, CARD: folder / CARD, "index.html": folder / "index.html"}
+        repo_type, files = "dataset", _corpus(folder, repo_id)
+    elif (folder / CONFIG).is_file():
+        repo_type, files = "model", _model(folder, repo_id)
+    elif (folder / METRIC).is_file():
+        repo_type, files = "space", _metric(folder, repo_id)
     else:
         raise InputError(f"{folder} is not the folder of a finished model, a corpus or the metric")
     for file in files.values():
         if isinstance(file, Path) and not file.is_file():
             raise InputError(f"{file} is missing")
-    return Contents(kind, dict(sorted(files.items())))
+    return Contents(repo_type, dict(sorted(files.items())))
 
 
 def _card(folder: Path, record: str, render: Callable[[dict[str, Any], str], str], repo_id: str) -> bytes:
+    """Returns the folder's card under the repository's name. `render` made it from the JSON file named `record`."""
     with open_text(folder / CARD) as stream:
         text = stream.read()
     if (folder / record).is_file():
@@ -70,24 +54,36 @@ def _card(folder: Path, record: str, render: Callable[[dict[str, Any], str], str
 
 
 def _corpus(folder: Path, repo_id: str) -> Files:
-    configs = read_versioned(folder / MANIFEST, CORPUS_FORMAT).get("configs", {})
-    names = [f"{Path(name).name}/{Path(split).name}.parquet" for name in configs for split in configs[name]["splits"]]
-    files: Files = {name: folder / name for name in [MANIFEST, *names]}
-    return files | {CARD: _card(folder, MANIFEST, dataset_card, repo_id)}
+    files: Files = {MANIFEST: folder / MANIFEST}
+    for config, content in read_versioned(folder / MANIFEST, CORPUS_FORMAT).get("configs", {}).items():
+        for split in content["splits"]:
+            name = f"{Path(config).name}/{Path(split).name}.parquet"
+            files[name] = folder / name
+    files[CARD] = _card(folder, MANIFEST, dataset_card, repo_id)
+    return files
+
+
+def _metric(folder: Path, repo_id: str) -> Files:
+    script = f"{repo_id.rpartition('/')[2]}.py"  # `evaluate.load` looks for a script named after the Space
+    return {script: folder / METRIC, CARD: folder / CARD, "index.html": folder / "index.html"}
 
 
 def _model(folder: Path, repo_id: str) -> Files:
-    if not matching(folder, WEIGHT_FILES):
-        raise InputError(f"{folder} has no weights in safetensors")
-    files: Files = {file.name: file for file in matching(folder, [*MODEL_FILES, "LICENSE*"])}
+    paths = [*weight_files(folder), *matching(folder, [*MODEL_FILES, "LICENSE*"]), *_model_code(folder)]
+    files: Files = {path.name: path for path in paths}
     if (folder / CARD).is_file():
-        files[CARD] = _card(folder, "results.json", model_card, repo_id)
-
-    targets = read_json(folder / "config.json").get("auto_map", {}).values()
-    modules = [match[1] for target in targets if (match := re.fullmatch(r"(\w+)\.\w+", str(target)))]
-    while modules:  # the code that the config names, and all that it imports
-        file = folder / f"{modules.pop()}.py"
-        if file.name not in files:
-            files[file.name] = file
-            modules += re.findall(r"^\s*from \.(\w+) import", file.read_text(encoding="utf-8"), re.MULTILINE)
+        files[CARD] = _card(folder, RESULTS, model_card, repo_id)
     return files
+
+
+def _model_code(folder: Path) -> set[Path]:
+    """Returns the modules that a model's config names, and all the modules beside them that they import."""
+    classes = read_json(folder / CONFIG).get("auto_map", {}).values()
+    modules = [match[1] for name in classes if (match := re.fullmatch(r"(\w+)\.\w+", str(name)))]
+    found = set()
+    while modules:
+        file = folder / f"{modules.pop()}.py"
+        if file not in found:
+            found.add(file)
+            modules += re.findall(r"^\s*from \.(\w+) import", file.read_text(encoding="utf-8"), re.MULTILINE)
+    return found

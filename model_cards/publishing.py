@@ -10,7 +10,8 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from huggingface_hub.utils import validate_repo_id
 
 from ..errors import InputError, StateTrackError, first_line
-from .contents import contents, left_over
+from ..model_files import left_over
+from .contents import contents
 
 
 def push(folder: str | os.PathLike, repo_id: str, *, private: bool = False, dry_run: bool = False) -> dict[str, Any]:

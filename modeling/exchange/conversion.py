@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...errors import InputError, check_names, first_line
 from ...files import read_json, require_empty, staged_files, write_json
-from ...model_cards.contents import TOKENIZER_FILES, WEIGHT_FILES, left_over, matching
+from ...model_files import TOKENIZER_FILES, WEIGHT_FILES, left_over, matching
 from ..architectures import ARCHITECTURES
 from ..backbone import CausalLM
 from ..config import PREFIX
