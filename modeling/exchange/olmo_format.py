@@ -18,7 +18,10 @@ NO_DECAY = -1e4  # as A_log
 
 @torch.no_grad()
 def to_olmo_hybrid(model: CausalLM) -> PreTrainedModel:
-    """That type must have an attention layer, so it gets a last one whose weights are all zero."""
+    """Returns a stock model with the logits of `model`, which is a DeltaNet or a Gated DeltaNet.
+
+    The stock type must have an attention layer, so it gets a last one whose weights are all zero.
+    """
     config, settings = model.config, model.config.to_dict()
     require(settings, "olmo_hybrid", model_type=(f"{PREFIX}deltanet", f"{PREFIX}gated_deltanet"))
     # Its output norm has a fixed epsilon.
@@ -48,9 +51,10 @@ def to_olmo_hybrid(model: CausalLM) -> PreTrainedModel:
         theirs.linear_attn.A_log.fill_(NO_DECAY)
         taps = theirs.linear_attn.conv1d.weight
         if config.use_short_conv:
-            taps[..., -config.conv_size :] = torch.cat([getattr(block.attn, f"{x}_conv1d").weight for x in "qkv"])
+            filters = tuple(block.get_parameter(f"attn.{branch}_conv1d.weight") for branch in ("q", "k", "v"))
+            taps[..., -config.conv_size :] = torch.cat(filters)
         else:
-            taps[..., -1] = 1
+            taps[..., -1] = 1  # each token passes through unchanged
     for name, weight in model.named_parameters():
         for old, new in RENAMED.items():
             name = name.replace(old, new)

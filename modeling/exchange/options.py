@@ -5,7 +5,7 @@ from typing import Any
 
 from ...errors import InputError
 
-# These mean the same in every format. `trained_on` rides along, so that scoring still knows the model's form.
+# These mean the same in every format. `trained_on` rides along, so that scoring still knows what the model has seen.
 SHARED = (
     "vocab_size",
     "hidden_size",
@@ -20,11 +20,18 @@ AS_PUBLISHED = {"use_silu": (True,), "hard_beta": (False,), "write_gate": (False
 
 
 def pick(config: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """Returns the settings of `config` that are among `names`."""
     return {name: config[name] for name in names if name in config}
 
 
 def require(config: Mapping[str, Any], target: str, **allowed: tuple[Any, ...]) -> None:
-    """Refuses by name an option that the target cannot express."""
+    """Refuses by name an option that a format cannot express.
+
+    Args:
+        config: The settings to convert. An option that they do not mention passes.
+        target: The name of the format to convert to.
+        allowed: For each option, the values that this format can express.
+    """
     for name, values in allowed.items():
         if name in config and config[name] not in values:
             only = " or ".join(map(repr, values))

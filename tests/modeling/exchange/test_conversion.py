@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM
 from statetrack.dataset_scripts import build_tokenizer
 from statetrack.errors import InputError
 from statetrack.eval import load_model
+from statetrack.modeling.architectures import BUILT_IN
 from statetrack.modeling.conformance import small_model
 from statetrack.modeling.exchange import convert
 
@@ -40,6 +41,31 @@ def test_the_stock_export(tmp_path, name, settings):
     assert type(stock).__module__.startswith("transformers.") and not any(file.endswith(".py") for file in files)
     torch.testing.assert_close(stock(IDS).logits, model(IDS).logits, rtol=0, atol=1e-4)
     assert torch.equal(*(each.generate(IDS[:, :5], max_new_tokens=5) for each in (stock, model)))
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_our_own_format_is_read_whole(tmp_path, name):
+    model = small_model(name)
+    model.save_pretrained(tmp_path / "ours")
+    convert(tmp_path / "ours", tmp_path / "copy", to="statetrack")
+    torch.testing.assert_close(
+        AutoModelForCausalLM.from_pretrained(tmp_path / "copy").state_dict(), model.state_dict(), rtol=0, atol=0
+    )
+
+
+def test_sizes_survive_the_rounding_down_of_fla(tmp_path):
+    small_model("deltanet", hidden_size=49, num_heads=2, head_dim=8).save_pretrained(tmp_path / "ours")
+    convert(tmp_path / "ours", tmp_path / "fla", to="fla")
+    config = json.loads((tmp_path / "fla/config.json").read_text())
+    assert int(49 * config["expand_k"]) == int(49 * config["expand_v"]) == 16
+
+
+def test_a_path_is_never_a_pattern(tmp_path):
+    small_model("gated_deltanet").save_pretrained(tmp_path / "m1")
+    small_model("deltanet").save_pretrained(tmp_path / "m[1]", max_shard_size="20KB")
+    build_tokenizer().save_pretrained(tmp_path / "m[1]")
+    result = convert(tmp_path / "m[1]", tmp_path / "[2026] m*", to="fla")
+    assert result["model_type"] == "delta_net" and "tokenizer.json" in result["files"]
 
 
 def test_the_tokenizer_and_the_training_form_go_along(tmp_path, cli):
@@ -80,6 +106,8 @@ def test_an_option_that_the_target_lacks_is_named(tmp_path, name, settings, to, 
         ({"use_beta": False}, "use_beta is"),
         ({"num_v_heads": 8}, "num_v_heads is"),
         ({"num_heads": "4"}, "makes no sense"),
+        ({"num_hidden_layers": 10**6}, "num_hidden_layers"),
+        ({"vocab_size": 10**12}, "vocab_size|lm_head.weight is"),
         ({"model_type": "gla"}, "can be converted"),
         ({"use_gate": False}, "g_proj.weight is .* should be absent"),
         ({"intermediate_size": None}, r"should be \[24, 256\]"),
