@@ -8,9 +8,11 @@ from huggingface_hub import constants
 from huggingface_hub.utils import _http
 
 from statetrack.dataset_scripts import TraceSettings, build_corpus
+from statetrack.model_cards import push
+from statetrack.model_cards.publishing import check_can_push
 from statetrack.modeling.conformance import small_model
 from statetrack.train import train
-from support.hub import READ_TOKEN, TOKEN, Hub
+from support.hub import FINE_READ_TOKEN, FINE_TOKEN, OAUTH_TOKEN, READ_TOKEN, TOKEN, Hub, Repo
 from support.recipes import tiny_recipe, tiny_recipe_file
 
 # A revision other than main keeps `datasets` from asking a second host.
@@ -48,7 +50,7 @@ def hub(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
+    folder = tmp_path_factory.mktemp("home") / "[2026] run*"  # a path is never a pattern
     train(tiny_recipe(), folder)
     for stray in ("notes.txt", "secret.py", ".env", "optimizer.safetensors"):
         (folder / stray).write_text("mine")
@@ -114,6 +116,93 @@ def test_a_bad_token_is_found_before_training(hub, cli, tmp_path, monkeypatch, t
     result = cli("train", "--push_to_hub", "--output_dir", tmp_path / "run")
     assert result.status == 1 and cause in result.err and "hf_" not in result.err
     assert not (tmp_path / "run").exists() and not hub.repos
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize(
+    ("token", "repo_id"),
+    [
+        (FINE_READ_TOKEN, "me/model"),
+        (FINE_TOKEN, "org/model"),
+        (OAUTH_TOKEN, "org/model"),
+        (TOKEN, "someone/model"),
+        (TOKEN, "read-org/model"),
+    ],
+)
+def test_a_repository_that_cannot_be_written_is_found_before_training(
+    hub, cli, tmp_path, monkeypatch, token, repo_id, exists
+):
+    monkeypatch.setenv("HF_TOKEN", token)
+    if exists:
+        hub.repos["model", repo_id] = Repo(private=False)
+    options = ["--recipe", tiny_recipe_file(tmp_path), "--output_dir", tmp_path / "run"]
+    result = cli("train", *options, "--push_to_hub", "--hub_model_id", repo_id)
+    reason = "No write access" if exists else "No right to create"
+    assert result.status == 1 and f"cannot write to {repo_id}: {reason}" in result.err
+    assert not (tmp_path / "run").exists() and len(hub.repos) == exists
+
+
+def test_a_public_repository_is_found_before_private_training(hub, cli, tmp_path):
+    hub.repos["model", "me/run"] = Repo(private=False)
+    options = ["--recipe", tiny_recipe_file(tmp_path), "--output_dir", tmp_path / "run"]
+    assert "is public" in cli("train", *options, "--push_to_hub", "--hub_private_repo").err
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("token", "repo_id"), [(TOKEN, "model"), (TOKEN, "org/model"), (FINE_TOKEN, "me/model")])
+def test_a_token_that_shows_its_rights_passes_and_creates_nothing(hub, monkeypatch, token, repo_id):
+    monkeypatch.setenv("HF_TOKEN", token)
+    check_can_push(repo_id)
+    assert not hub.repos
+
+
+def test_a_token_that_does_not_show_its_rights_is_tried(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", OAUTH_TOKEN)
+    for _ in range(2):
+        check_can_push("model", private=True)
+        assert hub.repos == {("model", "me/model"): Repo(private=True)}
+
+
+@pytest.mark.parametrize(
+    ("repo_id", "flags", "private"),
+    [
+        ("private-org/model", [], True),
+        ("private-org/model", ["--no-private"], False),
+        ("org/model", [], False),
+        ("org/model", ["--private"], True),
+    ],
+)
+def test_visibility_is_left_to_the_hub_unless_it_is_asked_for(hub, run, cli, repo_id, flags, private):
+    assert cli("push", run, repo_id, *flags).status == 0
+    assert hub.repos["model", repo_id].private is private
+
+
+def test_training_leaves_visibility_to_the_hub(hub, cli, tmp_path):
+    options = ["--recipe", tiny_recipe_file(tmp_path), "--output_dir", tmp_path / "run"]
+    assert cli("train", *options, "--push_to_hub", "--hub_model_id", "private-org/model").status == 0
+    assert hub.repos["model", "private-org/model"].private
+
+
+def test_a_private_repository_is_never_made_public(hub, run, caplog):
+    push(run, "private-org/model")
+    push(run, "private-org/model", private=False)
+    repo = hub.repos["model", "private-org/model"]
+    assert repo.private and repo.commits == 2 and "stays private" in caplog.text
+
+
+def test_every_reason_for_rejecting_a_card_is_shown_in_one_line(hub, run, cli):
+    hub.card_errors = ['"license" must be one of [mit, other]', '"tags" must be an array']
+    result = cli("push", run, "org/model")
+    (line,) = result.err.splitlines()
+    assert result.status == 1 and all(reason in line for reason in hub.card_errors)
+    assert hub.repos["model", "org/model"].commits == 0
+
+
+def test_a_model_with_a_shard_missing_is_not_published(hub, cli, tmp_path):
+    small_model("gru").save_pretrained(tmp_path, max_shard_size="30KB")
+    shard = next(tmp_path.glob("model-00002-*"))
+    shard.unlink()
+    assert shard.name in cli("push", tmp_path, "org/model").err and not hub.repos
 
 
 def test_a_dropped_upload_loses_nothing_and_can_be_repeated(hub, run, cli, monkeypatch):

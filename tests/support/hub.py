@@ -10,7 +10,25 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 TOKEN, READ_TOKEN = "hf_standInWriteToken", "hf_standInReadToken"
+FINE_TOKEN, FINE_READ_TOKEN, OAUTH_TOKEN = "hf_standInFineToken", "hf_standInFineReadToken", "hf_standInOAuthToken"
+ROLES = {"org": "write", "private-org": "admin", "read-org": "read"}  # of the user "me"
+PRIVATE_BY_DEFAULT = "private-org"
 KIND, REPO = r"(model|dataset|space)s/", r"([\w.-]+/[\w.-]+)"
+
+
+def fine_grained(*permissions):
+    scope = {"entity": {"type": "user", "name": "me"}, "permissions": permissions}
+    return {"accessToken": {"role": "fineGrained", "fineGrained": {"global": ["post.write"], "scoped": [scope]}}}
+
+
+# For each token, how the Hub describes it and the namespaces that it lets it write to.
+TOKENS = {
+    TOKEN: ({"accessToken": {"role": "write"}}, ["me", "org", "private-org"]),
+    READ_TOKEN: ({"accessToken": {"role": "read"}}, []),
+    FINE_TOKEN: (fine_grained("repo.content.read", "repo.write"), ["me"]),
+    FINE_READ_TOKEN: (fine_grained("repo.content.read", "discussion.write"), []),
+    OAUTH_TOKEN: ({"type": "oauth"}, ["me"]),
+}
 
 
 @dataclass
@@ -28,8 +46,10 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.repos, self.blobs, self.drop_uploads = {}, {}, False
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        self.repos, self.blobs = {}, {}
+        self.drop_uploads = False
+        self.card_errors = []
+        threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -51,7 +71,7 @@ class Handler(BaseHTTPRequestHandler):
             self.rfile.read(size // 2)
             return self.connection.close()
         self.body, self.token = self.rfile.read(size), self.headers.get("Authorization", "").removeprefix("Bearer ")
-        if self.command == "POST" and self.token != TOKEN and not path.endswith("paths-info/main"):
+        if self.command == "POST" and self.token not in TOKENS and not path.endswith("paths-info/main"):
             return self.reply({"error": f"Invalid token {self.token}"}, 401)
         for pattern, method in ROUTES.items():
             if match := re.fullmatch(pattern, path):
@@ -60,24 +80,44 @@ class Handler(BaseHTTPRequestHandler):
                     kind, name, *rest = arguments
                     if (repo := self.server.repos.get((kind or "model", name))) is None:
                         return self.reply({}, 404, X_Error_Code="RepoNotFound")
+                    if method in WRITING and not self.may_write(name):
+                        return self.reply({"error": f"No write access to {name}"}, 403)
                     arguments = (repo, name, *rest)
                 return method(self, *arguments)
         self.reply({}, 404)
 
     do_GET = do_HEAD = do_POST = do_PUT = route
 
+    def may_write(self, name):
+        _, namespaces = TOKENS[self.token]
+        return name.partition("/")[0] in namespaces
+
     def whoami(self):
-        if self.token not in (TOKEN, READ_TOKEN):
+        if self.token not in TOKENS:
             return self.reply({"error": f"Invalid token {self.token}"}, 401)
-        self.reply({"name": "me", "auth": {"accessToken": {"role": "write" if self.token == TOKEN else "read"}}})
+        auth, _ = TOKENS[self.token]
+        organisations = [{"name": name, "roleInOrg": role} for name, role in ROLES.items()]
+        self.reply({"name": "me", "orgs": organisations, "auth": auth})
 
     def create(self):
         request = json.loads(self.body)
-        kind, name = request.get("type") or "model", f"{request.get('organization') or 'me'}/{request['name']}"
-        self.server.repos.setdefault(
-            (kind, name), Repo(request.get("private") or request.get("visibility") == "private")
-        )
-        self.reply({"url": f"{self.server.url}/{'' if kind == 'model' else kind + 's/'}{name}"})
+        kind, namespace = request.get("type") or "model", request.get("organization") or "me"
+        name = f"{namespace}/{request['name']}"
+        if not self.may_write(name):
+            return self.reply({"error": f"No right to create a {kind} under {namespace}"}, 403)
+        url = f"{self.server.url}/{name}" if kind == "model" else f"{self.server.url}/{kind}s/{name}"
+        if (kind, name) in self.server.repos:
+            return self.reply({"error": "It exists already", "url": url}, 409)
+        default = "private" if namespace == PRIVATE_BY_DEFAULT else "public"
+        self.server.repos[kind, name] = Repo(private=request.get("visibility", default) == "private")
+        self.reply({"url": url})
+
+    def validate_card(self):
+        errors = [{"message": message} for message in self.server.card_errors]
+        self.reply({"errors": errors}, 400 if errors else 200)
+
+    def auth_check(self, repo, name):
+        self.reply({})
 
     def preupload(self, repo, name):
         paths = [file["path"] for file in json.loads(self.body)["files"]]
@@ -132,11 +172,13 @@ class Handler(BaseHTTPRequestHandler):
         self.reply(content, **headers)
 
 
+WRITING = (Handler.auth_check, Handler.preupload, Handler.batch, Handler.commit)
 ROUTES = {
     "/api/whoami-v2": Handler.whoami,
     "/api/repos/create": Handler.create,
-    "/api/validate-yaml": lambda handler: handler.reply({}),
+    "/api/validate-yaml": Handler.validate_card,
     r"/blobs/(\w+)": Handler.blob,
+    rf"/api/{KIND}{REPO}/auth-check/write": Handler.auth_check,
     rf"/api/{KIND}{REPO}/preupload/\w+": Handler.preupload,
     rf"/api/{KIND}{REPO}/commit/\w+": Handler.commit,
     rf"/api/{KIND}{REPO}/tree/\w+/?(.*)": Handler.tree,
