@@ -113,7 +113,7 @@ def train(parser: Parser) -> None:
     parser.flag("report_to", str, "Accelerate's trackers, such as tensorboard or wandb", nargs="+", default=[])
     parser.flag("push_to_hub", None, "publish the finished model")
     parser.flag("hub_model_id", str, "as this repository (default: the output folder's name)")
-    parser.flag("hub_private_repo", None, "and keep it private")
+    parser.flag("hub_private_repo", bool, "make a new repository private, or public (default: as the Hub decides)")
     parser.flag("num_threads", positive, "CPU threads for each process")
     parser.flag(*MIXER, action="append", default=[])
     parser.flag(*TRUST)
@@ -232,7 +232,7 @@ def push(parser: Parser) -> None:
     """
     parser.add_argument("folder", metavar="FOLDER", help="a model's or a corpus's folder, or the word metric")
     parser.add_argument("repo_id", metavar="REPO_ID", help="such as your-name/its-name")
-    parser.flag("private", None, "make the repository private")
+    parser.flag("private", bool, "make a new repository private, or public (default: as the Hub decides)")
     parser.flag("dry_run", None, "list what would go, and send nothing")
 
 

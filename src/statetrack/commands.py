@@ -24,7 +24,7 @@ from .eval.belief_map import plot_belief
 from .eval.report import belief_lines, length_table, summary, table
 from .files import require_absent
 from .mixer_files import load_mixer_files
-from .model_cards.publishing import check_login, push
+from .model_cards.publishing import check_can_push, push
 from .modeling.exchange import convert
 from .train import Recipe, load_recipe, quickstart, redraw_study, run_study, train
 from .train.first_run import MODEL
@@ -94,8 +94,8 @@ def _train(arguments: Namespace) -> Result:
             logger.info("The recipe's %s does not apply to %s.", ", ".join(sorted(dropped)), recipe.model_type)
     repo_id = arguments.hub_model_id or folder.path.resolve().name
     if arguments.push_to_hub:
-        check_login(repo_id)
-    elif arguments.hub_model_id or arguments.hub_private_repo:
+        check_can_push(repo_id, private=arguments.hub_private_repo)
+    elif arguments.hub_model_id or arguments.hub_private_repo is not None:
         raise InputError("--hub_model_id and --hub_private_repo have no effect without --push_to_hub")
     results = train(
         recipe,
