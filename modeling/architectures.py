@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from torch import nn
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
-from .backbone import CausalLM, model_classes
+from .backbone import Backbone, CausalLM
 from .config import PREFIX, StateTrackConfig
 from .mixers.hybrid import HybridForCausalLM
 from .mixers.table import MIXERS
@@ -30,10 +30,13 @@ BUILT_IN = tuple(ARCHITECTURES)
 
 
 def register_mixer(name: str, /, **settings: Any) -> Callable[[Mixer], Mixer]:
-    """A class decorator that makes a recurrent mixer the architecture `statetrack_<name>`.
+    """Returns a class decorator that makes a recurrent mixer the architecture `statetrack_<name>`.
 
-    The class is built as `Mixer(config)`, and follows the protocol in recurrence.py. `settings` become further fields
-    of its config, with these defaults. Registering a name again replaces the earlier class.
+    The class is built as `Mixer(config)`, and follows the protocol in recurrence.py.
+
+    Args:
+        name: Lower-case letters, digits and underscores. Registering a name again replaces the earlier class.
+        **settings: Further fields of the mixer's config, with their defaults.
     """
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name in BUILT_IN:
         raise ValueError(f"a mixer's name must be new, and of lower-case letters, digits and _, not {name!r}")
@@ -47,18 +50,24 @@ def register_mixer(name: str, /, **settings: Any) -> Callable[[Mixer], Mixer]:
     def register(mixer: Mixer) -> Mixer:
         if not (isinstance(mixer, type) and issubclass(mixer, nn.Module)):
             raise TypeError(f"a mixer must be a subclass of torch.nn.Module, not {mixer!r}")
-        # Only a setting whose default is a positive whole number is taken for a size.
-        free = tuple(key for key, default in settings.items() if type(default) is not int or default <= 0)
-        fields = settings | {
-            "model_type": PREFIX + name,
-            "any_sign": StateTrackConfig.any_sign + free,
-            "__annotations__": {key: type(default) for key, default in settings.items()},
-            "__module__": __name__,
-        }
-        # transformers finds a model by its config's class name, so that must be unlike any other.
-        config = type(f"StateTrack_{name}_Config", (StateTrackConfig,), fields)
-        MIXERS[name] = model_classes(config, mixer)[1]
+        MIXERS[name] = _language_model(name, mixer, settings)
         _register(MIXERS[name])
         return mixer
 
     return register
+
+
+def _language_model(name: str, mixer: type[nn.Module], settings: dict[str, Any]) -> type[CausalLM]:
+    """Makes the three classes that a built-in architecture's file spells out, and returns the last."""
+
+    def subclass(suffix: str, base: type, /, **attributes: Any) -> Any:
+        # transformers finds a model by its config's class name, so that must be unlike any other.
+        return type(f"StateTrack_{name}_{suffix}", (base,), attributes | {"__module__": __name__})
+
+    types = {key: float | int if type(default) is float else type(default) for key, default in settings.items()}
+    # Only a setting whose default is a positive whole number is taken for a size.
+    free = tuple(key for key, default in settings.items() if type(default) is not int or default <= 0)
+    fields = {"model_type": PREFIX + name, "any_sign": StateTrackConfig.any_sign + free, "__annotations__": types}
+    config = subclass("Config", StateTrackConfig, **fields | settings)
+    backbone = subclass("Model", Backbone, config_class=config, mixer_class=mixer)
+    return subclass("ForCausalLM", CausalLM, config_class=config, backbone_class=backbone)

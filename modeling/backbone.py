@@ -208,12 +208,3 @@ class CausalLM(StateTrackPreTrainedModel, GenerationMixin):
         logits = self.lm_head(hidden)
         loss = None if labels is None else self.loss_function(logits, labels, logits.shape[-1], **kwargs)
         return CausalLMOutputWithPast(loss=loss, logits=logits, cache=body.cache, hidden_states=body.hidden_states)
-
-
-def model_classes(
-    config: type[StateTrackConfig], mixer: type[nn.Module] | None, backbone: type[Backbone] = Backbone
-) -> tuple[type[Backbone], type[CausalLM]]:
-    """For `XConfig`, the classes `XModel` and `XForCausalLM`. Bind them to those names, beside the config."""
-    name, shared = config.__name__.removesuffix("Config"), {"config_class": config, "__module__": config.__module__}
-    model = type(f"{name}Model", (backbone,), shared | {"mixer_class": mixer})
-    return model, type(f"{name}ForCausalLM", (CausalLM,), shared | {"backbone_class": model})

@@ -1,11 +1,16 @@
 """The settings that every architecture shares, and their validation."""
 
 import dataclasses
+import functools
 import math
+import reprlib
+import sys
 import types
 import typing
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
+from huggingface_hub.dataclasses import strict
+from huggingface_hub.errors import StrictDataclassClassValidationError, StrictDataclassFieldValidationError
 from transformers import PreTrainedConfig
 
 from .kernels.backends import BACKENDS
@@ -13,9 +18,28 @@ from .kernels.backends import BACKENDS
 FORMAT_VERSION = 1
 PREFIX = "statetrack_"  # of every model_type
 
+# The largest value of each setting, in any architecture that has it.
+LIMITS = {
+    "vocab_size": 2**24,
+    "hidden_size": 2**16,
+    "intermediate_size": 2**19,
+    "num_hidden_layers": 1024,
+    "num_heads": 4096,
+    "head_dim": 2**14,
+    "state_size": 2**16,
+    "num_events": 2**16,
+    "gate_low_rank_dim": 2**16,
+    "conv_size": 2**16,
+    "num_sweeps": 4096,
+    "num_householder": 1024,
+    "expand": 1024,
+    "expand_v": 1024,
+}
+LARGEST_STATE = 2**28  # numbers, in one layer and for one sequence. A state can be far larger than the weights.
+
 
 def has_type(value: Any, kind: Any) -> bool:
-    """isinstance for annotations. An int is a float, but a bool is neither."""
+    """Returns whether the value fits the annotation. An int is a float, but a bool is neither."""
     if isinstance(kind, types.UnionType):
         return any(has_type(value, option) for option in typing.get_args(kind))
     if isinstance(value, bool):
@@ -25,8 +49,49 @@ def has_type(value: Any, kind: Any) -> bool:
     return isinstance(value, typing.get_origin(kind) or kind)
 
 
+def refuse(name: str, value: Any, expected: str) -> NoReturn:
+    raise ValueError(f"{name} is {reprlib.repr(value)}, but must be {expected}") from None
+
+
+def _make_strict(config: Any) -> Any:
+    """Applies `strict`, and turns its errors, which take two lines and are no ValueErrors, into ours."""
+    assign, validate = strict(config).__setattr__, config.validate
+
+    def assign_or_refuse(self: Any, name: str, value: Any) -> None:
+        try:
+            assign(self, name, value)
+        except StrictDataclassFieldValidationError:
+            kind = self.__dataclass_fields__[name].type
+            refuse(name, value, f"of type {getattr(kind, '__name__', kind)}")
+
+    @functools.wraps(validate)
+    def validate_or_refuse(self: Any) -> None:
+        try:
+            validate(self)
+        except StrictDataclassClassValidationError as error:
+            raise ValueError(str(error.__cause__)) from None
+
+    config.__setattr__, config.validate = assign_or_refuse, validate_or_refuse
+    return config
+
+
+@_make_strict
 class StateTrackConfig(PreTrainedConfig):
-    """The backbone's settings. Each architecture's config adds its mixer's, as further fields."""
+    """The backbone's settings. Each architecture's config adds its mixer's, as further fields.
+
+    A field's type and range are checked whenever it is set. Conditions on several fields go in methods named
+    `validate_…`. A setting that makes no sense raises a ValueError that starts with its name.
+
+    Args:
+        vocab_size: The number of tokens.
+        hidden_size: The width of the residual stream.
+        num_hidden_layers: The number of blocks, each a mixer and an MLP.
+        intermediate_size: The width of the MLP; twice `hidden_size` by default.
+        norm_eps: The epsilon of every RMSNorm. Only the default can be exported to a stock architecture.
+        tie_word_embeddings: Whether the head shares the embedding's weights.
+        use_cache: Whether a forward pass in eval mode returns a cache unasked.
+        backend: `auto`, `native`, `fla`, `torch` or `reference`.
+    """
 
     keys_to_ignore_at_inference: ClassVar = ["cache"]
     number_of_conv_states: ClassVar = 8  # how many tensors the cache of transformers will hold for one mixer
@@ -36,51 +101,59 @@ class StateTrackConfig(PreTrainedConfig):
     vocab_size: int = 272
     hidden_size: int = 64
     num_hidden_layers: int = 2
-    intermediate_size: int | None = None  # twice hidden_size
-    norm_eps: float = 1e-5  # the only one that the stock export can have
+    intermediate_size: int | None = None
+    norm_eps: float | int = 1e-5
     tie_word_embeddings: bool = False
     use_cache: bool = True
     backend: str = "auto"
     pad_token_id: int | None = None
     bos_token_id: int | None = None
-    eos_token_id: int | None = None
+    eos_token_id: int | list[int] | None = None
     format_version: int = FORMAT_VERSION
 
-    def __post_init__(self, **kwargs: Any) -> None:
-        self.validate()
-        super().__post_init__(**kwargs)
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        _make_strict(cls)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.settings():
+            self.check_setting(name, value)
+        super().__setattr__(name, value)
+
+    def check_setting(self, name: str, value: Any) -> None:
+        """Refuses a value of the right type that is out of range."""
+        if name == "format_version" and value > FORMAT_VERSION:
+            refuse(name, value, f"at most {FORMAT_VERSION}; upgrade statetrack to open this model")
+        if name == "backend" and value not in BACKENDS:
+            refuse(name, value, f"one of {', '.join(BACKENDS)}")
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            return
+        if value > LIMITS.get(name, math.inf):
+            refuse(name, value, f"at most {LIMITS[name]:,}")
+        if not abs(value) <= sys.float_info.max:
+            refuse(name, value, "finite")
+        if value <= 0 and name not in self.any_sign:
+            refuse(name, value, "positive")
+
+    def require(self, name: str, holds: bool, expected: str) -> None:
+        """Unless the condition holds, refuses the setting `name`, and says what was expected of it."""
+        if not holds:
+            refuse(name, getattr(self, name), expected)
 
     @classmethod
     def short_name(cls) -> str:
+        """Returns the model type without its prefix."""
         return cls.model_type.removeprefix(PREFIX)
 
     @classmethod
     def settings(cls) -> dict[str, Any]:
-        """The name and type of each field that is not inherited from transformers."""
-        inherited = {field.name for field in dataclasses.fields(PreTrainedConfig)}
+        """Returns the name and type of each field that is not inherited from transformers."""
+        inherited = PreTrainedConfig.__dataclass_fields__
         return {field.name: field.type for field in dataclasses.fields(cls) if field.name not in inherited}
 
-    def validate(self) -> None:
-        """Refuses nonsense by field name. Subclasses add their own conditions."""
-        self.require(
-            "format_version",
-            not has_type(self.format_version, int) or self.format_version <= FORMAT_VERSION,
-            f"at most {FORMAT_VERSION}; upgrade statetrack to open this model",
-        )
-        for name, kind in self.settings().items():
-            value = getattr(self, name)
-            if not isinstance(kind, str):  # annotations that a user's module has postponed go unchecked
-                self.require(name, has_type(value, kind), f"of type {getattr(kind, '__name__', kind)}")
-            if has_type(value, float) and name not in self.any_sign:
-                self.require(name, value > 0, "positive")
-        self.require_one_of("backend", BACKENDS)
-
-    def require(self, name: str, holds: bool, expected: str) -> None:
-        if not holds:
-            raise ValueError(f"{name} is {getattr(self, name)!r}, but must be {expected}")
-
-    def require_one_of(self, name: str, choices: tuple[str, ...]) -> None:
-        self.require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
+    def mixer_configs(self) -> list["StateTrackConfig"]:
+        """Returns a config for each kind of mixer in the model. Only a hybrid has several."""
+        return [self]
 
     @property
     def mlp_size(self) -> int:
@@ -91,40 +164,74 @@ class StateTrackConfig(PreTrainedConfig):
         """Tells the cache of transformers what to keep for each layer."""
         return [self.layer_type] * self.num_hidden_layers
 
+    def to_dict(self) -> dict[str, Any]:
+        """Returns the fields as a dict, and gives PEFT this model type's default targets for LoRA.
+
+        PEFT keeps those in a table, and calls this method just before it looks there. So the entry is in time
+        whichever package is imported first, and those who do not use PEFT never wait for its import.
+        """
+        if constants := sys.modules.get("peft.utils.constants"):
+            constants.TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING.setdefault(self.model_type, "all-linear")
+        return super().to_dict()
+
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
         """Stops transformers from copying source files: bundle.py does that."""
 
 
 class HeadsConfig(StateTrackConfig):
-    """For mixers that split their channels into heads."""
+    """The settings of a mixer that splits its channels into heads.
+
+    Args:
+        num_heads: The number of heads.
+        head_dim: The size of a head's key; by default `key_share` · `hidden_size` / `num_heads`.
+    """
 
     key_share: ClassVar[float] = 1.0  # of hidden_size, that all heads' keys take by default
 
     num_heads: int = 4
-    head_dim: int | None = None  # key_share · hidden_size / num_heads
+    head_dim: int | None = None
 
-    def validate(self) -> None:
-        super().validate()
+    def validate_heads(self) -> None:
         if self.head_dim is None:
             keys = self.key_share * self.hidden_size
             self.require("num_heads", keys % self.num_heads == 0, f"a divisor of {keys:g}, unless head_dim is given")
+        numbers = self.num_heads * self.key_size * self.state_columns
+        self.require_of_heads(
+            numbers <= LARGEST_STATE, f"a state of at most {LARGEST_STATE:,} numbers a layer, not {numbers:,}"
+        )
+
+    def require_of_heads(self, holds: bool, expected: str) -> None:
+        """Unless the condition holds, refuses whichever setting gave the heads their size."""
+        self.require("head_dim" if self.head_dim else "num_heads", holds, f"one that gives {expected}")
 
     @property
     def key_size(self) -> int:
         return self.head_dim or int(self.key_share * self.hidden_size) // self.num_heads
 
+    @property
+    def state_columns(self) -> int:
+        """How many numbers the state holds for each channel of a key."""
+        return 1
+
 
 class MatrixStateConfig(HeadsConfig):
-    """For mixers whose heads each keep a matrix of key_size by value_size."""
+    """The settings of a mixer whose heads each keep a matrix of `key_size` by `value_size`.
 
-    expand_v: float = 1.0
+    Args:
+        expand_v: How many times wider a value is than a key.
+    """
 
-    def validate(self) -> None:
-        super().validate()
+    expand_v: float | int = 1.0
+
+    def validate_values(self) -> None:
         whole = math.isclose(self.key_size * self.expand_v, self.value_size)
         self.require("expand_v", whole, f"a factor that turns {self.key_size} channels into a whole number")
 
     @property
     def value_size(self) -> int:
         return round(self.key_size * self.expand_v)
+
+    @property
+    def state_columns(self) -> int:
+        return self.value_size

@@ -10,7 +10,7 @@ Without the division this is a linear RNN, whose state would shrink at every rev
 import torch
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import StateTrackConfig
 from ..kernels.backends import at_least_fp32
 from ..kernels.scans import belief_scan
@@ -21,11 +21,20 @@ FLOOR = 1e-6  # of a likelihood and of a read-out, so that no evidence rules out
 
 
 class BeliefRNNConfig(StateTrackConfig):
+    """The settings of the belief RNN, beside those of `StateTrackConfig`.
+
+    Args:
+        num_heads: The number of filters.
+        state_size: N, the number of hidden states.
+        num_events: V, the number of events whose chances are read out.
+        conv_size: How many of the last tokens a transition depends on.
+    """
+
     model_type = "statetrack_belief_rnn"
 
     num_heads: int = 1
-    state_size: int = 12  # N
-    num_events: int = 4  # V
+    state_size: int = 12
+    num_events: int = 4
     conv_size: int = 8
 
 
@@ -69,4 +78,15 @@ class BeliefRNN(nn.Module):
         return self.o_proj(o.flatten(2).to(x.dtype)), (b[:, -1], window)
 
 
-BeliefRNNModel, BeliefRNNForCausalLM = model_classes(BeliefRNNConfig, BeliefRNN)
+class BeliefRNNModel(Backbone):
+    """The belief RNN without a head. It returns hidden states."""
+
+    config_class = BeliefRNNConfig
+    mixer_class = BeliefRNN
+
+
+class BeliefRNNForCausalLM(CausalLM):
+    """The belief RNN as a language model."""
+
+    config_class = BeliefRNNConfig
+    backbone_class = BeliefRNNModel

@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..gates import initial_steps
 from .deltanet import DeltaNetConfig
 from .kda import LOWER_BOUND, ChannelGated
@@ -20,9 +20,15 @@ EPSILON = math.exp(LOWER_BOUND)
 
 
 class ComplexKDAConfig(DeltaNetConfig):
+    """The settings of Complex KDA, beside those of `DeltaNetConfig`.
+
+    Args:
+        spread_init: Whether half of the gates start near −1, as in the paper's group experiments.
+    """
+
     model_type = "statetrack_complex_kda"
 
-    spread_init: bool = True  # half of the gates start near −1, as in the paper's group experiments
+    spread_init: bool = True
 
 
 class ComplexKDA(ChannelGated):
@@ -41,4 +47,15 @@ class ComplexKDA(ChannelGated):
         return (1 - EPSILON) * y + torch.where(y < 0, -EPSILON, EPSILON)
 
 
-ComplexKDAModel, ComplexKDAForCausalLM = model_classes(ComplexKDAConfig, ComplexKDA)
+class ComplexKDAModel(Backbone):
+    """Complex KDA without a head. It returns hidden states."""
+
+    config_class = ComplexKDAConfig
+    mixer_class = ComplexKDA
+
+
+class ComplexKDAForCausalLM(CausalLM):
+    """Complex KDA as a language model."""
+
+    config_class = ComplexKDAConfig
+    backbone_class = ComplexKDAModel

@@ -12,7 +12,7 @@ convolution of the input, so that they can open at one use of a token and stay s
 
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import MatrixStateConfig
 from ..gates import Gate
 from ..kernels.delta import delta_rule
@@ -22,13 +22,26 @@ from ..recurrence import State
 
 
 class DeltaNetConfig(MatrixStateConfig):
+    """The settings of DeltaNet, beside those of `MatrixStateConfig`.
+
+    Args:
+        allow_neg_eigval: Whether β goes up to 2, and not 1.
+        use_output_gate: Whether the normalised output is gated.
+        use_short_conv: Whether q, k and v pass through a short convolution.
+        conv_size: The width of the short convolution.
+        use_silu: Whether q, k and v pass through a SiLU.
+        hard_beta: Whether β can be exactly 0, or exactly its largest value.
+        write_gate: Whether v is multiplied by a gate that can be exactly 0.
+        gate_conv: Whether β and the write gate read a short convolution of the input.
+    """
+
     model_type = "statetrack_deltanet"
 
     allow_neg_eigval: bool = True
     use_output_gate: bool = True
     use_short_conv: bool = True
     conv_size: int = 4
-    use_silu: bool = True  # on q, k and v
+    use_silu: bool = True
     hard_beta: bool = False
     write_gate: bool = False
     gate_conv: bool = False
@@ -88,4 +101,15 @@ class DeltaNet(nn.Module):
         return self.o_norm(o, None if self.g_proj is None else self.g_proj(x).view(o.shape))
 
 
-DeltaNetModel, DeltaNetForCausalLM = model_classes(DeltaNetConfig, DeltaNet)
+class DeltaNetModel(Backbone):
+    """DeltaNet without a head. It returns hidden states."""
+
+    config_class = DeltaNetConfig
+    mixer_class = DeltaNet
+
+
+class DeltaNetForCausalLM(CausalLM):
+    """DeltaNet as a language model."""
+
+    config_class = DeltaNetConfig
+    backbone_class = DeltaNetModel

@@ -5,11 +5,17 @@
 A product of n reflections can be any permutation of n + 1 things.
 """
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from .deltanet import DeltaNet, DeltaNetConfig
 
 
 class DeltaProductConfig(DeltaNetConfig):
+    """The settings of DeltaProduct, beside those of `DeltaNetConfig`.
+
+    Args:
+        num_householder: n, the number of steps for each token.
+    """
+
     model_type = "statetrack_deltaproduct"
 
     num_householder: int = 2
@@ -20,4 +26,15 @@ class DeltaProduct(DeltaNet):
         super().__init__(config, steps=config.num_householder)
 
 
-DeltaProductModel, DeltaProductForCausalLM = model_classes(DeltaProductConfig, DeltaProduct)
+class DeltaProductModel(Backbone):
+    """DeltaProduct without a head. It returns hidden states."""
+
+    config_class = DeltaProductConfig
+    mixer_class = DeltaProduct
+
+
+class DeltaProductForCausalLM(CausalLM):
+    """DeltaProduct as a language model."""
+
+    config_class = DeltaProductConfig
+    backbone_class = DeltaProductModel

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import StateTrackConfig
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
@@ -23,6 +23,14 @@ from ..recurrence import State
 
 
 class FixedPointConfig(StateTrackConfig):
+    """The settings of the Fixed-Point RNN, beside those of `StateTrackConfig`.
+
+    Args:
+        expand: How many times wider the state is than `hidden_size`.
+        num_householder: The number of factors in Q.
+        num_sweeps: The number of sweeps towards the fixed point.
+    """
+
     model_type = "statetrack_fixed_point"
 
     expand: int = 2
@@ -79,4 +87,15 @@ class FixedPoint(nn.Module):
         return y
 
 
-FixedPointModel, FixedPointForCausalLM = model_classes(FixedPointConfig, FixedPoint)
+class FixedPointModel(Backbone):
+    """The Fixed-Point RNN without a head. It returns hidden states."""
+
+    config_class = FixedPointConfig
+    mixer_class = FixedPoint
+
+
+class FixedPointForCausalLM(CausalLM):
+    """The Fixed-Point RNN as a language model."""
+
+    config_class = FixedPointConfig
+    backbone_class = FixedPointModel

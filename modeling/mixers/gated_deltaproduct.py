@@ -3,12 +3,14 @@
 S ← α_t S        S ← (I − β_{t,j} k_{t,j} k_{t,j}ᵀ) S + β_{t,j} k_{t,j} v_{t,j}ᵀ   for j = 1..n
 """
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from .deltaproduct import DeltaProductConfig
 from .gated_deltanet import GatedDeltaNet
 
 
 class GatedDeltaProductConfig(DeltaProductConfig):
+    """The settings of Gated DeltaProduct, which are those of `DeltaProductConfig`."""
+
     model_type = "statetrack_gated_deltaproduct"
 
 
@@ -17,4 +19,15 @@ class GatedDeltaProduct(GatedDeltaNet):
         super().__init__(config, steps=config.num_householder)
 
 
-GatedDeltaProductModel, GatedDeltaProductForCausalLM = model_classes(GatedDeltaProductConfig, GatedDeltaProduct)
+class GatedDeltaProductModel(Backbone):
+    """Gated DeltaProduct without a head. It returns hidden states."""
+
+    config_class = GatedDeltaProductConfig
+    mixer_class = GatedDeltaProduct
+
+
+class GatedDeltaProductForCausalLM(CausalLM):
+    """Gated DeltaProduct as a language model."""
+
+    config_class = GatedDeltaProductConfig
+    backbone_class = GatedDeltaProductModel

@@ -6,7 +6,7 @@ S_t = Diag(α_t) S_{t-1} + k_t v_tᵀ        o_t = S_tᵀ q_t / √K        α =
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import MatrixStateConfig
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
@@ -15,12 +15,19 @@ from ..recurrence import State
 
 
 class GLAConfig(MatrixStateConfig):
+    """The settings of Gated Linear Attention, beside those of `MatrixStateConfig`.
+
+    Args:
+        gate_low_rank_dim: The width of the forget gate's bottleneck.
+        gate_logit_normalizer: The number that log α is divided by.
+    """
+
     model_type = "statetrack_gla"
     key_share = 0.5
 
-    expand_v: float = 2.0
+    expand_v: float | int = 2.0
     gate_low_rank_dim: int = 16
-    gate_logit_normalizer: float = 16.0
+    gate_logit_normalizer: float | int = 16.0
 
 
 class GLA(nn.Module):
@@ -45,4 +52,15 @@ class GLA(nn.Module):
         return self.o_proj(self.o_norm(o, gate).flatten(2)), (S,)
 
 
-GLAModel, GLAForCausalLM = model_classes(GLAConfig, GLA)
+class GLAModel(Backbone):
+    """Gated Linear Attention without a head. It returns hidden states."""
+
+    config_class = GLAConfig
+    mixer_class = GLA
+
+
+class GLAForCausalLM(CausalLM):
+    """Gated Linear Attention as a language model."""
+
+    config_class = GLAConfig
+    backbone_class = GLAModel

@@ -6,16 +6,22 @@ h_t = z_t ⊙ h_{t-1} + (1 − z_t) ⊙ tanh(W x_t + r_t ⊙ U h_{t-1})
 import torch
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import StateTrackConfig
 from ..gates import forget_logits
 from ..recurrence import State
 
 
 class GRUConfig(StateTrackConfig):
+    """The settings of the GRU, beside those of `StateTrackConfig`.
+
+    Args:
+        state_size: The size of h; `hidden_size` by default.
+    """
+
     model_type = "statetrack_gru"
 
-    state_size: int | None = None  # hidden_size
+    state_size: int | None = None
 
 
 class GRU(nn.Module):
@@ -33,4 +39,15 @@ class GRU(nn.Module):
         return self.o_proj(y), (h[0],)
 
 
-GRUModel, GRUForCausalLM = model_classes(GRUConfig, GRU)
+class GRUModel(Backbone):
+    """The GRU without a head. It returns hidden states."""
+
+    config_class = GRUConfig
+    mixer_class = GRU
+
+
+class GRUForCausalLM(CausalLM):
+    """The GRU as a language model."""
+
+    config_class = GRUConfig
+    backbone_class = GRUModel

@@ -4,58 +4,86 @@ from typing import Any
 
 from torch import nn
 
-from ..backbone import Backbone, build_mixer, model_classes
-from ..config import HeadsConfig, StateTrackConfig
+from ..backbone import Backbone, CausalLM, build_mixer
+from ..config import LIMITS, HeadsConfig, StateTrackConfig, refuse
 from .table import MIXERS
 
 DEFAULT = ("gated_deltanet", "transformer")  # in turn
 
 
 class HybridConfig(HeadsConfig):
-    """Each mixer takes those of these settings that it knows, and then its own from `mixer_settings`."""
+    """The settings of a hybrid, beside those of `HeadsConfig`.
+
+    Args:
+        mixers: The name of each layer's mixer; by default `gated_deltanet` and `transformer` in turn.
+        num_hidden_layers: By default, as many as there are mixers.
+        mixer_settings: Settings by a mixer's name. They take precedence over the hybrid's own, which each mixer
+            takes as far as it knows them.
+    """
 
     model_type = "statetrack_hybrid"
 
-    num_hidden_layers: int | None = None  # type: ignore[assignment]  # as many as there are mixers
+    num_hidden_layers: int | None = None  # type: ignore[assignment]
     mixers: list[str] | None = None
-    mixer_settings: dict[str, dict[str, Any]] | None = None  # by the mixer's name
+    mixer_settings: dict[str, dict[str, Any]] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
-        if self.mixers is None and isinstance(layers := self.num_hidden_layers or len(DEFAULT), int):
+        if self.mixers is None:
+            layers = self.num_hidden_layers or len(DEFAULT)
             self.require("num_hidden_layers", layers > 1, "at least 2, unless mixers is given")
             self.mixers = [DEFAULT[index % len(DEFAULT)] for index in range(layers)]
-        if self.num_hidden_layers is None and isinstance(self.mixers, list):
+        if self.num_hidden_layers is None:
             self.num_hidden_layers = len(self.mixers)
         super().__post_init__(**kwargs)
 
-    def validate(self) -> None:
-        super().validate()
+    def check_setting(self, name: str, value: Any) -> None:
+        super().check_setting(name, value)
+        if name != "mixers" or value is None:
+            return
+        if len(value) > LIMITS["num_hidden_layers"]:
+            refuse(name, value, f"a list of at most {LIMITS['num_hidden_layers']:,}")
+        if unknown := [mixer for mixer in value if mixer not in MIXERS]:
+            advice = f"if the mixer {unknown[0]} is your own, first import the file that registers it"
+            refuse(name, value, f"a list from {', '.join(MIXERS)}; {advice}")
+
+    def validate_hybrid(self) -> None:
         names = self.mixers or []
-        self.require("mixers", all(name in list(MIXERS) for name in names), f"a list from {', '.join(MIXERS)}")
         self.require("num_hidden_layers", self.num_hidden_layers == len(names), f"{len(names)}, one for each mixer")
         for name, settings in (self.mixer_settings or {}).items():
-            self.require("mixer_settings", name in names and isinstance(settings, dict), "settings by a mixer's name")
+            self.require("mixer_settings", name in names, "settings by a mixer's name")
             own = [key for key in MIXERS[name].config_class.settings() if key not in StateTrackConfig.settings()]
             self.require("mixer_settings", set(settings) <= set(own), f"for {name} among {', '.join(own)}")
-        for name in names:
-            self.mixer_config(name)
+        self.mixer_configs()  # each validates itself
 
     def mixer_config(self, name: str) -> StateTrackConfig:
+        """Returns the config that the layers with this mixer are built from."""
         kind = MIXERS[name].config_class
-        shared = {key: getattr(self, key) for key in HeadsConfig.settings() if key in kind.settings()}
+        known = HeadsConfig.settings().keys() & kind.settings().keys()
+        shared = {key: value for key in known if (value := getattr(self, key)) is not None}
         own = (self.mixer_settings or {}).get(name, {})
         return kind(**shared | own | {"num_hidden_layers": (self.mixers or []).count(name)})
+
+    def mixer_configs(self) -> list[StateTrackConfig]:
+        return [self.mixer_config(name) for name in dict.fromkeys(self.mixers or [])]
 
     @property
     def layer_types(self) -> list[str]:
         return [MIXERS[name].config_class.layer_type for name in self.mixers or []]
 
 
-class HybridBackbone(Backbone):
+class HybridModel(Backbone):
+    """A hybrid without a head. It returns hidden states."""
+
+    config_class = HybridConfig
+
     def build_mixer(self, index: int) -> nn.Module:
         name = self.config.mixers[index]
         depth = self.config.mixers[:index].count(name)
         return build_mixer(MIXERS[name].backbone_class.mixer_class, self.config.mixer_config(name), depth)
 
 
-HybridModel, HybridForCausalLM = model_classes(HybridConfig, None, HybridBackbone)
+class HybridForCausalLM(CausalLM):
+    """A hybrid as a language model."""
+
+    config_class = HybridConfig
+    backbone_class = HybridModel

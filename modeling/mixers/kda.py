@@ -8,7 +8,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..gates import decay_gate, initial_steps, log_rate, step_bias
 from ..kernels.backends import at_least_fp32
 from ..layers import LowRank
@@ -18,9 +18,15 @@ LOWER_BOUND = -5.0  # of log |α|, in the bounded gate and in Complex KDA
 
 
 class KDAConfig(DeltaNetConfig):
+    """The settings of Kimi Delta Attention, beside those of `DeltaNetConfig`.
+
+    Args:
+        bounded_gate: Whether log α is −5 σ(e^A (z + b)), which keeps α above e^−5.
+    """
+
     model_type = "statetrack_kda"
 
-    bounded_gate: bool = False  # log α = −5 σ(e^A (z + b))
+    bounded_gate: bool = False
 
 
 class ChannelGated(DeltaNet):
@@ -56,4 +62,15 @@ class KDA(ChannelGated):
         return decay_gate(z, A_log=A_log, bias=bias)
 
 
-KDAModel, KDAForCausalLM = model_classes(KDAConfig, KDA)
+class KDAModel(Backbone):
+    """Kimi Delta Attention without a head. It returns hidden states."""
+
+    config_class = KDAConfig
+    mixer_class = KDA
+
+
+class KDAForCausalLM(CausalLM):
+    """Kimi Delta Attention as a language model."""
+
+    config_class = KDAConfig
+    backbone_class = KDAModel

@@ -6,16 +6,22 @@ c_t = f_t ⊙ c_{t-1} + i_t ⊙ g_t        h_t = o_t ⊙ tanh(c_t)
 import torch
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import StateTrackConfig
 from ..gates import forget_logits
 from ..recurrence import State
 
 
 class LSTMConfig(StateTrackConfig):
+    """The settings of the LSTM, beside those of `StateTrackConfig`.
+
+    Args:
+        state_size: The size of h and of c; `hidden_size` by default.
+    """
+
     model_type = "statetrack_lstm"
 
-    state_size: int | None = None  # hidden_size
+    state_size: int | None = None
 
 
 class LSTM(nn.Module):
@@ -33,4 +39,15 @@ class LSTM(nn.Module):
         return self.o_proj(y), (h[0], c[0])
 
 
-LSTMModel, LSTMForCausalLM = model_classes(LSTMConfig, LSTM)
+class LSTMModel(Backbone):
+    """The LSTM without a head. It returns hidden states."""
+
+    config_class = LSTMConfig
+    mixer_class = LSTM
+
+
+class LSTMForCausalLM(CausalLM):
+    """The LSTM as a language model."""
+
+    config_class = LSTMConfig
+    backbone_class = LSTMModel

@@ -8,7 +8,7 @@ Each head has its own W, forget gate f and values. All heads share one query and
 import torch
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import MatrixStateConfig
 from ..gates import decay_gate, log_rate, step_bias
 from ..kernels.fused import swiglu
@@ -18,10 +18,17 @@ from ..recurrence import State
 
 
 class M2RNNConfig(MatrixStateConfig):
+    """The settings of M²RNN, beside those of `MatrixStateConfig`.
+
+    Args:
+        conv_size: The width of the short convolution.
+        state_gradient_clip: The bound on the gradient that reaches each state, or None for no bound.
+    """
+
     model_type = "statetrack_m2rnn"
 
     conv_size: int = 4
-    state_gradient_clip: float | None = 1.0
+    state_gradient_clip: float | int | None = 1.0
 
 
 class M2RNN(nn.Module):
@@ -64,4 +71,15 @@ class M2RNN(nn.Module):
         return self.o_proj(self.o_norm(swiglu(o, gate=self.g_proj(x), backend=backend))), (S, window)
 
 
-M2RNNModel, M2RNNForCausalLM = model_classes(M2RNNConfig, M2RNN)
+class M2RNNModel(Backbone):
+    """M²RNN without a head. It returns hidden states."""
+
+    config_class = M2RNNConfig
+    mixer_class = M2RNN
+
+
+class M2RNNForCausalLM(CausalLM):
+    """M²RNN as a language model."""
+
+    config_class = M2RNNConfig
+    backbone_class = M2RNNModel

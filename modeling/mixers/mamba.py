@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import StateTrackConfig
 from ..gates import step_bias
 from ..kernels.backends import at_least_fp32
@@ -22,6 +22,15 @@ from ..recurrence import State
 
 
 class MambaConfig(StateTrackConfig):
+    """The settings of Mamba, beside those of `StateTrackConfig`.
+
+    Args:
+        expand: How many times more channels the scan has than `hidden_size`.
+        state_size: The size of each channel's state.
+        conv_size: The width of the short convolution.
+        allow_neg_eigval: Whether λ is stretched to (−1,1).
+    """
+
     model_type = "statetrack_mamba"
 
     expand: int = 2
@@ -66,4 +75,15 @@ class Mamba(nn.Module):
         return self.out_proj(y), (h, window)
 
 
-MambaModel, MambaForCausalLM = model_classes(MambaConfig, Mamba)
+class MambaModel(Backbone):
+    """Mamba without a head. It returns hidden states."""
+
+    config_class = MambaConfig
+    mixer_class = Mamba
+
+
+class MambaForCausalLM(CausalLM):
+    """Mamba as a language model."""
+
+    config_class = MambaConfig
+    backbone_class = MambaModel

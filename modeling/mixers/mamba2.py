@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import HeadsConfig
 from ..gates import log_rate, step_bias
 from ..kernels.backends import at_least_fp32
@@ -18,11 +18,22 @@ from ..recurrence import State
 
 
 class Mamba2Config(HeadsConfig):
+    """The settings of Mamba-2, beside those of `HeadsConfig`.
+
+    Args:
+        state_size: The size of B and of C.
+        conv_size: The width of the short convolution.
+    """
+
     model_type = "statetrack_mamba2"
     key_share = 2.0
 
     state_size: int = 16
     conv_size: int = 4
+
+    @property
+    def state_columns(self) -> int:
+        return self.state_size
 
 
 class Mamba2(nn.Module):
@@ -52,4 +63,15 @@ class Mamba2(nn.Module):
         return self.out_proj(self.norm(swiglu(y, gate=z, backend=backend))), (S, window)
 
 
-Mamba2Model, Mamba2ForCausalLM = model_classes(Mamba2Config, Mamba2)
+class Mamba2Model(Backbone):
+    """Mamba-2 without a head. It returns hidden states."""
+
+    config_class = Mamba2Config
+    mixer_class = Mamba2
+
+
+class Mamba2ForCausalLM(CausalLM):
+    """Mamba-2 as a language model."""
+
+    config_class = Mamba2Config
+    backbone_class = Mamba2Model

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import MatrixStateConfig
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
@@ -21,10 +21,12 @@ CAP = 15.0
 
 
 class MLSTMConfig(MatrixStateConfig):
+    """The settings of the mLSTM, which are those of `MatrixStateConfig`."""
+
     model_type = "statetrack_mlstm"
     key_share = 0.5
 
-    expand_v: float = 2.0
+    expand_v: float | int = 2.0
 
 
 class MLSTM(nn.Module):
@@ -63,4 +65,15 @@ class MLSTM(nn.Module):
         return self.o_proj(o * self.norm_weight * self.g_proj(x).sigmoid()), (S, n[:, -1])
 
 
-MLSTMModel, MLSTMForCausalLM = model_classes(MLSTMConfig, MLSTM)
+class MLSTMModel(Backbone):
+    """The mLSTM without a head. It returns hidden states."""
+
+    config_class = MLSTMConfig
+    mixer_class = MLSTM
+
+
+class MLSTMForCausalLM(CausalLM):
+    """The mLSTM as a language model."""
+
+    config_class = MLSTMConfig
+    backbone_class = MLSTMModel

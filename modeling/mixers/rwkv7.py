@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import HeadsConfig
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import rwkv7_rule
@@ -23,13 +23,22 @@ BLEND_POWERS = (0.2, 0.9, 0.7, 0.7, 0.9, 0.2)  # for the branches r, w, k, v, a 
 
 
 class RWKV7Config(HeadsConfig):
+    """The settings of RWKV-7, beside those of `HeadsConfig`.
+
+    Args:
+        allow_neg_eigval: Whether c is 2, and not 1.
+    """
+
     model_type = "statetrack_rwkv7"
 
-    allow_neg_eigval: bool = False  # c = 2
+    allow_neg_eigval: bool = False
 
-    def validate(self) -> None:
-        super().validate()
-        self.require("head_dim" if self.head_dim else "num_heads", self.key_size > 1, "one that gives heads above 1")
+    def validate_normalisation(self) -> None:
+        self.require_of_heads(self.key_size > 1, "heads above 1")
+
+    @property
+    def state_columns(self) -> int:
+        return self.key_size
 
 
 class RWKV7(nn.Module):
@@ -113,4 +122,15 @@ def _orthogonal(linear: nn.Linear, gain: float) -> None:
     linear.weight = nn.Parameter(drawn.to(linear.weight.dtype))
 
 
-RWKV7Model, RWKV7ForCausalLM = model_classes(RWKV7Config, RWKV7)
+class RWKV7Model(Backbone):
+    """RWKV-7 without a head. It returns hidden states."""
+
+    config_class = RWKV7Config
+    mixer_class = RWKV7
+
+
+class RWKV7ForCausalLM(CausalLM):
+    """RWKV-7 as a language model."""
+
+    config_class = RWKV7Config
+    backbone_class = RWKV7Model

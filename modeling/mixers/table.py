@@ -1,5 +1,6 @@
-"""Every architecture of one mixer. A new one is its own file, and its class in this table."""
+"""Every architecture of one mixer. A new one is its own file, an entry here, and its classes in ../__init__.py."""
 
+from ..backbone import CausalLM
 from .belief_rnn import BeliefRNNForCausalLM
 from .complex_kda import ComplexKDAForCausalLM
 from .deltanet import DeltaNetForCausalLM
@@ -18,7 +19,7 @@ from .mlstm import MLSTMForCausalLM
 from .rwkv7 import RWKV7ForCausalLM
 from .transformer import TransformerForCausalLM
 
-MIXERS = {
+MIXERS: dict[str, type[CausalLM]] = {
     lm.config_class.short_name(): lm
     for lm in (
         DeltaNetForCausalLM,

@@ -10,19 +10,24 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import Cache
 
-from ..backbone import model_classes
+from ..backbone import Backbone, CausalLM
 from ..config import HeadsConfig
 
 
 class TransformerConfig(HeadsConfig):
+    """The settings of the transformer, beside those of `HeadsConfig`.
+
+    Args:
+        rope_theta: θ, the base of the rotations' wavelengths.
+    """
+
     model_type = "statetrack_transformer"
     layer_type = "full_attention"
 
-    rope_theta: float = 10_000.0
+    rope_theta: float | int = 10_000.0
 
-    def validate(self) -> None:
-        super().validate()
-        self.require("head_dim" if self.head_dim else "num_heads", self.key_size % 2 == 0, "one that gives even heads")
+    def validate_rotation(self) -> None:
+        self.require_of_heads(self.key_size % 2 == 0, "even heads")
 
 
 class Attention(nn.Module):
@@ -68,4 +73,15 @@ class Attention(nn.Module):
         return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1).to(x.dtype)
 
 
-TransformerModel, TransformerForCausalLM = model_classes(TransformerConfig, Attention)
+class TransformerModel(Backbone):
+    """The transformer without a head. It returns hidden states."""
+
+    config_class = TransformerConfig
+    mixer_class = Attention
+
+
+class TransformerForCausalLM(CausalLM):
+    """The transformer as a language model."""
+
+    config_class = TransformerConfig
+    backbone_class = TransformerModel
