@@ -1,6 +1,8 @@
 """Sequence models, as transformers classes. Nothing here knows of any task."""
 
 from .architectures import ARCHITECTURES
+from .bundle import users_mixers
+from .cache import detach_cache
 from .mixers.belief_rnn import BeliefRNNConfig, BeliefRNNForCausalLM, BeliefRNNModel
 from .mixers.complex_kda import ComplexKDAConfig, ComplexKDAForCausalLM, ComplexKDAModel
 from .mixers.deltanet import DeltaNetConfig, DeltaNetForCausalLM, DeltaNetModel
@@ -19,6 +21,7 @@ from .mixers.mamba2 import Mamba2Config, Mamba2ForCausalLM, Mamba2Model
 from .mixers.mlstm import MLSTMConfig, MLSTMForCausalLM, MLSTMModel
 from .mixers.rwkv7 import RWKV7Config, RWKV7ForCausalLM, RWKV7Model
 from .mixers.transformer import TransformerConfig, TransformerForCausalLM, TransformerModel
+from .soundness import UnsoundMixerError, require_sound
 
 __all__ = [
     "ARCHITECTURES",
@@ -76,4 +79,8 @@ __all__ = [
     "TransformerConfig",
     "TransformerForCausalLM",
     "TransformerModel",
+    "UnsoundMixerError",
+    "detach_cache",
+    "require_sound",
+    "users_mixers",
 ]

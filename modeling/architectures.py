@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from torch import nn
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from .backbone import Backbone, CausalLM
 from .config import PREFIX, StateTrackConfig
@@ -21,6 +22,8 @@ def _register(lm: type[CausalLM]) -> None:
     AutoConfig.register(config.model_type, config, exist_ok=True)
     AutoModel.register(config, lm.backbone_class, exist_ok=True)
     AutoModelForCausalLM.register(config, lm, exist_ok=True)
+    # Trainer looks a class up here to learn whether label smoothing must shift the labels.
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[config.model_type] = lm.__name__
     ARCHITECTURES[config.short_name()] = lm
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,15 +11,21 @@ from torch import Tensor, nn
 from transformers import Cache, DynamicCache, GenerationMixin, PreTrainedModel
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.modeling_outputs import BaseModelOutputWithPast, CausalLMOutputWithPast
+from transformers.modeling_utils import local_torch_dtype
 from transformers.utils import can_return_tuple
 
-from .bundle import auto_map, write_bundle
+from .bundle import auto_map, users_mixers, write_bundle
 from .config import StateTrackConfig
+from .labels import loss_arguments
 from .layers import RMSNorm, SwiGLU
+from .layout import Layout, read_layout
+from .packing import Packing, plan_packing, run_packed
 from .recurrence import run_recurrent
 
 
 class Block(GradientCheckpointingLayer):
+    """One layer: a mixer and then an MLP, each behind a norm and added to the residual stream."""
+
     def __init__(self, config: StateTrackConfig, mixer: nn.Module, index: int) -> None:
         super().__init__()
         self.index, self.recurrent = index, config.layer_types[index] == "linear_attention"
@@ -28,27 +35,50 @@ class Block(GradientCheckpointingLayer):
         self.mlp = SwiGLU(config)
 
     def forward(
-        self, x: Tensor, passed: Tensor, mask: Tensor | None, real: Tensor | None, cache: Cache | None = None
+        self, x: Tensor, passed: Tensor, layout: Layout, packing: Packing | None, cache: Cache | None = None
     ) -> tuple[Tensor, Tensor]:
         """A mixer that sets `passes_on` gets and returns, beyond its own channels, those in `passed`."""
+        passes_on = getattr(self.attn, "passes_on", False)
         y = self.attn_norm(x)
-        if not self.recurrent:
-            y = self.attn(y, mask, cache, self.index)
-        elif getattr(self.attn, "passes_on", False):
-            y = run_recurrent(self.attn, torch.cat([y, passed], dim=-1), real, cache, self.index)
+        if passes_on:
+            y = torch.cat([y, passed], dim=-1)
+        y = self.mix(y, layout, cache) if packing is None else run_packed(self.mix_rows, y, packing)
+        if passes_on:
             y, passed = y.tensor_split([x.shape[-1]], dim=-1)
-        else:
-            y = run_recurrent(self.attn, y, real, cache, self.index)
         x = x + y
         return x + self.mlp(self.mlp_norm(x)), passed
 
+    def mix(self, x: Tensor, layout: Layout, cache: Cache | None) -> Tensor:
+        if self.recurrent:
+            return run_recurrent(self.attn, x, layout.real, cache, self.index)
+        return self.attn(x, layout.mask, cache, self.index)
+
+    def mix_rows(self, x: Tensor) -> Tensor:
+        """Mixes rows that are each one whole sequence."""
+        return self.mix(x, Layout(), None)
+
 
 def build_mixer(kind: type[nn.Module], config: StateTrackConfig, depth: int) -> nn.Module:
-    """A mixer that asks for `depth` is told how many of its kind come before it."""
+    """Returns a new mixer. One that asks for `depth` is told how many of its kind come before it."""
     return kind(config, depth=depth) if "depth" in inspect.signature(kind).parameters else kind(config)
 
 
+def initialised_in_fp32(build: Callable[..., nn.Module], *arguments: Any, **options: Any) -> Any:
+    """Returns `build(*arguments, **options)`. If the default dtype is a half, the module is rounded to it once built.
+
+    Initialisations such as atanh(0.999) overflow in half precision, and others do not exist there.
+    """
+    dtype = torch.get_default_dtype()
+    with local_torch_dtype(torch.promote_types(dtype, torch.float32)):
+        module = build(*arguments, **options)
+    if dtype == torch.bfloat16:
+        return module.bfloat16()
+    return module.half() if dtype == torch.float16 else module
+
+
 class StateTrackPreTrainedModel(PreTrainedModel):
+    """How a backbone and a language model are initialised, loaded and saved."""
+
     base_model_prefix = "model"
     supports_gradient_checkpointing = True
     _supports_sdpa = True
@@ -63,7 +93,7 @@ class StateTrackPreTrainedModel(PreTrainedModel):
 
     @torch.no_grad()
     def initialize_weights(self) -> None:
-        """After loading. What the checkpoint lacks, non-persistent buffers included, comes from a newly built model."""
+        """Takes what a loaded checkpoint lacks, non-persistent buffers included, from a newly built model."""
         tensors = dict(self.named_parameters()) | dict(self.named_buffers())
         missing = [name for name, tensor in tensors.items() if not getattr(tensor, "_is_hf_initialized", False)]
         if missing:
@@ -76,24 +106,30 @@ class StateTrackPreTrainedModel(PreTrainedModel):
         """Stops transformers from copying source files: bundle.py does that."""
 
     def save_pretrained(self, save_directory: str | os.PathLike, is_main_process: bool = True, **kwargs: Any) -> None:
-        """Also saves the model's code, for `trust_remote_code=True`."""
-        self.config.auto_map = auto_map(type(self.config))
-        if is_main_process:
+        """Saves the model, and its code for `trust_remote_code=True`. With a user's mixer it saves no code."""
+        carries_code = not users_mixers(self.config)
+        self.config.auto_map = auto_map(type(self.config)) if carries_code else {}
+        if carries_code and is_main_process:
             write_bundle(type(self.config), Path(save_directory))
         super().save_pretrained(save_directory, is_main_process=is_main_process, **kwargs)
 
 
 class Backbone(StateTrackPreTrainedModel):
+    """The embedding, the blocks and the last norm. Each architecture's subclass names its config and its mixer."""
+
     mixer_class: ClassVar[type[nn.Module]]
 
     def __init__(self, config: StateTrackConfig) -> None:
         config.validate()  # from_pretrained sets its overrides after the config is built
         super().__init__(config)
-        self.embeddings = nn.Embedding(config.vocab_size, config.hidden_size)
-        self.layers = nn.ModuleList(Block(config, self.build_mixer(i), i) for i in range(config.num_hidden_layers))
+        self.embeddings = initialised_in_fp32(nn.Embedding, config.vocab_size, config.hidden_size)
+        self.layers = nn.ModuleList(initialised_in_fp32(self.build_block, i) for i in range(config.num_hidden_layers))
         self.norm = RMSNorm(config.hidden_size, config)
         self.gradient_checkpointing = False
         self.post_init()
+
+    def build_block(self, index: int) -> Block:
+        return Block(self.config, self.build_mixer(index), index)
 
     def build_mixer(self, index: int) -> nn.Module:
         return build_mixer(self.mixer_class, self.config, index)
@@ -117,21 +153,36 @@ class Backbone(StateTrackPreTrainedModel):
         past_key_values: Cache | None = None,
         **kwargs: Any,
     ) -> BaseModelOutputWithPast:
-        """`past_key_values` is the older name of `cache`. Padding may stand anywhere in a row."""
+        """Returns the hidden states, and the cache if one is kept.
+
+        Args:
+            input_ids: The tokens, [B,T].
+            attention_mask: [B, cached + T], with 0 for padding, which may stand anywhere in a row. Packed sequences
+                may be numbered 1, 2, 3 and so on.
+            position_ids: [B,T]. They only mark packed sequences, by starting again.
+            cache: What the call for the tokens before these returned. It is updated in place.
+            inputs_embeds: [B,T,hidden_size], in place of `input_ids`.
+            use_cache: Whether to return a cache. By default one is returned in eval mode, unless the input is packed.
+            output_hidden_states: Whether to return each block's input too.
+            past_key_values: The older name of `cache`.
+            **kwargs: `seq_idx`, `cu_seqlens` or `cu_seq_lens_q` mark packed sequences. Others are ignored.
+        """
         if (input_ids is None) == (inputs_embeds is None):
             raise ValueError("give exactly one of input_ids and inputs_embeds")
         x = self.embeddings(input_ids) if inputs_embeds is None else inputs_embeds
         if x.ndim != 3 or x.numel() == 0:
             raise ValueError(f"the input has shape {list(x.shape[:-1])}, expected [batch, tokens] with neither empty")
-        real = _real_tokens(attention_mask, x)
-        _refuse_packing(position_ids, real, kwargs)
+        layout = read_layout(x, attention_mask, position_ids, kwargs)
+        packing = None if layout.starts is None else plan_packing(layout.starts, layout.real)
 
         cache = past_key_values if cache is None else cache
+        if packing is not None and (use_cache or cache is not None):
+            raise ValueError("a cache holds one sequence for each row, so packed sequences cannot use one")
         replayed = self.gradient_checkpointing and self.training and torch.is_grad_enabled()
         if replayed and cache is not None:
             raise ValueError("gradient checkpointing runs each block twice, so it cannot be given a cache")
         if use_cache is None:
-            use_cache = self.config.use_cache and not self.training
+            use_cache = self.config.use_cache and not self.training and packing is None
         if use_cache and cache is None and not replayed:
             cache = DynamicCache(config=self.config)
 
@@ -140,44 +191,39 @@ class Backbone(StateTrackPreTrainedModel):
         for block in self.layers:
             if keep:
                 hidden_states.append(x)
-            x, passed = block(x, passed, attention_mask, real, cache=cache)
+            x, passed = block(x, passed, layout, packing, cache=cache)
         x = self.norm(x)
         return BaseModelOutputWithPast(
             last_hidden_state=x, cache=cache, hidden_states=(*hidden_states, x) if keep else None
         )
 
 
-def _real_tokens(mask: Tensor | None, x: Tensor) -> Tensor | None:
-    """The part of the mask that covers x, or None if x has no padding."""
-    if mask is None:
-        return None
-    if not isinstance(mask, Tensor) or mask.ndim != 2 or len(mask) != len(x) or mask.shape[1] < x.shape[1]:
-        raise ValueError(f"attention_mask must have shape [{len(x)}, cached tokens + {x.shape[1]}]")
-    mask = mask[:, -x.shape[1] :]
-    if (mask > 1).any():
-        raise ValueError("attention_mask numbers packed sequences, whose states would mix; give each its own row")
-    return None if mask.all() else mask.bool()
-
-
-def _refuse_packing(position_ids: Tensor | None, real: Tensor | None, kwargs: dict[str, Any]) -> None:
-    packed = any(kwargs.get(name) is not None for name in ("cu_seqlens", "cu_seq_lens_q", "seq_idx"))
-    if position_ids is not None and position_ids.shape[-1] > 1:
-        positions = position_ids if real is None else position_ids.where(real, -1)
-        restarts = positions[:, 1:] <= positions.cummax(1).values[:, :-1]
-        packed |= bool((restarts & (positions[:, 1:] >= 0)).any())
-    if packed:
-        raise ValueError("the input holds packed sequences, whose states would mix; give each its own row")
-
-
 class CausalLM(StateTrackPreTrainedModel, GenerationMixin):
+    """A backbone and a head. Each architecture's subclass names its config and its backbone."""
+
     backbone_class: ClassVar[type[Backbone]]
     _tied_weights_keys: ClassVar = {"lm_head.weight": "model.embeddings.weight"}
 
     def __init__(self, config: StateTrackConfig) -> None:
         super().__init__(config)
         self.model = self.backbone_class(config)
-        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
+        self.lm_head = initialised_in_fp32(nn.Linear, config.hidden_size, config.vocab_size, bias=False)
         self.post_init()
+        self._default_to_greedy()
+
+    def adjust_generation_fn(self, *arguments: Any, **options: Any) -> None:
+        """Loads the stored generation config, which is greedy unless it says otherwise."""
+        super().adjust_generation_fn(*arguments, **options)
+        self._default_to_greedy()
+
+    def _default_to_greedy(self) -> None:
+        if self.generation_config.do_sample is None:  # which pipeline() would take as leave to sample
+            self.generation_config.do_sample = False
+
+    @staticmethod
+    def create_masks_for_generate(attention_mask: Tensor | None, **kwargs: Any) -> Tensor | None:
+        """Returns the mask as it is. For a static cache, transformers would make one that only attention can read."""
+        return attention_mask
 
     @classmethod
     def _supports_default_dynamic_cache(cls) -> bool:
@@ -196,8 +242,16 @@ class CausalLM(StateTrackPreTrainedModel, GenerationMixin):
         logits_to_keep: int | Tensor = 0,
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
-        """`logits_to_keep` may also be a boolean mask [B,T], for the logits [N,vocabulary] of just those tokens."""
-        body = self.model(input_ids, attention_mask, position_ids, cache, inputs_embeds, use_cache, **kwargs)
+        """Returns the logits, and the loss if there are labels. `Backbone.forward` has the other arguments.
+
+        Args:
+            labels: [B,T], unshifted, with −100 for none. No label is predicted from padding or from another sequence.
+            logits_to_keep: How many of the last tokens get logits, with 0 for all; or their columns; or a boolean mask
+                [B,T], for the logits [N,vocabulary] of just those tokens.
+        """
+        body = self.model(
+            input_ids, attention_mask, position_ids, cache, inputs_embeds, use_cache, return_dict=True, **kwargs
+        )
         hidden = body.last_hidden_state
         if isinstance(logits_to_keep, Tensor) and logits_to_keep.ndim == 2:
             hidden = hidden.flatten(0, 1).index_select(0, logits_to_keep.flatten().nonzero().squeeze(1))
@@ -206,5 +260,8 @@ class CausalLM(StateTrackPreTrainedModel, GenerationMixin):
         elif logits_to_keep:
             hidden = hidden[:, -logits_to_keep:]
         logits = self.lm_head(hidden)
-        loss = None if labels is None else self.loss_function(logits, labels, logits.shape[-1], **kwargs)
+        loss = None
+        if labels is not None:
+            layout = read_layout(body.last_hidden_state, attention_mask, position_ids, kwargs)
+            loss = self.loss_function(logits, labels, logits.shape[-1], **loss_arguments(labels, layout, kwargs))
         return CausalLMOutputWithPast(loss=loss, logits=logits, cache=body.cache, hidden_states=body.hidden_states)

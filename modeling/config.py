@@ -151,9 +151,13 @@ class StateTrackConfig(PreTrainedConfig):
         inherited = PreTrainedConfig.__dataclass_fields__
         return {field.name: field.type for field in dataclasses.fields(cls) if field.name not in inherited}
 
-    def mixer_configs(self) -> list["StateTrackConfig"]:
-        """Returns a config for each kind of mixer in the model. Only a hybrid has several."""
-        return [self]
+    def mixer_names(self) -> list[str]:
+        """Returns the name of each layer's mixer. They differ only in a hybrid."""
+        return [self.short_name()] * self.num_hidden_layers
+
+    def mixer_config(self, name: str) -> "StateTrackConfig":
+        """Returns the config that the layers with this mixer are built from."""
+        return self
 
     @property
     def mlp_size(self) -> int:

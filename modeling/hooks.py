@@ -11,7 +11,7 @@ Watched = TypeVar("Watched", bound=nn.Module)
 
 @contextmanager
 def recording(modules: Iterable[Watched], *, inputs: bool = False) -> Iterator[list[tuple[Watched, Any]]]:
-    """A list that gains a module and its output at each call; or with `inputs`, its first argument."""
+    """Yields a list that gains a module and its output at each call; or with `inputs`, its first argument."""
     calls: list[tuple[Watched, Any]] = []
 
     def record(module: Watched, arguments: tuple[Any, ...], output: Any) -> None:

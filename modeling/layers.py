@@ -39,18 +39,24 @@ class ShortConv(nn.Module):
 
     def forward(self, x: Tensor, window: Tensor | None) -> tuple[Tensor, Tensor]:
         if not self.width:
-            return F.silu(x) if self.activate else x, x[:, :0]
+            y = F.silu(x) if self.activate else x
+            return y, x[:, :0]
         length, kept = x.shape[1], self.width - 1
         if window is not None:
             x = torch.cat([window.to(x.dtype), x], dim=1)
         y = short_conv(x, self.weight.squeeze(1), activate=self.activate and self.bias is None, backend=self.backend)
-        if self.bias is not None:
-            y = (F.silu(y + self.bias) if self.activate else y + self.bias).to(y.dtype)
-        window = F.pad(x[:, max(x.shape[1] - kept, 0) :], (0, 0, max(kept - x.shape[1], 0), 0))
-        return y if y.shape[1] == length else y[:, -length:], window
+        if self.bias is not None:  # the kernel has none, so its SiLU had to wait
+            biased = y + self.bias
+            y = (F.silu(biased) if self.activate else biased).to(y.dtype)
+        if window is not None:
+            y = y[:, -length:]
+        last = x[:, max(x.shape[1] - kept, 0) :]
+        return y, F.pad(last, (0, 0, kept - last.shape[1], 0))
 
 
 class SwiGLU(nn.Module):
+    """The MLP of every block."""
+
     def __init__(self, config: StateTrackConfig) -> None:
         super().__init__()
         inner = config.mlp_size
@@ -77,3 +83,15 @@ class LowRank(nn.Sequential):
     @property
     def up(self) -> nn.Linear:
         return cast(nn.Linear, self[-1])
+
+
+def matrix_of(linear: nn.Module, inputs: int, like: Tensor) -> Tensor:
+    """Returns the matrix that a linear layer without bias applies, whatever adapter, hook or offloading is on it.
+
+    The layer is called on the identity, which takes its dtype and device from `like`. That costs as much as `inputs`
+    tokens do, so a layer with nothing on it is read instead.
+    """
+    patched = linear._forward_hooks or linear._forward_pre_hooks or "forward" in linear.__dict__
+    if type(linear) is nn.Linear and not patched:
+        return linear.weight
+    return linear(torch.eye(inputs, dtype=like.dtype, device=like.device)).T

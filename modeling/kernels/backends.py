@@ -1,9 +1,10 @@
-"""Whether the native kernels exist, and which calls they take."""
+"""Which code a call goes to, and in what precision."""
 
 import warnings
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 BACKENDS = ("auto", "native", "fla", "torch", "reference")
 
@@ -16,24 +17,48 @@ _warned = False
 
 
 def working_dtype(*tensors: Tensor | None) -> torch.dtype:
-    """Recurrences run in fp32, or in fp64 if an input is."""
+    """Returns the dtype that a recurrence runs in: fp32, or fp64 if an input is."""
     return torch.float64 if any(x is not None and x.dtype == torch.float64 for x in tensors) else torch.float32
 
 
 def at_least_fp32(x: Tensor) -> Tensor:
-    """bf16 would round a decay of 0.999 to 1."""
+    """Widens half precision, which would round a decay of 0.999 to 1."""
     return x.to(working_dtype(x))
 
 
 def widen(*tensors: Tensor) -> list[Tensor]:
+    """Returns the tensors in their working dtype."""
     dtype = working_dtype(*tensors)
     return [x.to(dtype) for x in tensors]
 
 
+def is_traced() -> bool:
+    """Returns whether the code may not branch on a tensor's values: under torch.compile, export or torch.func."""
+    return torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+
+
+def is_transformed(backend: str) -> bool:
+    """Returns whether torch.func or forward-mode differentiation is at work, for which the kernels have no rules.
+
+    `auto` then takes PyTorch's operators. A back end that asks for kernels by name is refused.
+    """
+    active = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    if active and backend in ("native", "fla"):
+        raise RuntimeError(
+            f'the {backend} back end does not work under torch.vmap, torch.func or forward mode; use backend="torch"'
+        )
+    return active
+
+
+def use_plain_torch(backend: str, device: torch.device) -> bool:
+    """Returns whether to do without torch's own fused attention and RNNs, which lack some of the same rules."""
+    return backend == "reference" or (backend == "torch" and device.type == "cpu") or is_transformed(backend)
+
+
 def use_native(backend: str, device: torch.device, dtype: torch.dtype) -> bool:
-    """Whether a call goes to C++. Only `auto` falls back, and it says so once."""
+    """Returns whether a call goes to C++. Only `auto` falls back, and it says so once."""
     global _warned
-    if backend not in ("auto", "native"):
+    if backend not in ("auto", "native") or is_transformed(backend):
         return False
     suits = device.type == "cpu" and dtype != torch.float64
     if backend == "native" and not suits:
@@ -42,7 +67,7 @@ def use_native(backend: str, device: torch.device, dtype: torch.dtype) -> bool:
         advice = "Install statetrack on a machine with a C++17 compiler to get them."
         if backend == "native":
             raise RuntimeError(f"The native kernels are missing. {advice}")
-        if not _warned:
+        if not _warned and not torch.compiler.is_compiling():
             _warned = True
             warnings.warn(f"The native kernels are missing, so slower PyTorch code runs. {advice}", stacklevel=3)
     return suits and native is not None

@@ -24,7 +24,7 @@ def one_step_a_token(q: Tensor, decay: Tensor, n: int) -> tuple[Tensor, Tensor]:
 def chunked_delta_rule(
     q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor, state: Tensor, read: Tensor, scale: float
 ) -> tuple[Tensor, Tensor]:
-    """`decay` is [B,T,H,1] or [B,T,H,K]."""
+    """Returns the output and the last state. `decay` is [B,T,H,1] or [B,T,H,K]."""
     steps, n = k.shape[1], k.shape[1] // q.shape[1]
     per_channel = decay.shape[-1] > 1
     size = min(steps, 16 if per_channel else 64)  # Γ holds size² numbers for each channel

@@ -7,7 +7,7 @@ from .backends import at_least_fp32, native, use_native
 
 
 def short_conv(x: Tensor, weight: Tensor, *, activate: bool, backend: str = "auto") -> Tensor:
-    """A causal depthwise convolution of x [B,T,C] by weight [C,W], then SiLU if `activate`."""
+    """Returns the causal depthwise convolution of x [B,T,C] by weight [C,W], then SiLU if `activate`."""
     if use_native(backend, x.device, x.dtype):
         return native.short_conv(x, weight, activate)
     channels, width = weight.shape
@@ -16,7 +16,7 @@ def short_conv(x: Tensor, weight: Tensor, *, activate: bool, backend: str = "aut
 
 
 def rms_norm(x: Tensor, weight: Tensor, *, eps: float, gate: Tensor | None = None, backend: str = "auto") -> Tensor:
-    """x / √(mean(x²) + eps) · weight · SiLU(gate), over the last axis."""
+    """Returns x / √(mean(x²) + eps) · weight · SiLU(gate), over the last axis."""
     if use_native(backend, x.device, x.dtype):
         return native.rms_norm(x, weight, gate, eps)
     wide = at_least_fp32(x)
@@ -25,18 +25,18 @@ def rms_norm(x: Tensor, weight: Tensor, *, eps: float, gate: Tensor | None = Non
 
 
 def l2_norm(x: Tensor, *, eps: float = 1e-6, backend: str = "auto") -> Tensor:
-    """x / √(Σx² + eps), in at least fp32: a key that is not of unit length makes a reflection gain or lose norm."""
+    """Returns x / √(Σx² + eps) in at least fp32, since only a key of unit length makes an exact reflection."""
     x, size = at_least_fp32(x), x.shape[-1]
     return rms_norm(x, x.new_full((size,), size**-0.5), eps=eps / size, backend=backend)
 
 
 def swiglu(x: Tensor, *, gate: Tensor, backend: str = "auto") -> Tensor:
-    """SiLU(gate) · x."""
+    """Returns SiLU(gate) · x."""
     return native.swiglu(x, gate) if use_native(backend, x.device, x.dtype) else F.silu(gate) * x
 
 
 def cross_entropy(logits: Tensor, targets: Tensor, *, backend: str = "auto") -> Tensor:
-    """Each row's loss, for logits [N,C]. It is 0 where the target is −100."""
+    """Returns each row's loss, for logits [N,C]. It is 0 where the target is −100."""
     if use_native(backend, logits.device, logits.dtype):
         return native.cross_entropy(logits, targets)
     return F.cross_entropy(at_least_fp32(logits), targets, reduction="none")

@@ -7,7 +7,7 @@ from torch import Tensor
 def reference_delta_rule(
     q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor, state: Tensor, read: Tensor, scale: float
 ) -> tuple[Tensor, Tensor]:
-    """`decay` is [B,T,H,1] or [B,T,H,K]. `read` is k in the delta rule proper."""
+    """Returns the output and the last state. `decay` is [B,T,H,1] or [B,T,H,K], and `read` is usually k."""
     n = k.shape[1] // q.shape[1]
     outputs = []
     for t in range(q.shape[1]):

@@ -14,7 +14,7 @@ LARGEST_GRADIENT = 1e30
 
 
 def diagonal_scan(x: Tensor, *, decay: Tensor, state: Tensor | None = None, backend: str = "auto") -> Tensor:
-    """Every h_t = decay_t ⊙ h_{t-1} + x_t, for x and decay [B,T,C] and a state [B,C].
+    """Returns every h_t = decay_t ⊙ h_{t-1} + x_t, for x and decay [B,T,C] and a state [B,C].
 
     The decay must be positive where the call can reach flash-linear-attention.
     """
@@ -24,7 +24,11 @@ def diagonal_scan(x: Tensor, *, decay: Tensor, state: Tensor | None = None, back
     if use_fla_scan(backend, x):
         return fla_diagonal_scan(x, decay, h)
     if backend == "reference":
-        return torch.stack([h := decay[:, t] * h + x[:, t] for t in range(x.shape[1])], dim=1)
+        states = []
+        for t in range(x.shape[1]):
+            h = decay[:, t] * h + x[:, t]
+            states.append(h)
+        return torch.stack(states, dim=1)
     # By doubling: after each round, x and decay stand for twice as many steps.
     for shift in (2**i for i in range((x.shape[1] - 1).bit_length())):
         x = torch.cat([x[:, :shift], x[:, shift:] + decay[:, shift:] * x[:, :-shift]], dim=1)
@@ -80,7 +84,8 @@ def matrix_rnn(
         return native.matrix_rnn(q, k, v, forget, W, S, clip)
     outputs = []
     with torch.autocast(q.device.type, enabled=False):
-        for q_t, k_t, v_t, f in zip(*(x.unsqueeze(-1).unbind(1) for x in (q, k, v, forget[..., None])), strict=True):
+        columns = (x.unsqueeze(-1) for x in (q, k, v, forget.unsqueeze(-1)))
+        for q_t, k_t, v_t, f in zip(*(x.unbind(1) for x in columns), strict=True):
             S = f * S + (1 - f) * torch.tanh(S @ W + k_t * v_t.mT)
             _hold_gradient(S, clip)
             outputs.append((q_t * S).sum(2))
@@ -88,7 +93,7 @@ def matrix_rnn(
 
 
 def belief_scan(M: Tensor, *, state: Tensor | None = None, backend: str = "auto") -> Tensor:
-    """Every b_t = M_tᵀ b_{t-1} / ‖M_tᵀ b_{t-1}‖₁, for M [B,T,H,N,N] and a state [B,H,N].
+    """Returns every b_t = M_tᵀ b_{t-1} / ‖M_tᵀ b_{t-1}‖₁, for M [B,T,H,N,N] and a state [B,H,N].
 
     M must not be negative, and none of its rows may be all zero. A state of zero stands for the uniform belief.
     """
@@ -100,7 +105,8 @@ def belief_scan(M: Tensor, *, state: Tensor | None = None, backend: str = "auto"
     for M_t in M.unbind(1):
         u = (b.unsqueeze(-1) * M_t).sum(-2)
         _hold_gradient(u, LARGEST_GRADIENT)
-        beliefs.append(b := u / u.sum(-1, keepdim=True))
+        b = u / u.sum(-1, keepdim=True)
+        beliefs.append(b)
     return torch.stack(beliefs, dim=1)
 
 

@@ -9,15 +9,19 @@ import functools
 import importlib
 import importlib.util
 import os
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .backends import is_transformed
 from .chunked import one_step_a_token
+from .derivatives import require_plain_backward
 
 SMALLEST_DECAY = 1e-12  # has a finite logarithm; anything smaller gets no gradient
+TILE = 16  # the shortest side of a matrix product in Triton
 
 
 @functools.cache
@@ -25,25 +29,59 @@ def _installed() -> bool:
     return all(importlib.util.find_spec(name) for name in ("fla", "triton"))
 
 
-def _obstacle(q: Tensor, v: Tensor) -> str | None:
-    if not q.is_cuda and os.environ.get("TRITON_INTERPRET") != "1":
-        return f"needs CUDA tensors, not {q.device}"
-    if v.dtype not in (torch.float16, torch.bfloat16):
-        return f"needs v in float16 or bfloat16, not {v.dtype}"
-    if q.shape[-1] > 256:
-        return f"takes keys of at most 256 channels, not {q.shape[-1]}"
+def _obstacle(device: torch.device) -> str | None:
+    """Returns why none of the kernels can run here, if so."""
+    if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
+        return f"needs CUDA tensors, not {device}"
     return None if _installed() else "needs the `gpu` extra of statetrack"
 
 
+def _chunk_obstacle(backend: str, q: Tensor, v: Tensor) -> str | None:
+    """Returns why the chunked kernels cannot take these heads, if so."""
+    K, V = q.shape[-1], v.shape[-1]
+    if v.dtype not in (torch.float16, torch.bfloat16):
+        return f"needs v in float16 or bfloat16, not {v.dtype}"
+    if K > 256:
+        return f"takes keys of at most 256 channels, not {K}"
+    # At some other sizes the forward pass runs, and then the backward pass does not compile.
+    if backend == "auto" and (K % TILE or V % TILE):
+        return f"is only sure to compile for keys and values of a multiple of {TILE} channels, not {K} and {V}"
+    return None
+
+
+def _choose(backend: str, device: torch.device, obstacle: Callable[[], str | None]) -> bool:
+    """Returns whether a call goes to Triton. Only `auto` falls back, and it says so once for each reason."""
+    wanted = backend == "fla" or (backend == "auto" and device.type == "cuda")
+    if not wanted or is_transformed(backend):
+        return False
+    reason = _obstacle(device) or obstacle()
+    if reason and backend == "fla":
+        raise ValueError(f"the fla back end {reason}")
+    if reason and not torch.compiler.is_compiling():
+        _warn_once(f"The fla back end {reason}, so slower PyTorch code runs.")
+    return reason is None
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, stacklevel=5)
+
+
 def use_fla(backend: str, q: Tensor, v: Tensor) -> bool:
-    if backend == "fla" and (obstacle := _obstacle(q, v)):
-        raise ValueError(f"the fla back end {obstacle}")
-    return backend == "fla" or (backend == "auto" and q.is_cuda and not _obstacle(q, v))
+    """Returns whether a delta rule, or one of its relatives, goes to the chunked kernels."""
+    return _choose(backend, q.device, lambda: _chunk_obstacle(backend, q, v))
 
 
 def use_fla_scan(backend: str, x: Tensor) -> bool:
-    """That kernel takes fp32, and any number of channels."""
-    return x.dtype == torch.float32 and use_fla(backend, x[..., :0], x[..., :0].half())
+    """Returns whether a diagonal scan goes to its kernel, which takes fp32 and any number of channels."""
+    return x.dtype == torch.float32 and _choose(backend, x.device, lambda: None)
+
+
+def _first_order(output: Tensor) -> Tensor:
+    """Returns a kernel's output, set to refuse the derivatives that the kernel would silently get wrong."""
+    if output.requires_grad and not torch.compiler.is_compiling():
+        output.register_hook(require_plain_backward)
+    return output
 
 
 def _kernel(module: str, name: str) -> Callable[..., tuple[Tensor, Tensor]]:
@@ -53,13 +91,14 @@ def _kernel(module: str, name: str) -> Callable[..., tuple[Tensor, Tensor]]:
 def _chunked(
     name: str, v: Tensor, state: Tensor | None, halves: dict[str, Tensor], module: str = "", **others: object
 ) -> tuple[Tensor, Tensor]:
-    """`halves` take v's dtype. All goes by keyword, since the kernels disagree on the order of g and beta."""
+    """Calls a kernel with `halves` in v's dtype. All goes by keyword: the kernels disagree on the arguments' order."""
     halves = {key: x.to(v.dtype).contiguous() for key, x in halves.items()}
     state = state if state is None else state.float()
     with torch.autocast(v.device.type, enabled=False):
-        return _kernel(module or name, f"chunk_{name}")(
+        output, final_state = _kernel(module or name, f"chunk_{name}")(
             v=v.contiguous(), initial_state=state, output_final_state=True, **halves, **others
         )
+    return _first_order(output), _first_order(final_state)
 
 
 def _log(decay: Tensor) -> Tensor:
@@ -103,4 +142,5 @@ def fla_rwkv7_rule(
 
 
 def fla_diagonal_scan(x: Tensor, decay: Tensor, state: Tensor) -> Tensor:
-    return _kernel("hgrn", "fused_recurrent_hgrn")(x.contiguous(), _log(decay), state.contiguous())[0]
+    states, _ = _kernel("hgrn", "fused_recurrent_hgrn")(x.contiguous(), _log(decay), state.contiguous())
+    return _first_order(states)

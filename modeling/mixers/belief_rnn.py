@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
+from ..cache import State
 from ..config import StateTrackConfig
 from ..kernels.backends import at_least_fp32
 from ..kernels.scans import belief_scan
 from ..layers import ShortConv
-from ..recurrence import State
 
 FLOOR = 1e-6  # of a likelihood and of a read-out, so that no evidence rules out every state
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..gates import initial_steps
+from ..gates import initial_steps, rate
 from .deltanet import DeltaNetConfig
 from .kda import LOWER_BOUND, ChannelGated
 
@@ -43,7 +43,7 @@ class ComplexKDA(ChannelGated):
 
     def decay(self, x: Tensor) -> Tensor:
         z = self.gate_input(x) + self.dt_bias.view(len(self.A_log), -1)
-        y = (self.A_log.exp().unsqueeze(1) / 2 * z).tanh()
+        y = (rate(self.A_log).unsqueeze(1) / 2 * z).tanh()
         return (1 - EPSILON) * y + torch.where(y < 0, -EPSILON, EPSILON)
 
 

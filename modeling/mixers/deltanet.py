@@ -10,15 +10,17 @@ a gate that can be exactly 0, so that a reflection need not write. With `gate_co
 convolution of the input, so that they can open at one use of a token and stay shut at another.
 """
 
+from typing import NamedTuple
+
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
+from ..cache import State
 from ..config import MatrixStateConfig
 from ..gates import Gate
 from ..kernels.delta import delta_rule
 from ..kernels.fused import l2_norm
 from ..layers import RMSNorm, ShortConv
-from ..recurrence import State
 
 
 class DeltaNetConfig(MatrixStateConfig):
@@ -47,6 +49,16 @@ class DeltaNetConfig(MatrixStateConfig):
     gate_conv: bool = False
 
 
+class DeltaState(NamedTuple):
+    """The matrix, and the last inputs of each convolution. All are None at the start."""
+
+    S: Tensor | None = None
+    q_window: Tensor | None = None
+    k_window: Tensor | None = None
+    v_window: Tensor | None = None
+    gate_window: Tensor | None = None  # only with `gate_conv`
+
+
 class DeltaNet(nn.Module):
     def __init__(self, config: DeltaNetConfig, steps: int = 1) -> None:
         super().__init__()
@@ -68,20 +80,28 @@ class DeltaNet(nn.Module):
         self.o_proj = nn.Linear(values, D, bias=False)
         self.b_gate = Gate(hard=config.hard_beta)
         if config.write_gate:
-            self.w_proj, self.w_gate = nn.Linear(D, steps * H, bias=False), Gate(hard=True, sparse=True)
+            self.w_proj = nn.Linear(D, steps * H, bias=False)
+            self.w_gate = Gate(hard=True, sparse=True)
         if config.gate_conv:
             self.b_conv1d = ShortConv(D, config.conv_size, config, activate=False)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
-        (B, T, _), H, backend = x.shape, self.config.num_heads, self.config.backend
-        S, q_window, k_window, v_window, *b_window = state or (None,) * 5
-        q, q_window = self.q_conv1d(self.q_proj(x), q_window)
-        k, k_window = self.k_conv1d(self.k_proj(x), k_window)
-        v, v_window = self.v_conv1d(self.v_proj(x), v_window)
-        z, *b_window = self.b_conv1d(x, *b_window) if self.config.gate_conv else [x]
+        B, T, _ = x.shape
+        H, backend = self.config.num_heads, self.config.backend
+        before = DeltaState(*state) if state else DeltaState()
+        q, q_window = self.q_conv1d(self.q_proj(x), before.q_window)
+        k, k_window = self.k_conv1d(self.k_proj(x), before.k_window)
+        v, v_window = self.v_conv1d(self.v_proj(x), before.v_window)
+        windows = [q_window, k_window, v_window]
+
+        z = x  # what β and the write gate read
+        if self.config.gate_conv:
+            z, gate_window = self.b_conv1d(x, before.gate_window)
+            windows.append(gate_window)
         beta = self.b_gate(self.b_proj(z)) * self.largest_beta
         if self.config.write_gate:
-            v = v.unflatten(-1, (self.steps * H, -1)) * self.w_gate(self.w_proj(z)).unsqueeze(-1)
+            write = self.w_gate(self.w_proj(z)).unsqueeze(-1)
+            v = (v.unflatten(-1, (self.steps * H, -1)) * write).to(v.dtype)
 
         o, S = delta_rule(
             l2_norm(q.reshape(B, T, H, -1), backend=backend),
@@ -89,15 +109,17 @@ class DeltaNet(nn.Module):
             v.reshape(B, T * self.steps, H, -1),
             beta=beta.reshape(B, T * self.steps, H),
             decay=self.decay(x),
-            initial_state=S,
+            initial_state=before.S,
             backend=backend,
         )
-        return self.o_proj(self.gate(o, x).flatten(2)), (S, q_window, k_window, v_window, *b_window)
+        return self.o_proj(self.gate(o, x).flatten(2)), (S, *windows)
 
     def decay(self, x: Tensor) -> Tensor | None:
+        """Returns the forget gate, in the architectures that have one."""
         return None
 
     def gate(self, o: Tensor, x: Tensor) -> Tensor:
+        """Returns the heads' outputs, normalised and gated."""
         return self.o_norm(o, None if self.g_proj is None else self.g_proj(x).view(o.shape))
 
 

@@ -13,13 +13,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
+from ..cache import State
 from ..config import StateTrackConfig
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.fused import l2_norm, swiglu
 from ..kernels.scans import diagonal_scan
-from ..layers import RMSNorm
-from ..recurrence import State
+from ..layers import RMSNorm, matrix_of
 
 
 class FixedPointConfig(StateTrackConfig):
@@ -59,11 +59,13 @@ class FixedPoint(nn.Module):
         sweeps, backend = self.config.num_sweeps, self.config.backend
         x, z = self.in_proj(x).chunk(2, dim=-1)
         decay = at_least_fp32(self.decay_proj(x)).sigmoid()
-        xi, share = swiglu(x, gate=self.b_proj(x), backend=backend), 1 - decay
-        by_x, by_h = (F.normalize(self.q_proj.weight) * self.q_gain.unsqueeze(1)).chunk(2, dim=1)
+        share = 1 - decay
+        xi = swiglu(x, gate=self.b_proj(x), backend=backend)
+        directions = F.normalize(matrix_of(self.q_proj, 2 * x.shape[-1], like=x))
+        by_x, by_h = (directions * self.q_gain.unsqueeze(1)).chunk(2, dim=1)
         from_x = F.linear(x, by_x)
 
-        (starts,) = state or (decay.new_zeros(len(x), sweeps, x.shape[2]),)
+        (starts,) = state or (decay.new_zeros(x.shape[0], sweeps, x.shape[2]),)
         h = before = torch.zeros_like(decay)  # h_t and h_{t-1}, of the last sweep
         ends = []
         for sweep, start in enumerate(starts.unbind(1), start=1):
@@ -77,12 +79,10 @@ class FixedPoint(nn.Module):
         return self.out_proj(self.norm(swiglu(y, gate=z, backend=backend))), (torch.stack(ends, dim=1),)
 
     def mix(self, y: Tensor, projected: Tensor) -> Tensor:
-        """Q y."""
+        """Returns Q y. `projected` holds each factor's u, and then the logit of its γ."""
         for factor, bias in zip(projected.chunk(len(self.gamma_bias), dim=-1), self.gamma_bias, strict=True):
-            u, gamma = (
-                l2_norm(F.silu(factor[..., :-1]), backend=self.config.backend),
-                (factor[..., -1:] + bias).sigmoid(),
-            )
+            u = l2_norm(F.silu(factor[..., :-1]), backend=self.config.backend)
+            gamma = (at_least_fp32(factor[..., -1:]) + bias).sigmoid()
             y = y.addcmul(u, -2 * gamma * (u * y).sum(-1, keepdim=True))
         return y
 

@@ -7,11 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
+from ..cache import State
 from ..config import MatrixStateConfig
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
 from ..layers import LowRank, RMSNorm
-from ..recurrence import State
 
 
 class GLAConfig(MatrixStateConfig):

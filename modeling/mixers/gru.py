@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
+from ..cache import State
+from ..cells import Cell
 from ..config import StateTrackConfig
 from ..gates import forget_logits
-from ..recurrence import State
 
 
 class GRUConfig(StateTrackConfig):
@@ -24,19 +25,34 @@ class GRUConfig(StateTrackConfig):
     state_size: int | None = None
 
 
+class GRUCell(Cell):
+    state_parts = 1
+
+    def step(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
+        (h,) = state
+        r_x, z_x, candidate_x = from_x.chunk(3, dim=-1)
+        r_h, z_h, candidate_h = from_h.chunk(3, dim=-1)
+        r, z = (r_x + r_h).sigmoid(), (z_x + z_h).sigmoid()
+        return (z * h + (1 - z) * (candidate_x + r * candidate_h).tanh(),)
+
+    def fused(self, x: Tensor, state: State, weights: list[Tensor]) -> tuple[Tensor, State]:
+        y, h = torch.gru(x, state[0].unsqueeze(0), weights, *self.kernel_options())
+        return y, (h[0],)
+
+
 class GRU(nn.Module):
     def __init__(self, config: GRUConfig) -> None:
         super().__init__()
-        self.rnn = nn.GRU(config.hidden_size, config.state_size or config.hidden_size, batch_first=True)
+        size = config.state_size or config.hidden_size
+        self.rnn = GRUCell("GRU", config.hidden_size, size, config.backend)
         with torch.no_grad():
-            _, z, _ = self.rnn.get_parameter("bias_ih_l0").chunk(3)
-            z.copy_(forget_logits(len(z)))
-        self.o_proj = nn.Linear(self.rnn.hidden_size, config.hidden_size, bias=False)
+            _, forget_bias, _ = self.rnn.bias_ih_l0.chunk(3)
+            forget_bias.copy_(forget_logits(size))
+        self.o_proj = nn.Linear(size, config.hidden_size, bias=False)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
-        with torch.autocast(x.device.type, enabled=False):  # the state keeps the weights' precision
-            y, h = self.rnn(x.to(self.o_proj.weight.dtype), state and state[0][None])
-        return self.o_proj(y), (h[0],)
+        y, after = self.rnn(x, state)
+        return self.o_proj(y), after
 
 
 class GRUModel(Backbone):

@@ -47,28 +47,28 @@ class HybridConfig(HeadsConfig):
             refuse(name, value, f"a list from {', '.join(MIXERS)}; {advice}")
 
     def validate_hybrid(self) -> None:
-        names = self.mixers or []
+        names = self.mixer_names()
         self.require("num_hidden_layers", self.num_hidden_layers == len(names), f"{len(names)}, one for each mixer")
         for name, settings in (self.mixer_settings or {}).items():
             self.require("mixer_settings", name in names, "settings by a mixer's name")
             own = [key for key in MIXERS[name].config_class.settings() if key not in StateTrackConfig.settings()]
             self.require("mixer_settings", set(settings) <= set(own), f"for {name} among {', '.join(own)}")
-        self.mixer_configs()  # each validates itself
+        for name in dict.fromkeys(names):
+            self.mixer_config(name)  # which validates itself
+
+    def mixer_names(self) -> list[str]:
+        return self.mixers or []
 
     def mixer_config(self, name: str) -> StateTrackConfig:
-        """Returns the config that the layers with this mixer are built from."""
         kind = MIXERS[name].config_class
         known = HeadsConfig.settings().keys() & kind.settings().keys()
         shared = {key: value for key in known if (value := getattr(self, key)) is not None}
         own = (self.mixer_settings or {}).get(name, {})
-        return kind(**shared | own | {"num_hidden_layers": (self.mixers or []).count(name)})
-
-    def mixer_configs(self) -> list[StateTrackConfig]:
-        return [self.mixer_config(name) for name in dict.fromkeys(self.mixers or [])]
+        return kind(**shared | own | {"num_hidden_layers": self.mixer_names().count(name)})
 
     @property
     def layer_types(self) -> list[str]:
-        return [MIXERS[name].config_class.layer_type for name in self.mixers or []]
+        return [MIXERS[name].config_class.layer_type for name in self.mixer_names()]
 
 
 class HybridModel(Backbone):

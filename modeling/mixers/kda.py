@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..gates import decay_gate, initial_steps, log_rate, step_bias
+from ..gates import decay_gate, initial_steps, log_rate, rate, step_bias
 from ..kernels.backends import at_least_fp32
 from ..layers import LowRank
 from .deltanet import DeltaNet, DeltaNetConfig
@@ -42,7 +42,8 @@ class ChannelGated(DeltaNet):
         return at_least_fp32(self.f_proj(x)).unflatten(-1, (self.config.num_heads, -1))
 
     def gate(self, o: Tensor, x: Tensor) -> Tensor:
-        return self.o_norm(o) if self.g_proj is None else self.o_norm(o) * self.g_proj(x).view(o.shape).sigmoid()
+        o = self.o_norm(o)
+        return o if self.g_proj is None else o * self.g_proj(x).view(o.shape).sigmoid()
 
 
 class KDA(ChannelGated):
@@ -56,9 +57,10 @@ class KDA(ChannelGated):
             self.A_log, self.dt_bias = log_rate(H, low=1.0), step_bias(channels)
 
     def decay(self, x: Tensor) -> Tensor:
-        z, A_log, bias = self.gate_input(x), self.A_log.unsqueeze(1), self.dt_bias.view(len(self.A_log), -1)
+        z = self.gate_input(x)
+        A_log, bias = self.A_log.unsqueeze(1), self.dt_bias.view(self.config.num_heads, -1)
         if self.config.bounded_gate:
-            return (LOWER_BOUND * (A_log.exp() * (z + bias)).sigmoid()).exp()
+            return (LOWER_BOUND * (rate(A_log) * (z + bias)).sigmoid()).exp()
         return decay_gate(z, A_log=A_log, bias=bias)
 
 

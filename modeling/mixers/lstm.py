@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
+from ..cache import State
+from ..cells import Cell
 from ..config import StateTrackConfig
 from ..gates import forget_logits
-from ..recurrence import State
 
 
 class LSTMConfig(StateTrackConfig):
@@ -24,19 +25,34 @@ class LSTMConfig(StateTrackConfig):
     state_size: int | None = None
 
 
+class LSTMCell(Cell):
+    state_parts = 2
+
+    def step(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
+        _, c = state
+        i, f, g, o = (from_x + from_h).chunk(4, dim=-1)
+        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+        return o.sigmoid() * c.tanh(), c
+
+    def fused(self, x: Tensor, state: State, weights: list[Tensor]) -> tuple[Tensor, State]:
+        y, h, c = torch.lstm(x, [part.unsqueeze(0) for part in state], weights, *self.kernel_options())
+        return y, (h[0], c[0])
+
+
 class LSTM(nn.Module):
     def __init__(self, config: LSTMConfig) -> None:
         super().__init__()
-        self.rnn = nn.LSTM(config.hidden_size, config.state_size or config.hidden_size, batch_first=True)
+        size = config.state_size or config.hidden_size
+        self.rnn = LSTMCell("LSTM", config.hidden_size, size, config.backend)
         with torch.no_grad():
-            i, f, _, _ = self.rnn.get_parameter("bias_ih_l0").chunk(4)
-            i.copy_(-f.copy_(forget_logits(len(f))))
-        self.o_proj = nn.Linear(self.rnn.hidden_size, config.hidden_size, bias=False)
+            input_bias, forget_bias, _, _ = self.rnn.bias_ih_l0.chunk(4)
+            forget_bias.copy_(forget_logits(size))
+            input_bias.copy_(-forget_bias)
+        self.o_proj = nn.Linear(size, config.hidden_size, bias=False)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
-        with torch.autocast(x.device.type, enabled=False):  # the state keeps the weights' precision
-            y, (h, c) = self.rnn(x.to(self.o_proj.weight.dtype), state and tuple(part[None] for part in state))
-        return self.o_proj(y), (h[0], c[0])
+        y, after = self.rnn(x, state)
+        return self.o_proj(y), after
 
 
 class LSTMModel(Backbone):

@@ -12,13 +12,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
+from ..cache import State
 from ..config import StateTrackConfig
-from ..gates import step_bias
+from ..gates import rate, step_bias
 from ..kernels.backends import at_least_fp32
 from ..kernels.fused import swiglu
 from ..kernels.scans import selective_scan
 from ..layers import ShortConv
-from ..recurrence import State
 
 
 class MambaConfig(StateTrackConfig):
@@ -64,7 +64,7 @@ class Mamba(nn.Module):
         y, h = selective_scan(
             x,
             dt=F.softplus(at_least_fp32(self.dt_proj(dt))),
-            A=-self.A_log.exp().T,
+            A=-rate(self.A_log).T,
             write=B,
             read=C,
             state=h,

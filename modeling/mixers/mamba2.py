@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
+from ..cache import State
 from ..config import HeadsConfig
-from ..gates import log_rate, step_bias
+from ..gates import log_rate, rate, step_bias
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
 from ..kernels.fused import swiglu
 from ..layers import RMSNorm, ShortConv
-from ..recurrence import State
 
 
 class Mamba2Config(HeadsConfig):
@@ -41,10 +41,12 @@ class Mamba2(nn.Module):
         super().__init__()
         self.config = config
         H, N, E = config.num_heads, config.state_size, config.num_heads * config.key_size
-        self.projected, self.convolved = [E, E + 2 * N, H], [E, N, N]
+        self.projected = [E, E + 2 * N, H]  # the sizes of z, of x with B and C, and of Δ
+        self.convolved = [E, N, N]  # of x, B and C
         self.in_proj = nn.Linear(config.hidden_size, sum(self.projected), bias=False)
         self.conv1d = ShortConv(sum(self.convolved), config.conv_size, config, bias=True)
-        self.A_log, self.dt_bias, self.D = log_rate(H, low=1.0), step_bias(H), nn.Parameter(torch.ones(H))
+        self.A_log, self.dt_bias = log_rate(H, low=1.0), step_bias(H)
+        self.D = nn.Parameter(torch.ones(H))
         self.norm = RMSNorm(E, config)
         self.out_proj = nn.Linear(E, config.hidden_size, bias=False)
 
@@ -54,10 +56,11 @@ class Mamba2(nn.Module):
         z, xBC, dt = self.in_proj(x).split(self.projected, dim=-1)
         xBC, window = self.conv1d(xBC, window)
         x, B, C = xBC.split(self.convolved, dim=-1)
-        x, dt = x.unflatten(-1, (H, -1)), F.softplus(at_least_fp32(dt) + self.dt_bias)
+        x = x.unflatten(-1, (H, -1))
+        dt = F.softplus(at_least_fp32(dt) + self.dt_bias)
         B, C = (each.unsqueeze(2).expand(-1, -1, H, -1) for each in (B, C))
 
-        decay = (-self.A_log.exp() * dt).exp()
+        decay = (-rate(self.A_log) * dt).exp()
         y, S = linear_attention(C, B, x, beta=dt, decay=decay, initial_state=S, scale=1.0, backend=backend)
         y = (y + self.D.unsqueeze(1) * x).flatten(2).to(z.dtype)
         return self.out_proj(self.norm(swiglu(y, gate=z, backend=backend))), (S, window)

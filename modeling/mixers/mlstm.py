@@ -11,11 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
+from ..cache import State
 from ..config import MatrixStateConfig
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
 from ..kernels.scans import diagonal_scan
-from ..recurrence import State
 
 CAP = 15.0
 

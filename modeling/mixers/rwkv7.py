@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
+from ..cache import State
 from ..config import HeadsConfig
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import rwkv7_rule
 from ..kernels.fused import l2_norm
 from ..layers import LowRank
-from ..recurrence import State
 
 BLEND_POWERS = (0.2, 0.9, 0.7, 0.7, 0.9, 0.2)  # for the branches r, w, k, v, a and g
 
@@ -41,6 +41,14 @@ class RWKV7Config(HeadsConfig):
         return self.key_size
 
 
+class HeadNorm(nn.GroupNorm):
+    """GroupNorm for [B,T,H,K], as a layer norm of each head. It returns [B,T,H·K]."""
+
+    def forward(self, o: Tensor) -> Tensor:
+        o = nn.functional.layer_norm(o, o.shape[-1:], eps=self.eps).flatten(2)
+        return torch.addcmul(self.bias, o, self.weight)
+
+
 class RWKV7(nn.Module):
     no_weight_decay = ("blend",)
     passes_on = True
@@ -49,19 +57,22 @@ class RWKV7(nn.Module):
         super().__init__()
         self.config = config
         D, H, K, layers = config.hidden_size, config.num_heads, config.key_size, config.num_hidden_layers
-        E, ramp = H * K, torch.linspace(0, 1, H * K)
-        line, zigzag = ramp - 0.5, (torch.linspace(-1, 1, K) * torch.linspace(-1, 1, K).abs()).repeat(H)
+        E = H * K
+        # The paper's starting values are curves over the channels: over all of them, or over each head's.
+        ramp, within_head = torch.linspace(0, 1, E), torch.linspace(-1, 1, K)
+        line = ramp - 0.5
+        zigzag = (within_head * within_head.abs()).repeat(H)
 
         def projection(gain: float) -> nn.Linear:
             linear = nn.Linear(D, E, bias=False)
-            _orthogonal(linear, gain)
+            nn.init.orthogonal_(linear.weight, gain)
             return linear
 
         def bottleneck(factor: float, activation: nn.Module | None, bias: Tensor | None) -> LowRank:
             rank = max(32, round(factor * math.sqrt(D) / 32) * 32)
             branch = LowRank(D, rank, E, between=activation or nn.Identity(), bias=bias is not None)
             nn.init.zeros_(branch.down.weight)
-            _orthogonal(branch.up, 0.1)
+            nn.init.orthogonal_(branch.up.weight, 0.1)
             if bias is not None:
                 branch.up.bias = nn.Parameter(bias)
             return branch
@@ -77,7 +88,7 @@ class RWKV7(nn.Module):
         self.k_k = nn.Parameter(0.71 - 0.1 * line)
         self.k_a = nn.Parameter(torch.full((E,), 1.02))
         self.r_k = nn.Parameter(torch.full((E,), -0.04))
-        self.g_norm = nn.GroupNorm(H, E, eps=K * 1e-5)
+        self.g_norm = HeadNorm(H, E, eps=K * 1e-5)
         nn.init.constant_(self.g_norm.weight, ((depth + 1) / layers) ** 0.7)
         self.o_proj = nn.Linear(E, D, bias=False)
         nn.init.zeros_(self.o_proj.weight)
@@ -96,8 +107,9 @@ class RWKV7(nn.Module):
         else:
             v = v.lerp(v_first.to(v.dtype), self.v_lora(xv).sigmoid())
         decay = (-math.exp(-0.5) * at_least_fp32(self.w_lora(xw)).sigmoid()).exp()
-        eta = self.a_lora(xa).sigmoid()
-        kappa, k = k * self.k_k, k * torch.addcmul(1 - self.k_a, eta, self.k_a)
+        eta = at_least_fp32(self.a_lora(xa)).sigmoid()
+        kappa = k * self.k_k
+        k = k * torch.addcmul(1 - self.k_a, eta, self.k_a)
 
         r, k, v, decay, eta, kappa = (
             each.unflatten(-1, (-1, config.key_size)) for each in (r, k, v, decay, eta, kappa)
@@ -107,19 +119,8 @@ class RWKV7(nn.Module):
         o, S = rwkv7_rule(r, k, v, read=kappa, erase=erase, decay=decay, initial_state=S, backend=config.backend)
 
         bonus = (r * k * self.r_k.view(r.shape[2:])).sum(-1, keepdim=True) * v
-        o = self.normalise(o) + bonus.flatten(2)
+        o = (self.g_norm(o) + bonus.flatten(2)).to(v.dtype)
         return torch.cat([self.o_proj(o * self.g_lora(xg)), v_first], dim=-1), (S, x[:, -1:])
-
-    def normalise(self, o: Tensor) -> Tensor:
-        """GroupNorm, as a layer norm of each head."""
-        o = nn.functional.layer_norm(o, o.shape[-1:], eps=self.g_norm.eps).flatten(2)
-        return torch.addcmul(self.g_norm.bias, o, self.g_norm.weight)
-
-
-def _orthogonal(linear: nn.Linear, gain: float) -> None:
-    """Drawn in fp32, since there is no QR decomposition in half precision."""
-    drawn = nn.init.orthogonal_(torch.empty_like(linear.weight, dtype=torch.float32), gain)
-    linear.weight = nn.Parameter(drawn.to(linear.weight.dtype))
 
 
 class RWKV7Model(Backbone):

@@ -5,13 +5,17 @@
 R_t turns channels i and i + K/2 by the angle t · θ^(−2i/K). Positions count real tokens only.
 """
 
+from contextlib import nullcontext
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import Cache
 
 from ..backbone import Backbone, CausalLM
 from ..config import HeadsConfig
+from ..kernels.backends import is_traced, use_plain_torch
 
 
 class TransformerConfig(HeadsConfig):
@@ -41,28 +45,29 @@ class Attention(nn.Module):
         self.o_proj = nn.Linear(inner, D, bias=False)
 
     def forward(self, x: Tensor, mask: Tensor | None, cache: Cache | None, layer: int) -> Tensor:
+        """`mask` [B, cached + T] marks the tokens that are not padding; None means all of them."""
         B, T, _ = x.shape
-        past = 0 if cache is None else int(cache.get_seq_length(layer))
-        if mask is not None and mask.shape[1] != past + T:
+        past = 0 if cache is None else cache.get_seq_length(layer)  # a tensor, in a static cache
+        if mask is not None and not is_traced() and mask.shape[1] != past + T:
             raise ValueError(f"attention_mask covers {mask.shape[1]} tokens, not the {past} cached and {T} new ones")
-        index = torch.arange(past + T, device=x.device)
-        real = None if mask is None or mask.all() else mask.bool()
-        positions = index[None, past:] if real is None else real.cumsum(1)[:, past:] - 1
+        columns = past + torch.arange(T, device=x.device)
+        positions = columns.unsqueeze(0) if mask is None else mask.cumsum(1)[:, -T:] - 1
 
         projections = (self.q_proj, self.k_proj, self.v_proj)
         q, k, v = (proj(x).view(B, T, self.config.num_heads, -1).transpose(1, 2) for proj in projections)
         q, k = self.rotate(q, positions), self.rotate(k, positions)
         if cache is not None:
+            if any(cache.is_sliding):
+                raise ValueError("attention needs a cache that keeps every token: DynamicCache(config=model.config)")
             k, v = cache.update(k, v, layer)
-            if k.shape[2] != past + T:
-                raise ValueError("attention needs a cache that grows: DynamicCache(config=model.config)")
 
         visible = None
-        if past or real is not None:
-            visible = index <= index[past:, None]
-            if real is not None:  # padding sees itself, so that no softmax is empty
-                visible = visible & real[:, None, None] | (index == index[past:, None])
-        o = F.scaled_dot_product_attention(q, k, v, attn_mask=visible, is_causal=visible is None)
+        if mask is not None or k.shape[2] != T:
+            visible = _visible(columns, k.shape[2], mask)
+
+        # The fused kernels have first derivatives only, and the CPU's has no rule for torch.vmap.
+        with sdpa_kernel(SDPBackend.MATH) if use_plain_torch(self.config.backend, x.device) else nullcontext():
+            o = F.scaled_dot_product_attention(q, k, v, attn_mask=visible, is_causal=visible is None)
         return self.o_proj(o.transpose(1, 2).flatten(2))
 
     def rotate(self, x: Tensor, positions: Tensor) -> Tensor:
@@ -71,6 +76,15 @@ class Attention(nn.Module):
         angles = positions[:, None, :, None] * frequencies
         cos, sin, (first, second) = angles.cos(), angles.sin(), x.chunk(2, dim=-1)
         return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1).to(x.dtype)
+
+
+def _visible(columns: Tensor, slots: int, mask: Tensor | None) -> Tensor:
+    """Returns which keys the queries at these columns see. A static cache has slots beyond the last token."""
+    keys, queries = torch.arange(slots, device=columns.device), columns.unsqueeze(1)
+    if mask is None:
+        return keys <= queries
+    real = F.pad(mask, (0, slots - mask.shape[1]))[:, None, None]
+    return (keys < queries) & real | (keys == queries)  # padding sees itself, so that no softmax is empty
 
 
 class TransformerModel(Backbone):

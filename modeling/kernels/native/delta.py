@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..derivatives import require_plain_backward
 from ..shapes import check_delta_rule, expect_shape
 from .library import call, empty_like
 
@@ -65,6 +66,7 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> 
 
 
 def _differentiate(ctx: Any, *d_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
+    require_plain_backward(*d_outputs)
     saved = ctx.saved_tensors
     given = [saved[0].new_zeros(shape) if d is None else d for d, shape in zip(d_outputs, ctx.shapes, strict=False)]
     gradients = _backward(*saved, *given, ctx.scale)

@@ -34,14 +34,14 @@ def _library(name: str) -> ctypes.CDLL:
 
 @functools.cache
 def instruction_sets() -> tuple[str, ...]:
-    """The builds that this processor can run, widest first."""
+    """Returns the builds that this processor can run, widest first."""
     baseline = _library("baseline")
     wide = [name for name in ("avx512", "avx2") if _path(name) and getattr(baseline, f"supports_{name}")()]
     return (*wide, "baseline")
 
 
 def instruction_set() -> str:
-    """The build in use: the widest, unless the environment variable STATETRACK_ISA names another."""
+    """Returns the build in use: the widest, unless the environment variable STATETRACK_ISA names another."""
     name = os.environ.get("STATETRACK_ISA") or instruction_sets()[0]
     if name not in instruction_sets():
         raise ValueError(f"STATETRACK_ISA is {name!r}, but this machine runs only {', '.join(instruction_sets())}")
@@ -50,7 +50,7 @@ def instruction_set() -> str:
 
 @functools.cache
 def _torch_parallel() -> int | None:
-    """The address of the function that runs work on torch's own OpenMP threads."""
+    """Returns the address of the function that runs work on torch's own OpenMP threads."""
     function = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
     return function and ctypes.cast(function, ctypes.c_void_p).value
 
@@ -71,5 +71,5 @@ def call(function: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tenso
 
 
 def empty_like(x: Tensor | None, other: Tensor) -> Tensor:
-    """A contiguous tensor for the gradient of x. An operator cannot return None, so an absent x gets an empty one."""
+    """Returns a tensor for the gradient of x. An operator cannot return None, so an absent x gets an empty one."""
     return other.new_empty(0 if x is None else x.shape)

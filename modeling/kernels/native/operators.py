@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from ..derivatives import require_plain_backward
 from ..shapes import expect_shape
 from .library import call, empty_like
 
@@ -15,7 +15,14 @@ Shape = Sequence[int]
 
 
 def operator(name: str, arguments: str, shapes: Callable[..., list[Shape]], outputs: int = 1) -> Callable[..., Any]:
-    """`arguments` declares some tensors and then one scalar. `shapes` checks the tensors, and gives the outputs'."""
+    """Returns a function that runs the kernels `<name>_forward` and `<name>_backward` under autograd.
+
+    Args:
+        name: The operator's name, in C++ and in `torch.ops.statetrack`.
+        arguments: Its schema's arguments: some tensors, and then one scalar.
+        shapes: Checks the tensors, and returns the shape of each output.
+        outputs: How many tensors it returns.
+    """
 
     def allocate(*args: Any) -> list[Tensor]:
         return [args[0].new_empty(shape) for shape in shapes(*args[:-1])]
@@ -44,6 +51,7 @@ def operator(name: str, arguments: str, shapes: Callable[..., list[Shape]], outp
         ctx.scalar = inputs[-1]
 
     def differentiate(run: Callable[..., list[Tensor]], ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
+        require_plain_backward(*given)
         inputs = ctx.saved_tensors
         gradients = run(*given, *inputs, ctx.scalar)
         return *(None if x is None else d for x, d in zip(inputs, gradients, strict=True)), None
@@ -65,7 +73,7 @@ def operator(name: str, arguments: str, shapes: Callable[..., list[Shape]], outp
         return forward(*args)
 
     # Only tracing needs the dispatcher, which costs more than these kernels do on a small model.
-    backward_directly = once_differentiable(partial(differentiate, backward))
+    backward_directly = partial(differentiate, backward)
     passes = {"forward": staticmethod(forward_directly), "backward": staticmethod(backward_directly)}
     direct: Any = type(name, (torch.autograd.Function,), passes)
 

@@ -1,0 +1,51 @@
+"""What the LSTM and the GRU share: torch's weights and fused kernel, with a state in fp32 and a plain reference."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .cache import State
+from .kernels.backends import use_plain_torch, widen
+
+
+class Cell(nn.RNNBase):
+    """One layer of a classic RNN. `nn.LSTM` and `nn.GRU` would keep their state in the precision of their weights."""
+
+    state_parts: int
+    weight_ih_l0: Tensor
+    weight_hh_l0: Tensor
+    bias_ih_l0: Tensor
+    bias_hh_l0: Tensor
+
+    def __init__(self, mode: str, inputs: int, size: int, backend: str) -> None:
+        super().__init__(mode, inputs, size, batch_first=True)
+        self.backend = backend
+
+    def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
+        """Returns every h_t in x's dtype, and the last state."""
+        wide, *weights = widen(x, self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0)
+        state = state or tuple(wide.new_zeros(x.shape[0], self.hidden_size) for _ in range(self.state_parts))
+        run = self.loop if use_plain_torch(self.backend, x.device) else self.fused
+        with torch.autocast(x.device.type, enabled=False):
+            y, state = run(wide, state, weights)
+        return y.to(x.dtype), state
+
+    def loop(self, x: Tensor, state: State, weights: list[Tensor]) -> tuple[Tensor, State]:
+        W, U, input_bias, state_bias = weights
+        outputs = []
+        for from_x in F.linear(x, W, input_bias).unbind(1):
+            state = self.step(from_x, F.linear(state[0], U, state_bias), state)
+            outputs.append(state[0])
+        return torch.stack(outputs, dim=1), state
+
+    def step(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
+        """Returns the next state, h first, from W x_t and U h_{t-1} with their biases."""
+        raise NotImplementedError
+
+    def fused(self, x: Tensor, state: State, weights: list[Tensor]) -> tuple[Tensor, State]:
+        """Returns what `loop` does, from torch's kernel."""
+        raise NotImplementedError
+
+    def kernel_options(self) -> tuple[bool, int, float, bool, bool, bool]:
+        """Returns the kernel's has_biases, num_layers, dropout, train, bidirectional and batch_first."""
+        return True, 1, 0.0, self.training, False, True
