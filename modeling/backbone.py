@@ -16,6 +16,7 @@ from transformers.utils import can_return_tuple
 
 from .bundle import auto_map, users_mixers, write_bundle
 from .config import StateTrackConfig
+from .kernels.backends import is_transformed
 from .labels import loss_arguments
 from .layers import RMSNorm, SwiGLU
 from .layout import Layout, read_layout
@@ -162,7 +163,8 @@ class Backbone(StateTrackPreTrainedModel):
             position_ids: [B,T]. They only mark packed sequences, by starting again.
             cache: What the call for the tokens before these returned. It is updated in place.
             inputs_embeds: [B,T,hidden_size], in place of `input_ids`.
-            use_cache: Whether to return a cache. By default one is returned in eval mode, unless the input is packed.
+            use_cache: Whether to return a cache. By default one is returned in eval mode, except for packed
+                sequences and under torch.export or torch.func.
             output_hidden_states: Whether to return each block's input too.
             past_key_values: The older name of `cache`.
             **kwargs: `seq_idx`, `cu_seqlens` or `cu_seq_lens_q` mark packed sequences. Others are ignored.
@@ -182,7 +184,8 @@ class Backbone(StateTrackPreTrainedModel):
         if replayed and cache is not None:
             raise ValueError("gradient checkpointing runs each block twice, so it cannot be given a cache")
         if use_cache is None:
-            use_cache = self.config.use_cache and not self.training and packing is None
+            functional = torch.compiler.is_exporting() or is_transformed()  # and a cache changes in place
+            use_cache = self.config.use_cache and not (self.training or packing is not None or functional)
         if use_cache and cache is None and not replayed:
             cache = DynamicCache(config=self.config)
 

@@ -68,9 +68,10 @@ def previous_tokens(x: Tensor, real: Tensor | None) -> tuple[Tensor, Tensor]:
     return previous.clamp(min=0), real & (previous >= 0)
 
 
+@torch.compiler.disable
 def _holds(flags: Tensor) -> bool:
     """Returns whether any flag is set; under torch.vmap, for any of the inputs."""
-    return bool((flags if torch.compiler.is_compiling() else torch.func.debug_unwrap(flags)).any())
+    return bool(torch.func.debug_unwrap(flags).any())
 
 
 def _may_hold(flags: Tensor) -> bool:

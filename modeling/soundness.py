@@ -54,9 +54,10 @@ def require_sound(model: nn.Module) -> list[str]:
 
 def check_mixer(backbone: Backbone, name: str) -> list[str]:
     """Runs the checks on the first three layers that have the named mixer, and on the last. Returns their names."""
-    blocks = [block for block, used in zip(backbone.layers, backbone.config.mixer_names(), strict=True) if used == name]
+    names = backbone.config.mixer_names()
+    blocks = [block for block in backbone.layers if block.recurrent and names[block.index] == name]
     width = backbone.config.hidden_size
-    for block in dict.fromkeys([*blocks[:3], blocks[-1]]):
+    for block in dict.fromkeys(blocks[:3] + blocks[-1:]):
         device = block.attn_norm.weight.device
         try:
             with _keeping_random_state(device), torch.no_grad(), torch.autocast(device.type, enabled=False):
@@ -70,7 +71,7 @@ def check_mixer(backbone: Backbone, name: str) -> list[str]:
             raise UnsoundMixerError(f"the mixer {name} {fault}")
         if getattr(block.attn, "passes_on", False):
             width = probe.output_width
-    return list(CHECKS)
+    return list(CHECKS) if blocks else []
 
 
 class Probe:
@@ -82,11 +83,14 @@ class Probe:
         self.dtype = torch.promote_types(backbone.dtype, torch.float32)
         self.generator = torch.Generator().manual_seed(0)
         self.mixer = self.shaken_copy(block.attn)
-        y = self.run(self.inputs(1, min(CUTS)))
-        self.output_width = y.shape[-1]
-        if not y.isfinite().all():  # the noise took a weight out of its range
+        shortest, *longer = CUTS
+        if not self.takes(shortest):  # the noise may have taken a weight out of its range
             self.mixer = self.wide_copy(block.attn)
-        self.lengths = [length for length in CUTS if length == min(CUTS) or self.takes(length)]
+        y = self.run(self.inputs(1, shortest))
+        if not y.isfinite().all():
+            raise FloatingPointError("its output is not finite")
+        self.output_width = y.shape[-1]
+        self.lengths = [shortest, *filter(self.takes, longer)]
 
     def wide_copy(self, mixer: nn.Module) -> nn.Module:
         mixer = _copy(mixer).eval()
@@ -101,12 +105,11 @@ class Probe:
         return mixer
 
     def takes(self, length: int) -> bool:
-        """Returns whether the mixer runs at this length. One with a table of positions has a longest."""
+        """Returns whether the mixer gives numbers at this length. If not, it cannot be given a score there either."""
         try:
-            self.run(self.inputs(1, length))
-        except Exception:
+            return bool(self.run(self.inputs(1, length)).isfinite().all())
+        except Exception:  # such as the end of its table of positions
             return False
-        return True
 
     def noise(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator).to(self.device, self.dtype)

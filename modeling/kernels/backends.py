@@ -37,7 +37,7 @@ def is_traced() -> bool:
     return torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
 
 
-def is_transformed(backend: str) -> bool:
+def is_transformed(backend: str = "auto") -> bool:
     """Returns whether torch.func or forward-mode differentiation is at work, for which the kernels have no rules.
 
     `auto` then takes PyTorch's operators. A back end that asks for kernels by name is refused.

@@ -1,11 +1,18 @@
-"""A user's own mixer."""
+"""The registry of architectures, and a user's own mixer."""
+
+import inspect
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
+from transformers import AutoModelForCausalLM, GPT2Config
 
-from statetrack import check_conformance, register_mixer
-from statetrack.modeling.conformance import CHECKS
+from statetrack import check_conformance, modeling, register_mixer
+from statetrack.modeling import users_mixers
+from statetrack.modeling.architectures import ARCHITECTURES, BUILT_IN
+from statetrack.modeling.conformance import CHECKS, small_model
+from statetrack.modeling.mixers.table import MIXERS
 from support.paths import ROOT
 from support.recipes import tiny_recipe_file
 
@@ -48,6 +55,7 @@ class RunningSum(nn.Module):
         y = {
             "causality": lambda: total + x.mean(1, keepdim=True),
             "padding": lambda: total + (0 if state else 1) * (torch.arange(x.shape[1]) == 0).unsqueeze(1),
+            "module_calls": lambda: total + x @ self.proj.weight,
             "extreme_gates": lambda: 1 / (1 + total.exp()),
         }.get(self.fault, lambda: total + self.unsaved)()
         return y, (total[:, -1:],)
@@ -58,11 +66,59 @@ def test_a_sound_mixer_passes():
     assert check_conformance("running_sum") == list(CHECKS)
 
 
-@pytest.mark.parametrize("fault", ["causality", "cache", "padding", "saving", "extreme_gates"])
+@pytest.mark.parametrize("fault", ["causality", "cache", "padding", "saving", "extreme_gates", "module_calls"])
 def test_each_fault_is_caught(fault):
     register_mixer("running_sum", fault="")(RunningSum)
     with pytest.raises(AssertionError, match=f"\n{fault}: AssertionError"):
         check_conformance("running_sum", fault=fault)
+
+
+class FromLearntStart(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        self.keeps_offset, self.start = config.keeps_offset, nn.Parameter(torch.ones(config.hidden_size))
+
+    def forward(self, x, state):
+        offset = self.start if self.keeps_offset else 0
+        h = self.start if state is None else state[0] + offset
+        outputs = []
+        for token in x.unbind(1):
+            h = h.lerp(token, 0.2)
+            outputs.append(h)
+        return torch.stack(outputs, dim=1), (h - offset,)
+
+
+def test_a_learnt_start_is_kept_as_an_offset():
+    register_mixer("learnt_start", keeps_offset=True)(FromLearntStart)
+    assert check_conformance("learnt_start") == list(CHECKS)
+    with pytest.raises(AssertionError, match="start_state: AssertionError: a state of zeros must act as the start"):
+        check_conformance("learnt_start", keeps_offset=False)
+
+
+def test_a_hybrid_with_a_users_mixer_carries_no_code(tmp_path, monkeypatch):
+    register_mixer("running_sum", fault="")(RunningSum)
+    model, ids = small_model("hybrid", mixers=["running_sum", "gru", "running_sum"]), torch.arange(9)[None]
+    assert users_mixers(model.config) == ["running_sum"]
+    assert users_mixers(small_model("hybrid").config) == users_mixers(GPT2Config()) == []
+    model.save_pretrained(tmp_path)
+    assert not list(tmp_path.glob("*.py"))
+    for trust in (False, True):
+        loaded = AutoModelForCausalLM.from_pretrained(tmp_path, trust_remote_code=trust)
+        torch.testing.assert_close(loaded(ids).logits, model(ids).logits)
+    monkeypatch.delitem(MIXERS, "running_sum")
+    with pytest.raises(ValueError, match="running_sum is your own, first import the file"):
+        AutoModelForCausalLM.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_an_editor_can_find_each_class(name):
+    lm = ARCHITECTURES[name]
+    for public in (lm, lm.backbone_class, lm.config_class):
+        assert getattr(modeling, public.__name__) is public and public.__name__ in modeling.__all__
+        assert (
+            f'class {public.__name__}({public.__base__.__name__}):\n    """'
+            in Path(inspect.getfile(public)).read_text()
+        )
 
 
 @pytest.mark.parametrize(

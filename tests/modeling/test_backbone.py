@@ -6,10 +6,13 @@ import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, DynamicCache, pipeline
 
+from statetrack.modeling import detach_cache
 from statetrack.modeling.architectures import BUILT_IN
 from statetrack.modeling.conformance import small_model
+from support.paths import FIXTURES
 
 IDS = torch.arange(18).view(2, 9)
+STORED = FIXTURES / "format-1/finished"
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -59,8 +62,44 @@ def test_pipeline(quickstart):
     start = ">>> a = 4\n>>> b = 9\n>>> c = 6\n>>> d = 1\n>>> e = 0\n"
     prompts = [start + ">>> a, c = c, a\n" * swaps + ">>> print('c', c)\nc " for swaps in (1, 2)]
     generate = pipeline("text-generation", str(quickstart.model), device="cpu")
-    results = generate(prompts, batch_size=2, max_new_tokens=1, do_sample=False, return_full_text=False)
+    results = generate(prompts, batch_size=2, max_new_tokens=1, return_full_text=False)
     assert [result[0]["generated_text"] for result in results] == ["4", "6"]
+
+
+def test_a_pipeline_is_greedy_unless_told_otherwise():
+    """The stored model's generation config does not mention sampling."""
+    generate = pipeline("text-generation", str(STORED), device="cpu", max_new_tokens=20)
+    assert generate(">>> a") == generate(">>> a", do_sample=False) != generate(">>> a", do_sample=True)
+    assert small_model("gru").generation_config.do_sample is False
+
+
+def test_tuples_on_request():
+    model, tuples = (AutoModelForCausalLM.from_pretrained(STORED, return_dict=each) for each in (True, False))
+    output = tuples(IDS)
+    assert type(output) is tuple and torch.equal(output[0], model(IDS).logits)
+
+
+@pytest.mark.parametrize("name", ["hybrid", "transformer", "mamba"])
+@pytest.mark.parametrize("padding", [0, 4])
+def test_a_static_cache(name, padding):
+    model, mask = small_model(name), torch.ones_like(IDS)
+    mask[0, :padding] = 0
+    options = {"attention_mask": mask, "max_new_tokens": 5, "output_logits": True, "return_dict_in_generate": True}
+    static, dynamic = (model.generate(IDS, cache_implementation=kind, **options) for kind in ("static", "dynamic"))
+    torch.testing.assert_close(static.logits, dynamic.logits)
+
+
+@pytest.mark.parametrize("name", ["hybrid", "lstm"])
+def test_a_backward_pass_for_each_piece(name):
+    model, cache = small_model(name).train(), None
+    for piece in IDS.split(3, dim=1):
+        model.zero_grad()
+        output = model(piece, labels=piece, cache=cache, use_cache=True)
+        output.loss.backward()
+        cache = detach_cache(output.cache)
+    torch.testing.assert_close(output.logits, model(IDS).logits[:, 6:])
+    reached = model.get_input_embeddings().weight.grad.any(1)[IDS]
+    assert reached[:, 6:8].all() and not reached[:, :6].any()
 
 
 def test_a_missing_weight_starts_as_a_new_one_would(tmp_path):
@@ -90,6 +129,14 @@ def test_a_newer_format_is_refused(tmp_path):
         ("transformer", {"head_dim": 3}, "head_dim"),
         ("rwkv7", {"head_dim": 1}, "head_dim"),
         ("kda", {"backend": "quick"}, "backend"),
+        ("gla", {"expand_v": True}, "expand_v"),
+        ("gla", {"norm_eps": float("nan")}, "norm_eps"),
+        ("transformer", {"rope_theta": 10**400}, "rope_theta"),
+        ("deltanet", {"hidden_size": 10**6}, "hidden_size"),
+        ("deltanet", {"head_dim": 2**14}, "head_dim"),
+        ("rwkv7", {"hidden_size": 2**15, "num_heads": 1}, "num_heads"),
+        ("hybrid", {"num_hidden_layers": 10**12}, "num_hidden_layers"),
+        ("hybrid", {"mixers": ["gru"] * 10**5}, "mixers"),
         ("hybrid", {"mixers": ["gru", "nothing"]}, "mixers"),
         ("hybrid", {"num_hidden_layers": 1}, "num_hidden_layers"),
         ("hybrid", {"mixers": []}, "num_hidden_layers"),
@@ -100,8 +147,17 @@ def test_a_newer_format_is_refused(tmp_path):
     ],
 )
 def test_settings_that_do_not_fit_together(name, settings, field):
-    with pytest.raises(ValueError, match=f"^{field} is"):
-        small_model(name, **settings)
+    with pytest.raises(ValueError, match=f"^{field} is [^\n]{{,400}}$"):
+        AutoConfig.for_model(f"statetrack_{name}", **{"hidden_size": 24} | settings)
+
+
+def test_a_whole_number_serves_for_a_float():
+    assert AutoConfig.for_model("statetrack_gla", expand_v=3).value_size == 24
+
+
+def test_an_override_on_loading_is_checked():
+    with pytest.raises(ValueError, match=r"^num_hidden_layers is 1000000, but must be at most 1,024"):
+        AutoModelForCausalLM.from_pretrained(STORED, num_hidden_layers=10**6)
 
 
 @pytest.mark.parametrize("name", ["mlstm", "m2rnn"])

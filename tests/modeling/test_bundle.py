@@ -1,11 +1,16 @@
+import runpy
 import subprocess
 import sys
+import tomllib
 
+import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
 from statetrack.modeling.architectures import BUILT_IN
+from statetrack.modeling.bundle import OLDEST_TRANSFORMERS
 from statetrack.modeling.conformance import small_model
+from support.paths import ROOT
 
 WITHOUT_STATETRACK = """
 import pathlib, shutil, sys
@@ -38,6 +43,16 @@ def test_with_the_package_the_flag_gives_the_packages_class(tmp_path):
     model = small_model("deltaproduct", backend="native")
     model.save_pretrained(tmp_path)
     assert type(AutoModelForCausalLM.from_pretrained(tmp_path, trust_remote_code=True)) is type(model)
+
+
+def test_too_old_a_transformers_is_named(tmp_path, monkeypatch):
+    needed = f"transformers>={OLDEST_TRANSFORMERS}"
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert any(dependency.startswith(f"{needed},") for dependency in dependencies)
+    small_model("gru").save_pretrained(tmp_path)
+    monkeypatch.setattr(sys.modules["transformers"], "__version__", "5.22.0")
+    with pytest.raises(ImportError, match=f"needs {needed}, not 5.22.0"):
+        runpy.run_path(str(tmp_path / "modeling_statetrack.py"))
 
 
 def test_no_file_has_a_name_that_a_user_might(tmp_path):

@@ -56,6 +56,11 @@ def test_mlstm(input_bias):
     assert_same_layer(ours, theirs, lambda layer, x: layer(x.double())[0], rename)
 
 
+@pytest.mark.parametrize(("name", "kind"), [("lstm", torch.nn.LSTM), ("gru", torch.nn.GRU)])
+def test_the_classic_cells(name, kind):
+    assert_same_layer(mixer(name).rnn, kind(24, 24, batch_first=True), lambda layer, x: layer(x)[0])
+
+
 def test_attention():
     config = LlamaConfig(hidden_size=24, num_attention_heads=4, attn_implementation="sdpa")
 
