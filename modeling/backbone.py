@@ -129,6 +129,10 @@ class Backbone(StateTrackPreTrainedModel):
         self.gradient_checkpointing = False
         self.post_init()
 
+    def blocks(self) -> list[Block]:
+        """Returns the layers, also from inside any wrappers."""
+        return [module for module in self.layers.modules() if isinstance(module, Block)]
+
     def build_block(self, index: int) -> Block:
         return Block(self.config, self.build_mixer(index), index)
 

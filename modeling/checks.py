@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from transformers import AutoModelForCausalLM
 
 from .backbone import CausalLM
+from .bundle import users_mixers
 from .config import LIMITS
 from .hooks import recording
-from .soundness import require_sound
+from .soundness import keeping_random_state, require_sound
 
 VOCABULARY, TOLERANCE = 23, 1e-4
 CHECKS: dict[str, Callable[[CausalLM], None]] = {}
@@ -88,7 +89,7 @@ def cache(model: CausalLM) -> None:
 @_check
 @torch.no_grad()
 def start_state(model: CausalLM) -> None:
-    mixers = [block.attn for block in model.model.layers if block.recurrent]
+    mixers = [block.attn for block in model.model.blocks() if block.recurrent]
     with recording(mixers, inputs=True) as calls:
         model(_tokens(), use_cache=False)
     for mixer, x in calls:
@@ -192,8 +193,8 @@ def autocast(model: CausalLM) -> None:
 @_check
 def half_precision(model: CausalLM) -> None:
     def new_model(dtype: torch.dtype) -> CausalLM:
-        torch.manual_seed(0)
-        return AutoModelForCausalLM.from_config(copy.deepcopy(model.config), dtype=dtype)
+        with keeping_random_state(model.device):
+            return AutoModelForCausalLM.from_config(copy.deepcopy(model.config), dtype=dtype)
 
     wide = new_model(torch.float32)
     for dtype in (torch.float16, torch.bfloat16):
@@ -207,7 +208,7 @@ def module_calls(model: CausalLM) -> None:
     """Adapters, hooks and offloading act when a module is called. So here its weights are NaN at all other times."""
     ids = _tokens()
     expected = model(ids).logits
-    for block in model.model.layers:
+    for block in model.model.blocks():
         for module in block.attn.modules():
             if type(module).forward is not nn.Module.forward:  # and so not a mere container
                 _hide_weights_between_calls(module)
@@ -250,14 +251,15 @@ def higher_derivatives(model: CausalLM) -> None:
     try:
         actual = curvature(model)
     except RuntimeError as error:
-        _require('backend="torch"' in str(error), f"a second derivative fails, and names no back end: {error}")
+        if not users_mixers(model.config):  # a user's mixer need not have a back end that works
+            _require('backend="torch"' in str(error), f"a second derivative fails, and names no back end: {error}")
     else:
         _same(actual, curvature(plain), "the second derivative is wrong")
 
 
 @_check
 def extreme_gates(model: CausalLM) -> None:
-    """An input a thousand times its usual size saturates every gate, one way or the other."""
+    """Saturates every gate, one way or the other, with an input a thousand times its usual size."""
     with torch.no_grad():
         model.get_parameter("model.layers.0.attn_norm.weight").mul_(1000)
     _gradients(model, _training_loss(model, _tokens(length=70)))

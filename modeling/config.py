@@ -55,7 +55,8 @@ def refuse(name: str, value: Any, expected: str) -> NoReturn:
 
 def _make_strict(config: Any) -> Any:
     """Applies `strict`, and turns its errors, which take two lines and are no ValueErrors, into ours."""
-    assign, validate = strict(config).__setattr__, config.validate
+    strict(config)
+    assign, validate = config.__setattr__, config.validate
 
     def assign_or_refuse(self: Any, name: str, value: Any) -> None:
         try:

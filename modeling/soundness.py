@@ -55,12 +55,12 @@ def require_sound(model: nn.Module) -> list[str]:
 def check_mixer(backbone: Backbone, name: str) -> list[str]:
     """Runs the checks on the first three layers that have the named mixer, and on the last. Returns their names."""
     names = backbone.config.mixer_names()
-    blocks = [block for block in backbone.layers if block.recurrent and names[block.index] == name]
+    blocks = [block for block in backbone.blocks() if block.recurrent and names[block.index] == name]
     width = backbone.config.hidden_size
     for block in dict.fromkeys(blocks[:3] + blocks[-1:]):
         device = block.attn_norm.weight.device
         try:
-            with _keeping_random_state(device), torch.no_grad(), torch.autocast(device.type, enabled=False):
+            with keeping_random_state(device), torch.no_grad(), torch.autocast(device.type, enabled=False):
                 probe = Probe(backbone, block, width)
                 # Rounding can tip a hard choice such as an argmax, but hardly on two inputs running.
                 fault = _first_fault(probe) and _first_fault(probe)
@@ -101,7 +101,8 @@ class Probe:
         mixer = self.wide_copy(mixer)
         for weight in mixer.parameters():
             if weight.requires_grad:
-                weight += 0.1 * self.noise(*weight.shape) / weight.shape[1:].numel() ** 0.5
+                inputs = weight.shape[1:].numel()
+                weight.add_(self.noise(*weight.shape), alpha=0.1 * max(inputs, 1) ** -0.5)
         return mixer
 
     def takes(self, length: int) -> bool:
@@ -120,7 +121,7 @@ class Probe:
     def run(self, x: Tensor, training: bool = False) -> Tensor:
         """Returns the output. Every call draws the same dropout, and starts from the same running statistics."""
         mixer = _copy(self.mixer).train() if training else self.mixer
-        with _keeping_random_state(self.device):
+        with keeping_random_state(self.device):
             return run_recurrent(mixer, x.clone(), None, None, self.layer)
 
     def run_in_pieces(self, x: Tensor, sizes: list[int]) -> Tensor:
@@ -217,7 +218,8 @@ def _copy(module: nn.Module) -> nn.Module:
 
 
 @contextmanager
-def _keeping_random_state(device: torch.device) -> Iterator[None]:
+def keeping_random_state(device: torch.device) -> Iterator[None]:
+    """Puts the generators of Python, NumPy and torch back as they were."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):

@@ -25,7 +25,8 @@ def chunked_delta_rule(
     q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor, state: Tensor, read: Tensor, scale: float
 ) -> tuple[Tensor, Tensor]:
     """Returns the output and the last state. `decay` is [B,T,H,1] or [B,T,H,K]."""
-    steps, n = k.shape[1], k.shape[1] // q.shape[1]
+    steps = k.shape[1]
+    n = steps // q.shape[1]
     per_channel = decay.shape[-1] > 1
     size = min(steps, 16 if per_channel else 64)  # Γ holds size² numbers for each channel
 

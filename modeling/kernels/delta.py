@@ -21,7 +21,9 @@ def delta_rule(
     scale: float | None = None,
     backend: str = "auto",
 ) -> tuple[Tensor, Tensor]:
-    """For each token: S ← Diag(decay) S; then n steps of S ← (I − β k kᵀ) S + β k vᵀ; then o = scale · Sᵀq.
+    """Runs the delta rule.
+
+    For each token: S ← Diag(decay) S; then n steps of S ← (I − β k kᵀ) S + β k vᵀ; then o = scale · Sᵀq.
 
     Args:
         q: [B,T,H,K].
@@ -56,7 +58,7 @@ def linear_attention(
     scale: float | None = None,
     backend: str = "auto",
 ) -> tuple[Tensor, Tensor]:
-    """S ← Diag(decay) S + β k vᵀ, with a positive decay: a delta rule that erases nothing. β is 1 by default."""
+    """Runs S ← Diag(decay) S + β k vᵀ, a delta rule that erases nothing. The decay is positive, and β 1 by default."""
     beta = q.new_ones(q.shape[:3]) if beta is None else beta
     scale = q.shape[-1] ** -0.5 if scale is None else scale
     if use_fla(backend, q, v):
@@ -76,7 +78,7 @@ def rwkv7_rule(
     initial_state: Tensor | None = None,
     backend: str = "auto",
 ) -> tuple[Tensor, Tensor]:
-    """S ← (Diag(decay) − erase readᵀ) S + k vᵀ and o = Sᵀq, for a decay [B,T,H,K] that stays well above 0."""
+    """Runs S ← (Diag(decay) − erase readᵀ) S + k vᵀ and o = Sᵀq, for a decay [B,T,H,K] that stays well above 0."""
     if use_fla(backend, q, v):
         return fla_rwkv7_rule(q, k, v, read, erase, decay, initial_state)
 
@@ -84,17 +86,16 @@ def rwkv7_rule(
         return torch.stack([erasing, writing], dim=2).flatten(1, 2)
 
     # Two steps a token. The first reads the state as it was before the decay.
-    read, beta = steps(read / decay, torch.zeros_like(read)), q.new_ones(len(q), 2 * q.shape[1], q.shape[2])
-    return _general_rule(
-        q, steps(erase, k), steps(torch.zeros_like(v), v), beta, decay, initial_state, read, 1.0, backend
-    )
+    read = steps(read / decay, torch.zeros_like(read))
+    k, v = steps(erase, k), steps(torch.zeros_like(v), v)
+    return _general_rule(q, k, v, q.new_ones(k.shape[:3]), decay, initial_state, read, 1.0, backend)
 
 
 def _general_rule(
     q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, read: Tensor | None,
     scale: float, backend: str,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    """Each step is S ← S + β k (v − Sᵀ read)ᵀ. Without `read`, k reads."""
+    """Runs steps of S ← S + β k (v − Sᵀ read)ᵀ. Without `read`, k reads."""
     dtype = working_dtype(q, k, v, beta, decay, state, read)
     with torch.autocast(q.device.type, enabled=False):
         if use_native(backend, q.device, dtype):
@@ -104,6 +105,7 @@ def _general_rule(
             decay = q.new_ones(B, T, H, 1) if decay is None else decay.reshape(B, T, H, -1)
             state = q.new_zeros(B, H, K, v.shape[-1]) if state is None else state
             run = reference_delta_rule if backend == "reference" else chunked_delta_rule
-            q, k, wide_v, beta, decay, state, read = widen(q, k, v, beta, decay, state, k if read is None else read)
+            read = k if read is None else read
+            q, k, wide_v, beta, decay, state, read = widen(q, k, v, beta, decay, state, read)
             output, state = run(q, k, wide_v, beta, decay, state, read, scale)
     return output.to(v.dtype), state

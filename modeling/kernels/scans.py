@@ -47,16 +47,18 @@ def selective_scan(
     negative: bool = False,
     backend: str = "auto",
 ) -> tuple[Tensor, Tensor]:
-    """Mamba's h ← λ ⊙ h + write (dt ⊙ x)ᵀ and y = hᵀ read, with λ = exp(dt ⊙ A), or 2λ − 1 if `negative`.
+    """Runs Mamba's h ← λ ⊙ h + write (dt ⊙ x)ᵀ and y = hᵀ read, with λ = exp(dt ⊙ A), or 2λ − 1 if `negative`.
 
     x and dt are [B,T,C], A is [N,C], write and read are [B,T,N], and the state is [B,N,C]. Returns y and the state.
     """
-    state = x.new_zeros(len(x), *A.shape) if state is None else state
+    state = x.new_zeros(x.shape[0], *A.shape) if state is None else state
     x, dt, A, write, read, state = widen(x, dt, A, write, read, state)
     if use_native(backend, x.device, x.dtype):
         return native.selective_scan(x, dt, A, write, read, state, negative)
-    decay, written = (dt.unsqueeze(2) * A).exp(), write.unsqueeze(3) * (dt * x).unsqueeze(2)
-    decay = 2 * decay - 1 if negative else decay
+    decay = (dt.unsqueeze(2) * A).exp()
+    if negative:
+        decay = 2 * decay - 1
+    written = write.unsqueeze(3) * (dt * x).unsqueeze(2)
     backend = "reference" if backend == "reference" else "torch"
     h = diagonal_scan(written.flatten(2), decay=decay.flatten(2), state=state.flatten(1), backend=backend)
     h = h.unflatten(2, A.shape)
@@ -74,11 +76,11 @@ def matrix_rnn(
     clip: float | None = None,
     backend: str = "auto",
 ) -> tuple[Tensor, Tensor]:
-    """S ← f S + (1 − f) tanh(S W + k vᵀ) and o = Sᵀq. The gradient that reaches each S is held within ±clip.
+    """Runs S ← f S + (1 − f) tanh(S W + k vᵀ) and o = Sᵀq. The gradient that reaches each S is held within ±clip.
 
     q and k are [B,T,H,K], v is [B,T,H,V], forget is [B,T,H], W is [H,V,V], and the state is [B,H,K,V].
     """
-    state = q.new_zeros(len(q), *q.shape[2:], v.shape[3]) if state is None else state
+    state = q.new_zeros(q.shape[0], *q.shape[2:], v.shape[3]) if state is None else state
     q, k, v, forget, W, S = widen(q, k, v, forget, W, state)
     if use_native(backend, q.device, q.dtype):
         return native.matrix_rnn(q, k, v, forget, W, S, clip)

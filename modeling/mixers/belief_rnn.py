@@ -70,11 +70,11 @@ class BeliefRNN(nn.Module):
             return at_least_fp32(projection(features)).unflatten(-1, (H, rows, -1))
 
         z = 1 - logits(self.r_proj, 1).sigmoid() * logits(self.z_proj, N).sigmoid()
-        move = torch.eye(N, dtype=z.dtype, device=x.device).lerp(
-            logits(self.T_proj, N).softmax(-1), logits(self.g_proj, 1).sigmoid()
-        )
+        T, g = logits(self.T_proj, N).softmax(-1), logits(self.g_proj, 1).sigmoid()
+        move = torch.eye(N, dtype=z.dtype, device=x.device).lerp(T, g)
         b = belief_scan((z + FLOOR) * move, state=b, backend=self.config.backend)
-        o = ((b.unsqueeze(-1) * logits(self.R_proj, N).sigmoid()).sum(-2) + FLOOR).log()
+        R = logits(self.R_proj, N).sigmoid()
+        o = ((b.unsqueeze(-1) * R).sum(-2) + FLOOR).log()
         return self.o_proj(o.flatten(2).to(x.dtype)), (b[:, -1], window)
 
 

@@ -30,7 +30,7 @@ class KDAConfig(DeltaNetConfig):
 
 
 class ChannelGated(DeltaNet):
-    """What KDA and Complex KDA share: all but the forget gate's last step."""
+    """The mixer of KDA and of Complex KDA, which differ only in the forget gate's last step."""
 
     def __init__(self, config: DeltaNetConfig) -> None:
         super().__init__(config)

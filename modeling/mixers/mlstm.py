@@ -59,7 +59,8 @@ class MLSTM(nn.Module):
         o, S = linear_attention(q, k, v, beta=i, decay=f, initial_state=S, backend=backend)
         decay = f.unsqueeze(-1).expand_as(k).flatten(2)
         n = diagonal_scan((i.unsqueeze(-1) * k).flatten(2), decay=decay, state=n, backend=backend)
-        o = o / ((n.view(q.shape) * q).sum(-1, keepdim=True).abs() * q.shape[-1] ** -0.5).clamp(min=1)
+        overlap = (n.view(q.shape) * q).sum(-1, keepdim=True) * q.shape[-1] ** -0.5  # scaled as o is
+        o = o / overlap.abs().clamp(min=1)
 
         o = F.layer_norm(o, o.shape[-1:], eps=self.config.norm_eps).flatten(2).to(v.dtype)
         return self.o_proj(o * self.norm_weight * self.g_proj(x).sigmoid()), (S, n[:, -1])

@@ -71,10 +71,12 @@ class Attention(nn.Module):
         return self.o_proj(o.transpose(1, 2).flatten(2))
 
     def rotate(self, x: Tensor, positions: Tensor) -> Tensor:
+        """Returns R_t x_t for x [B,H,T,K]."""
         half = x.shape[-1] // 2
         frequencies = self.config.rope_theta ** -(torch.arange(half, device=x.device) / half)
         angles = positions[:, None, :, None] * frequencies
-        cos, sin, (first, second) = angles.cos(), angles.sin(), x.chunk(2, dim=-1)
+        cos, sin = angles.cos(), angles.sin()
+        first, second = x.chunk(2, dim=-1)
         return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1).to(x.dtype)
 
 

@@ -1,6 +1,7 @@
 """The registry of architectures, and a user's own mixer."""
 
 import inspect
+import re
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,11 @@ def test_the_example_trains_saves_and_loads_from_the_command_line(cli, tmp_path)
     assert (
         check_conformance("min_gru") == check_conformance("hybrid", mixers=["min_gru", "transformer"]) == list(CHECKS)
     )
+
+
+def test_the_docs_list_every_check():
+    table = (ROOT / "docs/own-mixer.md").read_text().partition("## The conformance checks")[2]
+    assert re.findall(r"^\| `(\w+)`", table, re.MULTILINE) == list(CHECKS)
 
 
 def test_the_docs_show_the_example():

@@ -75,13 +75,13 @@ def selective_scan(
     x: Tensor, dt: Tensor, A: Tensor, write: Tensor, read: Tensor, state: Tensor, negative: bool
 ) -> tuple[Tensor, Tensor]:
     write, read = (each.unsqueeze(2).expand(-1, -1, -(-x.shape[2] // GROUP), -1) for each in (write, read))
-    return _selective(x, dt, A.contiguous().expand(len(x), -1, -1), write, read, state, negative)
+    return _selective(x, dt, A.contiguous().expand(x.shape[0], -1, -1), write, read, state, negative)
 
 
 def matrix_rnn(
     q: Tensor, k: Tensor, v: Tensor, forget: Tensor, W: Tensor, state: Tensor, clip: float | None
 ) -> tuple[Tensor, Tensor]:
-    return _matrix(q, k, v, forget.unsqueeze(-1), W.expand(len(q), -1, -1, -1), state, clip or 0.0)
+    return _matrix(q, k, v, forget.unsqueeze(-1), W.expand(q.shape[0], -1, -1, -1), state, clip or 0.0)
 
 
 def belief_scan(M: Tensor, state: Tensor) -> Tensor:
