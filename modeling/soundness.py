@@ -121,8 +121,10 @@ class Probe:
     def run(self, x: Tensor, training: bool = False) -> Tensor:
         """Returns the output. Every call draws the same dropout, and starts from the same running statistics."""
         mixer = _copy(self.mixer).train() if training else self.mixer
-        with keeping_random_state(self.device):
-            return run_recurrent(mixer, x.clone(), None, None, self.layer)
+        differentiable = training and x.shape[1] < max(CUTS)  # the longest input's graph could take gigabytes
+        with keeping_random_state(self.device), torch.set_grad_enabled(differentiable):
+            x = x.detach().requires_grad_(differentiable).clone()
+            return run_recurrent(mixer, x, None, None, self.layer).detach()
 
     def run_in_pieces(self, x: Tensor, sizes: list[int]) -> Tensor:
         cache = DynamicCache(config=self.config)

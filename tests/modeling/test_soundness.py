@@ -40,6 +40,7 @@ NOT_CAUSAL = {
     "detached": lambda mixer, x: next_token(x).detach(),
     "closed_at_first": lambda mixer, x: mixer.closed * next_token(x),
     "in_training": lambda mixer, x: mixer.training * next_token(x),
+    "with_gradients": lambda mixer, x: x.requires_grad * next_token(x),
     "at_the_end_of_a_chunk": lambda mixer, x: (columns(x) % 256 == 255) * next_token(x),
     "at_one_token": lambda mixer, x: (columns(x) == 203) * next_token(x),
     "when_long": lambda mixer, x: (x.shape[1] > 1024) * next_token(x),
@@ -143,6 +144,12 @@ def test_a_hybrid_is_checked_with_its_own_settings():
 def test_other_models_are_not_checked():
     assert require_sound(new_model("hybrid")) == []
     assert require_sound(AutoModelForCausalLM.from_config(GPT2Config(n_layer=1, n_embd=12, vocab_size=8))) == []
+
+
+def test_inside_inference_mode():
+    model = new_model("memoryless")
+    with torch.inference_mode():
+        assert require_sound(model) == PASSED
 
 
 def test_nothing_changes():
