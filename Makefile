@@ -16,7 +16,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/typing && mkdir -p build/typing/statetrack
-	for part in src/statetrack/*.py dataset_scripts eval model_cards modeling train; do \
+	for part in src/statetrack/*.py src/statetrack/cli dataset_scripts eval model_cards modeling train; do \
 		ln -s "../../../$$part" build/typing/statetrack/; done
 	ln -s ../../src/statetrack_cli.py build/typing/
 	cd build/typing && "$(abspath $(BIN))/mypy" --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache \

@@ -22,7 +22,7 @@ from statetrack.train.models import starting_model
 # In a process of its own. The time leaves out the imports, and the memory includes them.
 EVAL = """
 import re, sys, time
-import statetrack.commands, statetrack_cli
+import statetrack.eval.scoring, statetrack_cli
 start = time.perf_counter()
 assert statetrack_cli.main(["eval", *sys.argv[1:]]) == 0
 print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])

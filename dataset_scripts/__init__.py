@@ -1,15 +1,22 @@
 """Tasks: their languages, generators, readers, tokenizers, corpora and exact answers. Nothing here knows of a model."""
 
-from .automata import Automaton, load_automaton, random_automaton
-from .builder import PfsaStateTracking, ReplStateTracking, WordProblems
-from .corpus import build_corpus
-from .generator import TraceSettings, generate_trace, stream_traces
-from .pfsa import PfsaSettings
-from .readers import read_traces
+from typing import TYPE_CHECKING
+
+from ..imports import lazy_names
+from . import built_in  # noqa: F401  (registers the built-in tasks)
+from .pfsa.automata import Automaton, load_automaton, random_automaton
+from .pfsa.generator import PfsaSettings
+from .pfsa.trackers import beliefs
+from .repl.generator import TraceSettings
+from .repl.transcripts import parse_transcript
+from .task import generate_trace, stream_traces
 from .tokenizer import build_tokenizer
-from .trackers import beliefs
-from .transcripts import parse_transcript
-from .words import WordSettings
+from .word_problem.words import WordSettings
+
+if TYPE_CHECKING:
+    from .corpus.builder import PfsaStateTracking, ReplStateTracking, WordProblems
+    from .corpus.readers import read_traces
+    from .corpus.writing import build_corpus
 
 __all__ = [
     "Automaton",
@@ -29,3 +36,11 @@ __all__ = [
     "read_traces",
     "stream_traces",
 ]
+__getattr__ = lazy_names(
+    __name__,
+    PfsaStateTracking=".corpus.builder",
+    ReplStateTracking=".corpus.builder",
+    WordProblems=".corpus.builder",
+    build_corpus=".corpus.writing",
+    read_traces=".corpus.readers",
+)

@@ -6,14 +6,12 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from ..errors import InputError
-
 Uniform = Callable[[], float]
 Item = TypeVar("Item")
 
 
-def uniform_for(seed: int, split: str, index: int) -> Uniform:
-    return random.Random(f"{seed}/{split}/{index}").random
+def rng_for(seed: int, split: str, index: int) -> random.Random:
+    return random.Random(f"{seed}/{split}/{index}")
 
 
 def pick(items: Sequence[Item], uniform: Uniform) -> Item:
@@ -29,14 +27,15 @@ def distinct_values(count: int, below: int, uniform: Uniform) -> list[int]:
 
 
 def gaps(length: int, spacing: int | None, random_spacing: bool, uniform: Uniform) -> Iterator[int]:
-    """The number of commands before each reveal."""
+    """Yields the number of commands before each reveal."""
     while True:
-        gap = length if spacing is None else int(uniform() * (2 * spacing + 1)) if random_spacing else spacing
+        if spacing is None:
+            gap = length
+        elif random_spacing:
+            gap = int(uniform() * (2 * spacing + 1))
+        else:
+            gap = spacing
         yield min(gap, length)
-        if (length := length - gap) <= 0:
+        length -= gap
+        if length <= 0:
             return
-
-
-def require_whole(name: str, value: object, low: int, high: int) -> None:
-    if type(value) is not int or not low <= value <= high:
-        raise InputError(f"{name} is {value!r}, but must be a whole number from {low} to {high:,}")

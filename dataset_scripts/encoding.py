@@ -6,17 +6,16 @@ from dataclasses import dataclass
 
 from transformers import PreTrainedTokenizerBase
 
-from ..errors import InputError, first_line
+from ..errors import InputError, brief, first_line
 from .tokenizer import tokenizes_by_line
-from .traces import Trace
-from .words import Word
+from .trace import Trace
 
 
 @dataclass
 class Encoded:
     ids: list[int]
     spans: list[tuple[int, int]]  # for each reveal, its value is ids[start:end]
-    labels: list[int] | None = None  # for a word: the token that is due at each span, whatever stands there
+    labels: list[int] | None = None  # if they are aligned: the token that is due at each span, whatever stands there
 
 
 class Encoder:
@@ -29,15 +28,23 @@ class Encoder:
         self._line = functools.lru_cache(maxsize=65_536)(functools.partial(self._tokenize, special=False))
 
     def __call__(self, trace: Trace) -> Encoded:
-        if isinstance(trace, Word):
-            return self.word(trace)
-        return self.by_line(trace) if self._by_line else self.whole(trace)
+        if trace.aligned:
+            return self.aligned(trace)
+        encoded = self.by_line(trace) if self._by_line else self.whole(trace)
+        for reveal, (start, end) in zip(trace.reveals, encoded.spans, strict=True):
+            if not 0 < start < end:
+                lacks = "no token" if start >= end else "no token before it"
+                raise InputError(f"{trace.where}: the answer {brief(reveal.value)} has {lacks} for this model")
+        # A model learns where an answer ends from the token after it.
+        if trace.reveals[-1].end == len(trace.text) and self.tokenizer.eos_token_id is not None:
+            encoded.ids.append(self.tokenizer.eos_token_id)
+        return encoded
 
-    def word(self, word: Word) -> Encoded:
-        """A target is the prediction after its symbol, so the last one needs a filler to stand at."""
-        ids = [*self._start, *map(self._symbol, word.inputs), 0]
-        spans = [(start, start + 1) for start in range(len(ids) - len(word.reveals), len(ids))]
-        return Encoded(ids, spans, [self._symbol(reveal.value) for reveal in word.reveals])
+    def aligned(self, trace: Trace) -> Encoded:
+        """A label is the prediction after its symbol, so the last one needs a filler to stand at."""
+        ids = [*self._start, *map(self._symbol, trace.text.split()), 0]
+        spans = [(start, start + 1) for start in range(len(ids) - len(trace.reveals), len(ids))]
+        return Encoded(ids, spans, [self._symbol(reveal.value) for reveal in trace.reveals])
 
     def _symbol(self, symbol: str) -> int:
         if symbol not in self._vocabulary:
@@ -49,27 +56,29 @@ class Encoder:
         return self.tokenizer.get_vocab()
 
     def whole(self, trace: Trace) -> Encoded:
-        """For any tokenizer."""
+        """Encodes the text in one call, which suits any tokenizer."""
         ids, starts, ends = self._tokenize(trace.text, special=True)
         return Encoded(ids, [_overlap(starts, ends, reveal.start, reveal.end) for reveal in trace.reveals])
 
     def by_line(self, trace: Trace) -> Encoded:
-        """The same result several times faster, and in less memory: a corpus has few distinct lines."""
-        ids, spans, position = list(self._start), [], 0
-        reveals = iter(trace.reveals)
-        reveal = next(reveals, None)
+        """Gives the same result several times faster, and in less memory, since a corpus has few distinct lines."""
+        ids, position, reveals = list(self._start), 0, trace.reveals
+        firsts: list[int] = []
+        lasts: list[int] = []
         for line in trace.text.splitlines(keepends=True):
             line_ids, starts, ends = self._line(line)
-            if reveal and reveal.start < position + len(line):
-                first, last = _overlap(starts, ends, reveal.start - position, reveal.end - position)
-                spans.append((len(ids) + first, len(ids) + last))
-                reveal = next(reveals, None)
+            line_end = position + len(line)
+            if len(lasts) < len(reveals) and reveals[len(lasts)].start < line_end:
+                while len(firsts) < len(reveals) and (start := reveals[len(firsts)].start) < line_end:
+                    firsts.append(len(ids) + bisect.bisect_right(ends, start - position))
+                while len(lasts) < len(reveals) and (end := reveals[len(lasts)].end) <= line_end:
+                    lasts.append(len(ids) + bisect.bisect_left(starts, end - position))
             ids += line_ids
-            position += len(line)
-        return Encoded(ids, spans)
+            position = line_end
+        return Encoded(ids, list(zip(firsts, lasts, strict=True)))
 
     def lone_token(self, line: str, start: int, end: int, value: str) -> tuple[tuple[int, ...], int] | None:
-        """With `value` in the place of line[start:end]: the tokens before it and its own. None if it has several."""
+        """Puts `value` in the place of line[start:end], and returns the tokens before it and its own, if it has one."""
         ids, starts, ends = self._line(line[:start] + value + line[end:])
         first, last = _overlap(starts, ends, start, start + len(value))
         return (tuple(ids[:first]), ids[first]) if last == first + 1 else None
@@ -86,5 +95,5 @@ class Encoder:
 
 
 def _overlap(starts: list[int], ends: list[int], start: int, end: int) -> tuple[int, int]:
-    """The tokens that share a character with text[start:end]. The first may begin with the space before it."""
+    """Finds the tokens that share a character with text[start:end]. The first may begin with the space before it."""
     return bisect.bisect_right(ends, start), bisect.bisect_left(starts, end)

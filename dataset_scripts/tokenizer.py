@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors
-from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from ..errors import InputError
-from .statements import IMPORT, PROMPT
+from .repl.statements import IMPORT, PROMPT
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 SYNTAX = (PROMPT, " = ", "print('", "', ", ", ")  # the pieces of more than one character
 UNOBSERVED = (IMPORT, " = (", ") if random() < ", " else (", "m.step('", "')", "m.")
@@ -16,8 +19,13 @@ LEVELS = {"syntax": SYNTAX, "pfsa": SYNTAX + UNOBSERVED + PROBABILITIES, "charac
 BOS, EOS, PAD = "<bos>", "<eos>", "<pad>"
 
 
-def build_tokenizer(level: str = "syntax") -> PreTrainedTokenizerFast:
-    """`pfsa` adds the syntax of probabilistic traces, and with `character` every byte is a token. <bos> comes first."""
+def build_tokenizer(level: str = "syntax") -> "PreTrainedTokenizerFast":
+    """Returns a tokenizer that can read any text, and puts <bos> before it.
+
+    Args:
+        level: `syntax` has a token for each piece of a transcript's syntax, `pfsa` adds the syntax of probabilistic
+            traces, and `character` has one token for each byte.
+    """
     if level not in LEVELS:
         raise InputError(f"tokenizer is {level!r}, but must be one of {', '.join(LEVELS)}")
     pieces = LEVELS[level]
@@ -34,14 +42,16 @@ def build_tokenizer(level: str = "syntax") -> PreTrainedTokenizerFast:
     return _wrapped(tokenizer, tokenizes_by_line=True)
 
 
-def word_tokenizer(symbols: Sequence[str]) -> PreTrainedTokenizerFast:
-    """One token for each symbol of a word problem. Any other symbol is an error."""
+def word_tokenizer(symbols: Sequence[str]) -> "PreTrainedTokenizerFast":
+    """Returns a tokenizer with one token for each symbol of a word problem. Any other symbol is an error."""
     tokenizer = Tokenizer(models.WordLevel({token: i for i, token in enumerate([PAD, BOS, EOS, *symbols])}))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     return _wrapped(tokenizer)
 
 
-def _wrapped(tokenizer: Tokenizer, **options: bool) -> PreTrainedTokenizerFast:
+def _wrapped(tokenizer: Tokenizer, **options: bool) -> "PreTrainedTokenizerFast":
+    from transformers import PreTrainedTokenizerFast
+
     tokenizer.post_processor = processors.TemplateProcessing(single=f"{BOS} $A", special_tokens=[(BOS, 1)])
     return PreTrainedTokenizerFast(
         tokenizer_object=tokenizer,
@@ -56,6 +66,6 @@ def _wrapped(tokenizer: Tokenizer, **options: bool) -> PreTrainedTokenizerFast:
     )
 
 
-def tokenizes_by_line(tokenizer: PreTrainedTokenizerBase) -> bool:
+def tokenizes_by_line(tokenizer: "PreTrainedTokenizerBase") -> bool:
     """Whether a text's tokens are known to be those of its lines, one after another."""
     return tokenizer.init_kwargs.get("tokenizes_by_line", False)

@@ -1,11 +1,16 @@
 """The metric, scoring any causal LM with it, and looking inside one."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from .inspection import inspect_model
-from .loading import load_model
-from .scoring import score
+from ..imports import lazy_names
+
+if TYPE_CHECKING:
+    from .inspection import inspect_model
+    from .loading import load_model
+    from .scoring import score
 
 METRIC_PATH = str(Path(__file__).parent / "state_reveal_accuracy")  # for evaluate.load
 
 __all__ = ["METRIC_PATH", "inspect_model", "load_model", "score"]
+__getattr__ = lazy_names(__name__, inspect_model=".inspection", load_model=".loading", score=".scoring")

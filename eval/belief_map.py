@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..dataset_scripts.statements import Print, start_and_rest
-from ..dataset_scripts.traces import Trace
+from ..dataset_scripts.repl.session import Transcript
+from ..dataset_scripts.repl.statements import Print, start_and_rest
 from ..files import staged
 from .plots import panels
 
@@ -13,8 +13,8 @@ COLUMNS = 800  # a longer trace is sampled at even steps
 LABELLED_ROWS = 64
 
 
-def plot_belief(trace: Trace, path: Path) -> None:
-    """A row for each state of an automaton, or for each value that each variable can hold."""
+def plot_belief(trace: Transcript, path: Path) -> None:
+    """Draws a row for each state of an automaton, or for each value that each variable can hold."""
     snapshots = trace.filtered(COLUMNS).snapshots
     rows = list(dict.fromkeys(row for belief in snapshots.values() for row in belief))
     if not trace.automaton:

@@ -12,10 +12,12 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..dataset_scripts.encoding import Encoded
 from ..errors import NotFinite
 from ..modeling.backbone import CausalLM
+from .endings import JOINERS, Ending
 from .log_loss import Term
 
 TOKENS_AT_ONCE = 8192
 LOGITS_AT_ONCE = 2**26
+NOT_ASKED = -1
 
 
 def context_length(model: PreTrainedModel) -> int | None:
@@ -35,7 +37,7 @@ def selects_columns(model: torch.nn.Module) -> bool:
 
 
 def pad_right(rows: Sequence[Sequence[int] | np.ndarray], fill: int = 0) -> torch.Tensor:
-    """A causal model needs no mask for this: padding comes after every token that matters."""
+    """Stacks the rows. A causal model needs no mask for this: padding comes after every token that matters."""
     padded = np.full((len(rows), max(map(len, rows))), fill, dtype=np.int64)
     for target, row in zip(padded, rows, strict=True):
         target[: len(row)] = row
@@ -44,11 +46,11 @@ def pad_right(rows: Sequence[Sequence[int] | np.ndarray], fill: int = 0) -> torc
 
 class Question(NamedTuple):
     encoded: Encoded
-    values: list[str]
+    endings: list[Ending]
     terms: list[Term] | None
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     mistakes: list[str | None]  # for each reveal, None if it is right, and otherwise what the model says
     log_losses: list[float] | None
 
@@ -60,26 +62,57 @@ class Greedy:
         self.budget = max(min(TOKENS_AT_ONCE, LOGITS_AT_ONCE // len(tokenizer)), 1)
         self.streams = is_recurrent(model)
         self.selects_logits = selects_columns(model)
-        self._judge = functools.lru_cache(maxsize=65_536)(self._judge_tokens)
+        self.end_of_text = tokenizer.eos_token_id
+        self._said = functools.lru_cache(maxsize=65_536)(self._said_tokens)
         self._token = functools.cache(self.decode)
 
-    def answers(self, questions: Sequence[Question]) -> list[Answer]:
+    def answers(self, questions: Sequence[Question]) -> list[Reply]:
         answers = {}
         for batch in self._batches([len(question.encoded.ids) for question in questions]):
             for index, chosen, log_losses in zip(batch, *self._run([questions[i] for i in batch]), strict=True):
-                encoded, values, terms = questions[index]
-                mistakes = self._mistakes(encoded, values, chosen)
-                answers[index] = Answer(mistakes, log_losses[: len(values)].tolist() if terms else None)
+                mistakes = self._mistakes(questions[index], chosen)
+                answers[index] = Reply(
+                    mistakes, log_losses[: len(mistakes)].tolist() if questions[index].terms else None
+                )
         return [answers[index] for index in range(len(questions))]
 
-    def _mistakes(self, encoded: Encoded, values: list[str], chosen: np.ndarray) -> list[str | None]:
-        if encoded.labels:
-            said = [int(chosen[start - 1]) for start, _ in encoded.spans]
-            return [None if a == b else self._token(a) for a, b in zip(said, encoded.labels, strict=True)]
-        return [
-            self._judge(tuple(encoded.ids[start - 1 : end]), tuple(chosen[start - 1 : end].tolist()), value)
-            for (start, end), value in zip(encoded.spans, values, strict=True)
-        ]
+    def _mistakes(self, question: Question, chosen: np.ndarray) -> list[str | None]:
+        ids, spans, labels = question.encoded.ids, question.encoded.spans, question.encoded.labels
+        if labels:
+            tokens = [int(chosen[start - 1]) for start, _ in spans]
+            return [None if a == b else self._token(a) for a, b in zip(tokens, labels, strict=True)]
+        mistakes = []
+        for (start, end), ending in zip(spans, question.endings, strict=True):
+            said, after = self._said(tuple(ids[start - 1 : end]), tuple(chosen[start - 1 : end].tolist()), ending.value)
+            if after and ending.needs_more(after):
+                more = self._token(self._second_after(ids, end, chosen))
+                said, after = said + more, after + more
+            mistakes.append(said if after is None or ending.is_overrun(after) else None)
+        return mistakes
+
+    def _said_tokens(self, true: tuple[int, ...], chosen: tuple[int, ...], value: str) -> tuple[str, str | None]:
+        """Returns what the model says, and its text after the value, or None for that if it says another value.
+
+        `true` is the token before the value and then the value's own. chosen[i] is the choice after true[i].
+        """
+        agreed = next((i for i, token in enumerate(true[1:]) if chosen[i] != token), len(true) - 1)
+        # Decoded with the token before it, since a tokenizer may drop a leading space.
+        text, truth = self.decode([true[0], *chosen[: agreed + 1]]), self.decode(true)
+        said = text[len(self.decode(true[:1])) :].removeprefix(" ")
+        if agreed < len(true) - 1:
+            return said, None
+        ended = chosen[-1] == self.end_of_text or not truth.endswith(value)  # its last token may hold what follows it
+        return said, "" if ended else text[len(truth) :]
+
+    def _second_after(self, ids: list[int], end: int, chosen: np.ndarray) -> int:
+        """Returns the model's second token after a value. If its first is not the true text's, that takes a pass."""
+        first = int(chosen[end - 1])
+        if ids[end : end + 1] == [first] and chosen[end] != NOT_ASKED:
+            return int(chosen[end])
+        if end == context_length(self.model):
+            return first
+        longer = Encoded([*ids[:end], first], [(end, end + 1)])
+        return int(self._run([Question(longer, [], None)])[0][0, end])
 
     def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
         order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
@@ -90,21 +123,22 @@ class Greedy:
 
     @torch.no_grad()
     def _run(self, questions: list[Question]) -> tuple[np.ndarray, np.ndarray]:
-        """The likeliest token after each position that precedes or is part of a value, and each reveal's log-loss."""
+        """Returns the likeliest token after each position in or before a value, and each reveal's log-loss."""
         traces = [question.encoded for question in questions]
         ids = pad_right([trace.ids for trace in traces])
         wanted = np.zeros(ids.shape, dtype=bool)
         for row, trace in zip(wanted, traces, strict=True):
             for start, end in trace.spans:
-                row[start - 1 : end] = True
+                joined = end < len(trace.ids) and self._token(trace.ids[end]) in JOINERS
+                row[start - 1 : end + joined] = True
 
-        terms = np.array([(row, *term) for row, each in enumerate(questions) for term in each.terms or ()]).reshape(
-            -1, 5
-        )
-        (rows, reveals, positions, tokens), weights = terms[:, :4].T.astype(np.int64), terms[:, 4]
+        listed = [(row, *term) for row, each in enumerate(questions) for term in each.terms or ()]
+        terms = np.array(listed).reshape(-1, 5)
+        rows, reveals, positions, tokens = terms[:, :4].T.astype(np.int64)
+        weights = terms[:, 4]
         log_losses = np.zeros((len(traces), max(len(trace.spans) for trace in traces)))
 
-        chosen, cache = np.zeros(ids.shape, dtype=np.int64), None
+        chosen, cache = np.full(ids.shape, NOT_ASKED), None
         piece = self.budget if self.streams else ids.shape[1]
         for start in range(0, ids.shape[1], piece):
             columns = np.flatnonzero(wanted[:, start : start + piece].any(0))
@@ -127,14 +161,3 @@ class Greedy:
             surprise = logits.float().logsumexp(-1)[at] - logits[*at, tokens[here]]
             np.add.at(log_losses, (rows[here], reveals[here]), weights[here] * surprise.cpu().numpy())
         return chosen, log_losses
-
-    def _judge_tokens(self, true: tuple[int, ...], chosen: tuple[int, ...], value: str) -> str | None:
-        """`true` is the token before the value and then the value's own; chosen[i] is the choice after true[i]."""
-        agreed = next((i for i, token in enumerate(true[1:]) if chosen[i] != token), len(true) - 1)
-        # Decoded with the token before it, since a tokenizer may drop a leading space.
-        said, truth = self.decode([true[0], *chosen[: agreed + 1]]), self.decode(true)
-        if agreed == len(true) - 1:
-            after = said[len(truth) :][:1] if truth.endswith(value) else ""
-            if not (after.isdigit() if value[-1].isdigit() else after.isalnum()):
-                return None
-        return said[len(self.decode(true[:1])) :].removeprefix(" ")

@@ -2,40 +2,83 @@
 
 import os
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import find_adapter_config_file, is_peft_available
 
-from ..errors import InputError, first_line
+from ..errors import InputError, reasons
+from ..files import read_json
 from ..modeling.config import PREFIX
+
+ADAPTER = "adapter_config.json"
 
 
 def load_model(
     name: str | os.PathLike, *, trust_remote_code: bool = False
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """From a folder or the Hub, in fp32. Weights must be safetensors."""
+    """Returns a model in fp32, and its tokenizer. Weights must be safetensors.
+
+    Args:
+        name: a folder or a Hub id. That of a PEFT adapter gives its base model, with the adapter merged in.
+        trust_remote_code: run the code that comes with the model.
+    """
     name = os.fspath(name)
-    if Path(name).exists() and not Path(name, "config.json").is_file():
+    if Path(name).exists() and not any(Path(name, file).is_file() for file in ("config.json", ADAPTER)):
         raise InputError(f"{name} is not a model: it is not a folder with a config.json")
-    try:
+    with _loading(name):
+        adapter = find_adapter_config_file(name)
+    if adapter and not Path(name, "config.json").is_file():
+        return _with_adapter(name, read_json(Path(adapter)).get("base_model_name_or_path"), trust_remote_code)
+    with _loading(name):
         model, report = AutoModelForCausalLM.from_pretrained(
             name,
             dtype=torch.float32,
             use_safetensors=True,
             trust_remote_code=trust_remote_code,
             output_loading_info=True,
+            return_dict=True,
         )
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
-    except Exception as error:  # transformers, safetensors and the Hub's client raise many kinds
-        if unknown := re.search(rf"model type `{PREFIX}(\w+)`", str(error)):
-            raise InputError(
-                f"{name} has the mixer {unknown[1]}; name the file that registers it in --mixer_file"
-            ) from None
-        where = "" if Path(name).exists() else "it is not a local folder, and on the Hub: "
-        raise InputError(f"cannot load the model {name}: {where}{first_line(error)}") from None
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{name} lacks {len(missing)} weights, such as {missing[0]}, which would be left random")
     if not tokenizer("0", add_special_tokens=False).input_ids:
         raise InputError(f"{name} has no tokenizer files")
     return model, tokenizer
+
+
+def _with_adapter(name: str, base: object, trust_remote_code: bool) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    if not is_peft_available():
+        raise InputError(f"{name} is an adapter, and loading one needs the package peft")
+    if not base or not isinstance(base, str) or Path(base).resolve() == Path(name).resolve():
+        raise InputError(f"the adapter {name} does not name its base model, in base_model_name_or_path")
+    if Path(name).exists() and not Path(name, "adapter_model.safetensors").is_file():
+        raise InputError(f"the adapter {name} has no weights in safetensors, and no other kind is read")
+    from peft import PeftModel
+
+    model, tokenizer = load_model(base, trust_remote_code=trust_remote_code)
+    with _loading(name), warnings.catch_warnings():
+        warnings.filterwarnings("error", message=".*missing adapter keys")  # they would be left as they start
+        model = PeftModel.from_pretrained(model, name).merge_and_unload().requires_grad_()
+        if Path(name, "tokenizer_config.json").is_file():
+            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+    return model, tokenizer
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # transformers, safetensors and the Hub's client raise many kinds
+        if unknown := re.search(rf"model type `{PREFIX}(\w+)`", str(error)):
+            raise InputError(
+                f"{name} has the mixer {unknown[1]}; name the file that registers it in --plugin"
+            ) from None
+        if "is your own" in str(error):
+            raise InputError(f"{name}: {reasons(error)}; name that file in --plugin") from None
+        where = "" if Path(name).exists() else "it is not a local folder, and on the Hub: "
+        raise InputError(f"cannot load the model {name}: {where}{reasons(error)}") from None

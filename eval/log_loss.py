@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from ..dataset_scripts.encoding import Encoded, Encoder
-from ..dataset_scripts.presentation import Presented
-from ..dataset_scripts.traces import Trace
+from ..dataset_scripts.trace import Trace
+from ..dataset_scripts.trained_on import Rewritten
 
 
 class Term(NamedTuple):
@@ -16,8 +16,8 @@ class Term(NamedTuple):
     weight: float
 
 
-def log_loss_terms(trace: Trace, shown: Presented, encoded: Encoded, encode: Encoder) -> list[Term] | None:
-    """None if an uncertain reveal has a value of several tokens: one pass cannot give the chance of all its values."""
+def log_loss_terms(trace: Trace, shown: Rewritten, encoded: Encoded, encode: Encoder) -> list[Term] | None:
+    """Returns None if an uncertain value has several tokens: one pass cannot give the chances of all such values."""
     if encoded.labels:
         return None
     terms: list[Term] = []

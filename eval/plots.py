@@ -10,15 +10,18 @@ from typing import Any, BinaryIO
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-Tests = Sequence[dict[str, Any]]
-Runs = Mapping[str, Sequence[dict[str, Any]]]  # by model, each with its seed, longest and tests
+from ..records import Test, TrainedRun
+from .standing import Standing, standing
+
+Tests = Sequence[Test]
+Runs = Mapping[str, Mapping[int, TrainedRun]]  # by model, and then by seed
 X_LABEL = "length, with no earlier reveal"
 PANELS_IN_A_ROW = 6
 COLOURS = 10
-SPACED = "spaced_tests"
+MARKERS = "osv^D<>PXh"
 
 
-def column(tests: Iterable[dict[str, Any]], name: str) -> list[Any]:
+def column(tests: Iterable[Mapping[str, Any]], name: str) -> list[Any]:
     return [test[name] for test in tests]
 
 
@@ -38,7 +41,7 @@ def panels(
     columns: int | None = None,
     size: tuple[float, float] = (3.2, 2.7),
 ) -> Iterator[list[Axes]]:
-    """Axes to draw in. They get one legend, and the figure is saved, when the block ends."""
+    """Yields axes to draw in. They get one legend, and the figure is saved, when the block ends."""
     rows = math.ceil(count / (columns or PANELS_IN_A_ROW))
     columns = columns or math.ceil(count / rows)
     width = max(size[0] * columns, 6)
@@ -60,7 +63,7 @@ def panels(
 
 
 def training_line(axes: Axes, trained_to: int | None) -> None:
-    """A model that trained on no command has none."""
+    """Marks the longest length in training, if the model trained on any command."""
     if trained_to:
         axes.axvline(trained_to, color="silver", linewidth=1, label="longest in training")
 
@@ -68,7 +71,8 @@ def training_line(axes: Axes, trained_to: int | None) -> None:
 def baselines(axes: Axes, tests: Tests, trained_to: int | None, against: str = "length") -> None:
     ticks = column(tests, against)
     axes.plot(ticks, column(tests, "shortcut_accuracy"), ":", color="black", label="shortcut")
-    axes.plot(ticks, column(tests, "chance"), "--", color="grey", label="chance")
+    if all("chance" in test for test in tests):
+        axes.plot(ticks, column(tests, "chance"), "--", color="grey", label="chance")
     training_line(axes, trained_to)
     axes.set_ylim(0, 1.04)
     log_ticks(axes, ticks)
@@ -82,79 +86,87 @@ def accuracy_line(axes: Axes, tests: Tests, trained_to: int | None, colour: str 
     axes.set(xlabel=X_LABEL, ylabel="accuracy")
 
 
-def plot_run(results: dict[str, Any], path: Path) -> None:
-    """One model: its accuracy with the interval, or its excess log-loss."""
-    tests = results["tests"]
-    if "stream" in tests[0]:
-        return plot_excess({"model": [results]}, "", path)
+def plot_run(run: TrainedRun, path: Path) -> None:
+    """Draws one model's accuracy with its interval, or its excess log-loss."""
+    if "stream" in run["tests"][0]:
+        plot_excess({"model": {0: run}}, "", path)
+        return
     with panels(1, path, size=(6, 3)) as (axes,):
-        accuracy_line(axes, tests, results["longest"])
+        accuracy_line(axes, run["tests"], run["longest"])
 
 
-def starred(runs: Runs) -> str:
-    return "; * is undertrained" if any(name.endswith("*") for name in runs) else ""
+def _every(runs: Runs) -> list[TrainedRun]:
+    return [run for by_seed in runs.values() for run in by_seed.values()]
+
+
+def _undertrained(runs: Iterable[TrainedRun]) -> bool:
+    return any(standing(run) is Standing.UNDERTRAINED for run in runs)
+
+
+def _label(model: str, runs: Runs) -> str:
+    return model + Standing.UNDERTRAINED.value if _undertrained(runs[model].values()) else model
+
+
+def _titled(title: str, runs: Runs) -> str:
+    return f"{title}; {Standing.UNDERTRAINED.value} is undertrained" if title and _undertrained(_every(runs)) else title
+
+
+def _longest(runs: Iterable[TrainedRun]) -> int:
+    return max(run["longest"] for run in runs)
 
 
 def plot_models(runs: Runs, title: str, path: Path) -> None:
-    """A panel for each model, and in it a line for each seed. A model's name ends in a star if it is undertrained."""
-    seeds = sorted({run["seed"] for each in runs.values() for run in each})
-    tests = max((run["tests"] for each in runs.values() for run in each), key=len)  # so that all have the same axes
-    with panels(len(runs), path, f"{title}: accuracy against {X_LABEL}{starred(runs)}", size=(2.3, 2)) as grid:
-        for axes, (name, each) in zip(grid, runs.items(), strict=True):
-            for run in each:
-                style, label = f"C{seeds.index(run['seed']) % 10}o-", f"seed {run['seed']}"
-                axes.plot(
-                    column(run["tests"], "length"), column(run["tests"], "reveal_accuracy"), style, label=label, ms=3
-                )
-            baselines(axes, tests, max(column(each, "longest")))
-            axes.set_title(name)
+    """Draws a panel for each model, and in it a line for each seed."""
+    seeds = sorted({seed for by_seed in runs.values() for seed in by_seed})
+    tests = max((run["tests"] for run in _every(runs)), key=len)  # so that all have the same axes
+    with panels(len(runs), path, _titled(f"{title}: accuracy against {X_LABEL}", runs), size=(2.3, 2)) as grid:
+        for axes, (model, by_seed) in zip(grid, runs.items(), strict=True):
+            for seed, run in by_seed.items():
+                lengths, accuracies = column(run["tests"], "length"), column(run["tests"], "reveal_accuracy")
+                axes.plot(lengths, accuracies, f"C{seeds.index(seed) % COLOURS}o-", label=f"seed {seed}", ms=3)
+            baselines(axes, tests, _longest(by_seed.values()))
+            axes.set_title(_label(model, runs))
             axes.tick_params(axis="x", labelrotation=90 if len(tests) > 5 else 0)
 
 
-def seed_lines(axes: Axes, runs: Runs, key: str, x: str, y: str, **only: object) -> Tests:
-    """A colour for each model, and a line for each seed, of those of its `key` that match. Returns the fullest."""
+def _seed_lines(axes: Axes, runs: Runs, x: str, y: str, spaced: bool = False, **only: object) -> Tests:
+    """Draws a colour for each model and a line for each seed, of the tests that match. Returns the most of those."""
     fullest: Tests = []
-    for index, (name, each) in enumerate(runs.items()):
-        for run in each:
-            tests = [test for test in run.get(key, []) if y in test and only.items() <= test.items()]
-            style = f"C{index % 10}{'osv^D<>PXh'[index % 10]}-"
-            axes.plot(column(tests, x), column(tests, y), style, label=name, ms=3.5, lw=1, alpha=0.8)
+    for index, (model, by_seed) in enumerate(runs.items()):
+        style = f"C{index % COLOURS}{MARKERS[index % COLOURS]}-"
+        for run in by_seed.values():
+            tests = run.get("spaced_tests", []) if spaced else run["tests"]
+            tests = [test for test in tests if y in test and only.items() <= test.items()]
+            axes.plot(column(tests, x), column(tests, y), style, label=_label(model, runs), ms=3.5, lw=1, alpha=0.8)
             fullest = max(fullest, tests, key=len)
     return fullest
 
 
-def longest(runs: Runs) -> int:
-    return max(run["longest"] for each in runs.values() for run in each)
-
-
 def plot_together(runs: Runs, title: str, path: Path) -> None:
-    """All models in the same axes: blind, and against spacing or length wherever the spaced tests vary just that."""
-    spaced = {
-        (test["length"], test["spacing"]) for each in runs.values() for run in each for test in run.get(SPACED, [])
-    }
-    lengths, spacings = (Counter(pair[index] for pair in sorted(spaced)) for index in (0, 1))
-    plan = [
-        *((SPACED, "spacing", {"length": n}, f"{n} commands") for n, count in lengths.items() if count > 2),
-        *((SPACED, "length", {"spacing": n}, f"spacing {n}") for n, count in spacings.items() if count > 2),
-        ("tests", "length", {}, "blind"),
+    """Draws all models in the same axes: blind, and against spacing or length wherever spaced tests vary just that."""
+    spaced = sorted({(test["length"], test["spacing"]) for run in _every(runs) for test in run.get("spaced_tests", [])})
+    lengths, spacings = Counter(length for length, _ in spaced), Counter(spacing for _, spacing in spaced)
+    plan: list[tuple[str, str, dict[str, Any]]] = [
+        *((f"{n} commands", "spacing", {"spaced": True, "length": n}) for n, count in lengths.items() if count > 2),
+        *((f"spacing {n}", "length", {"spaced": True, "spacing": n}) for n, count in spacings.items() if count > 2),
+        ("blind", "length", {}),
     ]
-    with panels(len(plan), path, title + starred(runs), size=(max(3.6, 8 / len(plan)), 3)) as grid:
-        for axes, (key, x, only, name) in zip(grid, plan, strict=True):
-            tests = seed_lines(axes, runs, key, x, "reveal_accuracy", **only)
-            baselines(axes, tests, longest(runs) if x == "length" else None, x)
+    with panels(len(plan), path, _titled(title, runs), size=(max(3.6, 8 / len(plan)), 3)) as grid:
+        for axes, (name, x, chosen) in zip(grid, plan, strict=True):
+            tests = _seed_lines(axes, runs, x, "reveal_accuracy", **chosen)
+            baselines(axes, tests, _longest(_every(runs)) if x == "length" else None, x)
             axes.set(title=name, xlabel="commands between reveals" if x == "spacing" else x, ylabel="reveal accuracy")
 
 
 def plot_excess(runs: Runs, title: str, path: Path) -> None:
-    """A panel for each stream. The shortcut is sure of its guess, so it has no finite log-loss to draw."""
-    streams = list(dict.fromkeys(test["stream"] for each in runs.values() for run in each for test in run["tests"]))
-    with panels(len(streams), path, title and title + starred(runs), columns=2, size=(4, 2.8)) as grid:
+    """Draws a panel for each stream. The shortcut is sure of its guess, so it has no finite log-loss to draw."""
+    streams = list(dict.fromkeys(test["stream"] for run in _every(runs) for test in run["tests"]))
+    with panels(len(streams), path, _titled(title, runs), columns=2, size=(4, 2.8)) as grid:
         for axes, stream in zip(grid, streams, strict=True):
             axes.sharey(grid[0])
-            tests = seed_lines(axes, runs, "tests", "length", "excess_log_loss", stream=stream)
-            axes.plot(
-                column(tests, "length"), column(tests, "chance_excess_log_loss"), "--", color="grey", label="chance"
-            )
-            training_line(axes, longest(runs))
+            tests = _seed_lines(axes, runs, "length", "excess_log_loss", stream=stream)
+            lengths = column(tests, "length")
+            axes.plot(lengths, column(tests, "chance_excess_log_loss"), "--", color="grey", label="chance")
+            training_line(axes, _longest(_every(runs)))
             axes.set(title=stream, yscale="log", xlabel="commands", ylabel="excess log-loss, nats")
-            log_ticks(axes, column(tests, "length"))
+            log_ticks(axes, lengths)

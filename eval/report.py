@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..records import Figures, Scores, Test
+
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """A Markdown table whose columns line up."""
+    """Returns a Markdown table whose columns line up."""
     cells = [[f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row] for row in [header, *rows]]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * (width - 1) + ":" for width in widths])
     return "\n".join("| " + " | ".join(map(str.rjust, row, widths)) + " |" for row in cells)
 
 
-def _interval(scores: dict[str, Any]) -> str:
+def _interval(scores: Figures) -> str:
     return "{:.3f} to {:.3f}".format(*scores["interval"])
 
 
-def length_table(tests: Sequence[dict[str, Any]]) -> str:
+def length_table(tests: Sequence[Test]) -> str:
     if "stream" in tests[0]:
         names = ("excess_log_loss", "chance_excess_log_loss", "reveal_accuracy", "filter_accuracy")
         parts = [
@@ -24,37 +26,36 @@ def length_table(tests: Sequence[dict[str, Any]]) -> str:
             for test in tests
         ]
         return table(("stream", "commands", "excess log-loss", "chance", "accuracy", "exact filter"), parts)
-    rows = [
-        (
-            test["length"],
-            test["traces"],
-            test["reveal_accuracy"],
-            _interval(test),
-            test["chance"],
-            test["shortcut_accuracy"],
+    rows = []
+    for test in tests:
+        baselines = test.get("chance", "none"), test["shortcut_accuracy"]
+        rows.append((test["length"], test["traces"], test["reveal_accuracy"], _interval(test), *baselines))
+    return table(("length", "traces", "blind accuracy", "95% interval", "chance", "shortcut"), rows)
+
+
+def summary(scores: Scores) -> str:
+    lines = []
+    if "excess_log_loss" in scores:
+        guessing = (
+            f"; guessing has {scores['chance_excess_log_loss']:.4f}" if "chance_excess_log_loss" in scores else ""
         )
-        for test in tests
-    ]
-    return table(("commands", "traces", "blind accuracy", "95% interval", "chance", "shortcut"), rows)
-
-
-def summary(scores: dict[str, Any]) -> str:
-    lines = [
-        f"reveal accuracy  {scores['reveal_accuracy']:.4f}  (95% interval {_interval(scores)})",
+        lines.append(f"excess log-loss  {scores['excess_log_loss']:.4f}  (nats a reveal{guessing})")
+    lines.append(f"reveal accuracy  {scores['reveal_accuracy']:.4f}  (95% interval {_interval(scores)})")
+    if "filter_accuracy" in scores:
+        lines.append(f"exact filter     {scores['filter_accuracy']:.4f}  (its own accuracy, which is the ceiling)")
+    chance = f"{scores['chance']:.4f}" if "chance" in scores else "none  (there is no closed set of values)"
+    lines += [
         f"final accuracy   {scores['final_accuracy']:.4f}",
         f"trace accuracy   {scores['trace_accuracy']:.4f}",
-        f"chance           {scores['chance']:.4f}",
+        f"chance           {chance}",
         f"shortcut         {scores['shortcut_accuracy']:.4f}  (guessing without state, as from the last seen value)",
         f"reveals          {scores['reveals']:,}",
         f"traces           {scores['traces']:,}",
     ]
-    if "filter_accuracy" in scores:
-        lines.insert(1, f"exact filter     {scores['filter_accuracy']:.4f}  (its own accuracy, which is the ceiling)")
-    if "excess_log_loss" in scores:
-        guessing = f"nats a reveal; guessing has {scores['chance_excess_log_loss']:.4f}"
-        lines.insert(0, f"excess log-loss  {scores['excess_log_loss']:.4f}  ({guessing})")
     if scores["skipped"]:
         lines.append(f"skipped          {scores['skipped']:,}  (longer than the model's context)")
+    if "mixer_checks" in scores:
+        lines.append(f"mixer passed     {', '.join(scores['mixer_checks'])}")
     lines += [
         "wrong: {source}, line {line}: {variable} is {expected!r}, but the model says {predicted!r}".format(**wrong)
         for wrong in scores.get("wrong", [])

@@ -1,21 +1,27 @@
 """Scores any causal LM on traces."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import NamedTuple
 
-from tqdm.auto import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..dataset_scripts.built_in import read_trained_on
 from ..dataset_scripts.encoding import Encoder
-from ..dataset_scripts.presentation import Form, Presented, present, suited
-from ..dataset_scripts.traces import Trace
+from ..dataset_scripts.trace import Trace
+from ..dataset_scripts.trained_on import Rewritten, TrainedOn, admitted, rewrite_for
 from ..errors import InputError
+from ..modeling import UnsoundMixerError, require_sound
+from ..progress import progress
+from ..records import Scores, Wrong
+from .endings import endings
 from .greedy import Greedy, Question, context_length
 from .log_loss import log_loss_terms
 from .tallies import Tally
 
 TOKENS_IN_MEMORY = 2**18
+SHARED_TOKEN = "Warning: some answers share a token for this model, so each is right only if the others are too."
 
 
 def score(
@@ -26,17 +32,39 @@ def score(
     raw: bool = False,
     skip_too_long: bool = False,
     show_wrong: int = 0,
-) -> dict[str, Any]:
-    """The metric's figures, its baselines, and accuracy by position. For probabilistic traces, excess log-loss too.
+) -> Scores:
+    """Returns the metric's figures, its baselines, accuracy by position, and any excess log-loss.
 
     Args:
+        model, tokenizer: any causal LM and its fast tokenizer, as `load_model` gives them.
+        traces: as `read_traces` or `generate_trace` gives them.
         raw: score each text as it stands, and not in the form that the model was trained on.
         skip_too_long: count a trace beyond the model's context as `skipped`. Otherwise it is an error.
         show_wrong: list up to this many wrong reveals, as `wrong`.
     """
-    with tqdm(traces, desc="Scoring", unit="trace", delay=2, leave=False, disable=None) as progress:
-        total = tally(model, tokenizer, progress, raw=raw, skip_too_long=skip_too_long, show_wrong=show_wrong)
-    return total.scores() | ({"wrong": total.wrong} if show_wrong else {})
+    checks = mixer_checks(model)
+    with progress(traces, "Scoring", "trace") as shown:
+        total = tally(model, tokenizer, shown, raw=raw, skip_too_long=skip_too_long, show_wrong=show_wrong)
+    scores = total.scores()
+    if show_wrong:
+        scores["wrong"] = total.wrong
+    if checks:
+        scores["mixer_checks"] = checks
+    return scores
+
+
+def mixer_checks(model: PreTrainedModel) -> list[str]:
+    """Refuses a user's mixer whose scores would mean nothing, and returns the checks that it passed."""
+    try:
+        return require_sound(model)
+    except UnsoundMixerError as error:
+        raise InputError(str(error)) from None
+
+
+class _Asked(NamedTuple):
+    trace: Trace
+    shown: Rewritten
+    question: Question
 
 
 def tally(
@@ -49,46 +77,52 @@ def tally(
     show_wrong: int = 0,
 ) -> Tally:
     total, greedy, encode = Tally(), Greedy(model, tokenizer), Encoder(tokenizer)
-    form, limit = trained_on(model), context_length(model)
+    record, limit = trained_on(model), context_length(model)
     vocabulary = model.get_input_embeddings().num_embeddings
 
-    def prepared() -> Iterator[list[tuple[Trace, Presented, Question]]]:
-        group, tokens = [], 0
-        for trace in (suited(each, form) for each in traces):
-            shown = Presented(trace, {}, set()) if raw else present(trace, form)
+    def asked() -> Iterator[_Asked]:
+        for trace in (admitted(each, record) for each in traces):
+            shown = Rewritten(trace, {}, set()) if raw else rewrite_for(trace, record)
             encoded = encode(shown.trace)
             del encoded.ids[encoded.spans[-1][1] :]  # nothing after the last value is scored
-            where = trace.source or "a trace"
             if max(encoded.ids) >= vocabulary:
-                raise InputError(f"{where}: the tokenizer gives ids beyond the model's vocabulary of {vocabulary}")
+                raise InputError(
+                    f"{trace.where}: the tokenizer gives ids beyond the model's vocabulary of {vocabulary}"
+                )
             if limit and len(encoded.ids) > limit:
                 if not skip_too_long:
                     raise InputError(
-                        f"{where} has {len(encoded.ids):,} tokens, but the model's context is {limit:,}; "
+                        f"{trace.where} has {len(encoded.ids):,} tokens, but the model's context is {limit:,}; "
                         "--skip_too_long counts such traces as skipped"
                     )
                 total.totals["skipped"] += 1
                 continue
-            group.append(
-                (trace, shown, Question(encoded, shown.trace.values, log_loss_terms(trace, shown, encoded, encode)))
-            )
-            if (tokens := tokens + len(encoded.ids)) >= TOKENS_IN_MEMORY:
-                yield group
-                group, tokens = [], 0
-        yield group
+            if any(start < end for (_, end), (start, _) in itertools.pairwise(encoded.spans)):
+                shown.notes.add(SHARED_TOKEN)
+            terms = log_loss_terms(trace, shown, encoded, encode)
+            yield _Asked(trace, shown, Question(encoded, endings(shown.trace), terms))
 
     with evaluating(model):
-        for group in prepared():
-            answers = greedy.answers([question for _, _, question in group])
+        for group in _groups(asked()):
+            answers = greedy.answers([each.question for each in group])
             for (trace, shown, _), (mistakes, log_losses) in zip(group, answers, strict=True):
                 total.add(trace, [said is None for said in mistakes], log_losses)
                 total.notes |= shown.notes
                 for index, said in enumerate(mistakes):
                     if said is not None and len(total.wrong) < show_wrong:
-                        total.wrong.append(
-                            _describe(trace, index, shown.original_value(trace.reveals[index].name, said))
-                        )
+                        total.wrong.append(_wrong(trace, index, shown, said))
     return total
+
+
+def _groups(asked: Iterable[_Asked]) -> Iterator[list[_Asked]]:
+    group, tokens = [], 0
+    for each in asked:
+        group.append(each)
+        tokens += len(each.question.encoded.ids)
+        if tokens >= TOKENS_IN_MEMORY:
+            yield group
+            group, tokens = [], 0
+    yield group
 
 
 @contextmanager
@@ -101,21 +135,18 @@ def evaluating(model: PreTrainedModel) -> Iterator[None]:
         model.train(training)
 
 
-def trained_on(model: PreTrainedModel) -> Form | None:
+def trained_on(model: PreTrainedModel) -> TrainedOn | None:
     record = getattr(model.config, "trained_on", None)
-    try:
-        return None if record is None else Form(**record)
-    except TypeError:
-        raise InputError(f"the model's trained_on is not one that this statetrack reads: {record!r}") from None
+    return None if record is None else read_trained_on(record)
 
 
-def _describe(trace: Trace, index: int, said: str) -> dict[str, Any]:
+def _wrong(trace: Trace, index: int, shown: Rewritten, said: str) -> Wrong:
     reveal = trace.reveals[index]
-    return {
-        "source": trace.source,
-        "line": trace.line_of(index),
-        "commands": reveal.commands,
-        "variable": reveal.name,
-        "expected": reveal.value,
-        "predicted": said,
-    }
+    return Wrong(
+        source=trace.source,
+        line=trace.line_of(index),
+        commands=reveal.commands,
+        variable=reveal.name,
+        expected=reveal.value,
+        predicted=shown.original_value(reveal.name, said),
+    )

@@ -1,27 +1,35 @@
 """Renders cards from what a run or a corpus recorded. No figure in a card is written by hand."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import yaml
 from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
 
-CORPORA = {"repl": "REPL state tracking", "pfsa": "Probabilistic state tracking", "word_problem": "Word problems"}
+from ..records import RunResults, Test
+from ..yaml_files import dump_yaml
+
 TAGS = ["statetrack", "state-tracking"]
+# What Markdown could take for markup inside a line. An underscore within a word is none.
+MARKUP = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=/)|(?<=www)\.")
 
 
 def as_text(value: object) -> str:
-    """Markdown that shows the value as it is, on one line."""
-    return re.sub(r"[^\w .,:;/-]|(?<![^\W_])_|_(?![^\W_])|:(?=/)", lambda match: f"&#{ord(match[0])};", str(value))
+    """Returns Markdown that shows the value as it is, on one line."""
+    return MARKUP.sub(lambda match: f"\\{match[0]}", " ".join(str(value).split()))
 
 
 def fenced(text: str, language: str) -> str:
-    """A code block that the text cannot close."""
+    """Returns a code block that the text cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _python_lines(text: str) -> str:
+    """Returns Python for the text, with one literal for each of its lines."""
+    return "".join(f"    {line!r}\n" for line in text.splitlines(keepends=True) or [""])
 
 
 def _render(template: str, metadata: DatasetCardData | ModelCardData, **values: Any) -> str:
@@ -31,11 +39,11 @@ def _render(template: str, metadata: DatasetCardData | ModelCardData, **values: 
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"text": as_text, "fenced": fenced, "repr": repr}
+    environment.filters |= {"text": as_text, "fenced": fenced, "repr": repr, "python_lines": _python_lines}
     return f"---\n{metadata.to_yaml()}\n---\n\n{environment.get_template(template).render(**values)}"
 
 
-def dataset_card(manifest: dict[str, Any], name: str) -> str:
+def dataset_card(manifest: Mapping[str, Any], name: str) -> str:
     configs = [
         {
             "config_name": config,
@@ -46,38 +54,41 @@ def dataset_card(manifest: dict[str, Any], name: str) -> str:
         }
         for index, (config, content) in enumerate(manifest["configs"].items())
     ]
-    kind = manifest["kind"] if manifest.get("kind") in CORPORA else "repl"
     metadata = DatasetCardData(
         license="mit",
-        pretty_name=CORPORA[kind],
+        pretty_name=manifest["about"]["title"],
         task_categories=["text-generation"],
         tags=TAGS,
         configs=configs,
     )
-    return _render(f"{kind}_corpus.md", metadata, name=name, **manifest)
+    return _render("corpus.md", metadata, name=name, **manifest)
 
 
-def _eval_result(test: dict[str, Any], problem: str | None) -> EvalResult:
-    shared = {"task_type": "text-generation", "dataset_config": test["config"], "dataset_split": test["split"]}
-    if "stream" in test:
-        name = f"Commands {test['first']} to {test['length']} of probabilistic traces: {test['stream']}"
-        shared |= {"dataset_type": "pfsa-state-tracking", "dataset_name": name}
-    elif problem:
-        shared |= {"dataset_type": "word-problems", "dataset_name": f"Words of length {test['length']} in {problem}"}
-    else:
-        shared |= {
-            "dataset_type": "repl-state-tracking",
-            "dataset_name": f"Blind REPL traces of {test['length']} commands",
-        }
+def _eval_result(test: Test, corpus: str) -> EvalResult:
+    """The Hub groups results by config and split, so what tells a stream's parts apart is in the metric's name."""
     if "excess_log_loss" in test:
-        shared |= {"metric_type": "excess_log_loss", "metric_name": "Excess log-loss"}
-        return EvalResult(**shared, metric_value=test["excess_log_loss"])
-    shared |= {"metric_type": "state_reveal_accuracy", "metric_name": "Reveal accuracy"}
-    return EvalResult(**shared, metric_value=test["reveal_accuracy"])
+        metric, title, value = "excess_log_loss", "Excess log-loss", test["excess_log_loss"]
+    else:
+        metric, title, value = "state_reveal_accuracy", "Reveal accuracy", test["reveal_accuracy"]
+    if "stream" in test:
+        traces = f"Probabilistic traces: {test['stream']}"
+        title += f", commands {test['first']} to {test['length']}"
+    else:
+        traces = f"Blind traces of length {test['length']}"
+    return EvalResult(
+        task_type="text-generation",
+        dataset_type=corpus,
+        dataset_name=traces,
+        dataset_config=test["config"],
+        dataset_split=test["split"],
+        metric_type=metric,
+        metric_name=title,
+        metric_value=value,
+    )
 
 
-def model_card(results: dict[str, Any], name: str) -> str:
-    scores = [_eval_result(test, results["trained_on"].get("problem")) for test in results["tests"]]
+def model_card(results: RunResults, name: str) -> str:
+    about = results["about"]
     fine_tuned = results["recipe"]["model_name_or_path"] is not None
     metadata = ModelCardData(
         model_name=name,
@@ -85,15 +96,27 @@ def model_card(results: dict[str, Any], name: str) -> str:
         library_name="transformers",
         pipeline_tag="text-generation",
         tags=TAGS,
-        eval_results=scores or None,
+        eval_results=[_eval_result(test, about["corpus"] or "") for test in results["tests"]] or None,
     )
-    recipe = yaml.safe_dump(results["recipe"], sort_keys=False, default_flow_style=None)
-    return _render("model.md", metadata, name=name, recipe_yaml=recipe, **results)
+
+    def in_use(fields: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in fields.items() if key not in about["unused_fields"]}
+
+    recipe = in_use(results["recipe"])
+    if "curriculum" in recipe:
+        recipe["curriculum"] = list(map(in_use, recipe["curriculum"]))
+    return _render("model.md", metadata, name=name, recipe_yaml=dump_yaml(recipe), **results)
 
 
-def renamed(card: str, name: str, render: Callable[[str], str]) -> str:
-    """The card under another name. If it has been edited since it was rendered, only its snippet changes."""
+def renamed(card: str, name: str, record: Mapping[str, Any], render: Callable[[Any, str], str]) -> str:
+    """Returns the card under another name. If it has been edited since it was rendered, only its snippet changes."""
     line = re.search(r"^name = '(.*)'$", card, re.MULTILINE)
     if line is None:
         return card
-    return render(name) if card == render(line[1]) else card.replace(line[0], f"name = {name!r}", 1)
+    old = line[1]
+    if "about" not in record:  # such a record cannot be rendered again, so the name is replaced where it stands
+        card = card.replace(f"\n# {as_text(old)}\n", f"\n# {as_text(name)}\n", 1)
+        card = card.replace(f"\n- name: {old}\n", f"\n- name: {name!r}\n", 1)
+    elif card == render(record, old):
+        return render(record, name)
+    return card.replace(line[0], f"name = {name!r}", 1)

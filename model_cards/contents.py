@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..files import read_json
 from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
 from ..model_files import CARD, CONFIG, MODEL_FILES, RESULTS, matching, weight_files
-from ..text_files import open_text
+from ..text_files import read_text
 from .cards import dataset_card, model_card, renamed
 
 METRIC = "state_reveal_accuracy.py"
@@ -44,12 +44,11 @@ def contents(folder: Path, repo_id: str) -> Contents:
     return Contents(repo_type, dict(sorted(files.items())))
 
 
-def _card(folder: Path, record: str, render: Callable[[dict[str, Any], str], str], repo_id: str) -> bytes:
+def _card(folder: Path, record: str, render: Callable[[Any, str], str], repo_id: str) -> bytes:
     """Returns the folder's card under the repository's name. `render` made it from the JSON file named `record`."""
-    with open_text(folder / CARD) as stream:
-        text = stream.read()
+    text = read_text(folder / CARD)
     if (folder / record).is_file():
-        text = renamed(text, repo_id, lambda name: render(read_json(folder / record), name))
+        text = renamed(text, repo_id, read_json(folder / record), render)
     return text.encode()
 
 

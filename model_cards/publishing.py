@@ -12,7 +12,7 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import validate_repo_id
 
-from ..errors import InputError, StateTrackError, first_line
+from ..errors import InputError, StateTrackError, first_line, reasons
 from ..model_files import left_over
 from .contents import Files, contents
 
@@ -154,11 +154,11 @@ def _tolerating(*statuses: HTTPStatus) -> Iterator[None]:
 
 @contextmanager
 def _hub_errors(what: str) -> Iterator[None]:
-    """Reports a failure in one line, with all of the Hub's reasons. The client puts those after its first line."""
+    """Reports a failure in one line, with all of the Hub's reasons."""
     try:
         yield
     except Exception as error:  # the client raises many kinds
-        reasons = getattr(error, "server_message", None) or str(error) or type(error).__name__
+        said = reasons(error)
         if token := get_token():
-            reasons = reasons.replace(token, "[token]")
-        raise StateTrackError(f"{what}: {' '.join(reasons.split())}") from None
+            said = said.replace(token, "[token]")
+        raise StateTrackError(f"{what}: {said}") from None

@@ -5,8 +5,6 @@ import functools
 import math
 import reprlib
 import sys
-import types
-import typing
 from typing import Any, ClassVar, NoReturn
 
 from huggingface_hub.dataclasses import strict
@@ -36,17 +34,6 @@ LIMITS = {
     "expand_v": 1024,
 }
 LARGEST_STATE = 2**28  # numbers, in one layer and for one sequence. A state can be far larger than the weights.
-
-
-def has_type(value: Any, kind: Any) -> bool:
-    """Returns whether the value fits the annotation. An int is a float, but a bool is neither."""
-    if isinstance(kind, types.UnionType):
-        return any(has_type(value, option) for option in typing.get_args(kind))
-    if isinstance(value, bool):
-        return kind is bool
-    if kind is float:
-        return isinstance(value, int | float) and math.isfinite(value)
-    return isinstance(value, typing.get_origin(kind) or kind)
 
 
 def refuse(name: str, value: Any, expected: str) -> NoReturn:

@@ -35,7 +35,7 @@ def seeded():
 @pytest.fixture
 def cli(capsys):
     """Runs a command in this process."""
-    from statetrack_cli import main
+    from statetrack.cli import main
 
     def run(*arguments):
         capsys.readouterr()

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from statetrack_cli import COMMANDS, build_parser
+from statetrack.cli import COMMANDS, build_parser
 from support.paths import ROOT, outside_data
 from support.recipes import tiny_recipe_file
 

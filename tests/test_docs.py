@@ -3,9 +3,9 @@ import shlex
 
 import pytest
 
+from statetrack.cli import build_parser
 from statetrack.dataset_scripts import parse_transcript
 from statetrack.train.study.grid import load_study
-from statetrack_cli import build_parser
 from support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

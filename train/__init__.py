@@ -1,8 +1,16 @@
 """Training, on Accelerate."""
 
-from .first_run import quickstart
-from .recipe import Recipe, load_recipe
-from .run_clm import train
-from .study import redraw_study, run_study
+from typing import TYPE_CHECKING
 
-__all__ = ["Recipe", "load_recipe", "quickstart", "redraw_study", "run_study", "train"]
+from ..imports import lazy_names
+from .quickstart import quickstart
+from .recipe import Recipe, Stage
+from .recipe_files import load_recipe
+
+if TYPE_CHECKING:
+    from .run_clm import train
+    from .study.report import redraw_study
+    from .study.runner import run_study
+
+__all__ = ["Recipe", "Stage", "load_recipe", "quickstart", "redraw_study", "run_study", "train"]
+__getattr__ = lazy_names(__name__, redraw_study=".study.report", run_study=".study.runner", train=".run_clm")

@@ -35,7 +35,7 @@ class Progress:
 
 
 def learning_rate(recipe: Recipe, step: int) -> float:
-    """A linear warm-up, a plateau, and a cool-down over the last `cooldown` of the steps: linear, to a power."""
+    """Warms up linearly, holds, and cools down over the last `cooldown` of the steps: linearly, to a power."""
     warm = (step + 1) / max(recipe.num_warmup_steps, 1)
     cool = (recipe.max_train_steps - step) / max(recipe.cooldown * recipe.max_train_steps, 1)
     return recipe.learning_rate * min(warm, min(cool, 1.0) ** recipe.cooldown_power)

@@ -1,4 +1,4 @@
-"""Sets up the process for training: its threads, its memory and its signals."""
+"""Sets up the process for training: its device, its threads, its memory and its signals."""
 
 import ctypes
 import os
@@ -8,22 +8,59 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import psutil
 import torch
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState
+from accelerate.utils import patch_environment
+
+from ..errors import InputError, check_names, first_line
+
+PRECISIONS = ("no", "bf16", "fp16")
 
 
 def available_cores() -> int:
-    physical = psutil.cpu_count(logical=False) or 1
-    return min(physical, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else physical
+    """Counts physical cores, within the process's affinity and its container's quota."""
+    import joblib
+
+    return joblib.cpu_count(only_physical_cores=True)
+
+
+def choose_device(name: str | None) -> torch.device:
+    """By default this is CUDA if there is one, and otherwise the CPU, which has the native kernels."""
+    launched_for_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")
+    name = name or ("cuda" if torch.cuda.is_available() and not launched_for_cpu else "cpu")
+    try:
+        torch.ones(1, device=name).item()
+    except Exception as error:  # torch raises many kinds
+        raise InputError(f"cannot use the device {name}: {first_line(error)}") from None
+    return torch.device(name)
+
+
+def start_accelerator(device: str | None, mixed_precision: str | None, **options: Any) -> Accelerator:
+    """Under a launcher of several processes, each takes its own GPU."""
+    check_names([mixed_precision or "no"], PRECISIONS, "a mixed_precision")
+    alone = int(os.environ.get("WORLD_SIZE", 1)) == 1
+    if not alone:
+        cpu = device == "cpu" or (device is None and not torch.cuda.is_available())
+        return Accelerator(cpu=cpu, mixed_precision=mixed_precision, **options)
+    chosen = choose_device(device)
+    if chosen.type == "cuda" and chosen.index is not None:
+        torch.cuda.set_device(chosen)
+    AcceleratorState._reset_state(reset_partial_state=True)  # or an earlier run's device and precision would stay
+    with patch_environment(ACCELERATE_TORCH_DEVICE=str(chosen)):
+        return Accelerator(cpu=chosen.type == "cpu", mixed_precision=mixed_precision, **options)
 
 
 def default_threads(accelerator: Accelerator) -> int:
-    """torch's own choice, except that `accelerate launch` would leave a lone CPU process just one thread."""
+    """Returns torch's choice, but for two cases: it misses a container's quota, and a launcher leaves one thread."""
     launched = "ACCELERATE_DYNAMO_BACKEND" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1"
     alone = accelerator.device.type == "cpu" and accelerator.num_processes == 1
-    return available_cores() if launched and alone else torch.get_num_threads()
+    if launched and alone:
+        return available_cores()
+    threads = torch.get_num_threads()
+    return threads if threads == 1 or "OMP_NUM_THREADS" in os.environ else min(threads, available_cores())
 
 
 def keep_freed_memory() -> None:
@@ -35,7 +72,7 @@ def keep_freed_memory() -> None:
 
 
 def processor(info: Path = Path("/proc/cpuinfo")) -> str:
-    """Its name and generation. A virtual machine may give one name to generations of very different speeds."""
+    """Returns its name and generation. A virtual machine may give one name to generations of different speeds."""
     lines = info.read_text().splitlines() if info.exists() else []
     fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
     name = fields.get("model name") or platform.processor() or platform.machine()
@@ -45,9 +82,12 @@ def processor(info: Path = Path("/proc/cpuinfo")) -> str:
 
 
 def hardware(accelerator: Accelerator) -> str:
-    cuda = accelerator.device.type == "cuda"
-    each = torch.cuda.get_device_name() if cuda else f"{processor()}, {torch.get_num_threads()} threads"
-    each += "" if accelerator.mixed_precision == "no" else f", in {accelerator.mixed_precision}"
+    if accelerator.device.type == "cpu":
+        each = f"{processor()}, {torch.get_num_threads()} threads"
+    else:
+        each = torch.cuda.get_device_name() if accelerator.device.type == "cuda" else accelerator.device.type
+    if accelerator.mixed_precision != "no":
+        each += f", in {accelerator.mixed_precision}"
     return each if accelerator.num_processes == 1 else f"{accelerator.num_processes} processes of {each}"
 
 

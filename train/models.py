@@ -1,38 +1,66 @@
 """The model and tokenizer that a recipe starts from."""
 
+import re
+
+import torch
 from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..dataset_scripts.tokenizer import build_tokenizer, word_tokenizer
-from ..dataset_scripts.words import load_problem
 from ..errors import InputError, check_names
 from ..eval.loading import load_model
 from ..modeling.architectures import ARCHITECTURES
-from ..modeling.config import PREFIX
+from ..modeling.config import PREFIX, StateTrackConfig
+from .memory import BYTES_TO_HOLD, require_memory
 from .recipe import Recipe
+
+SMALL = 64  # a model with no larger number among its settings is built without being counted first
 
 
 def starting_model(recipe: Recipe, trust_remote_code: bool = False) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     if recipe.model_name_or_path:
         return load_model(recipe.model_name_or_path, trust_remote_code=trust_remote_code)
-    name, words = recipe.model_type.removeprefix(PREFIX), recipe.task == "word_problem"
-    tokenizer = word_tokenizer(load_problem(recipe.problem).symbols) if words else build_tokenizer(recipe.tokenizer)
+    tokenizer = new_tokenizer(recipe)
+    config = _config(recipe, tokenizer)
+    if any(float(number) > SMALL for number in re.findall(r"\d+(?:\.\d+)?(?:e\+?\d+)?", repr(recipe.model))):
+        count = count_parameters(recipe, tokenizer)
+        require_memory(f"a model of {count:,} parameters", count * BYTES_TO_HOLD, torch.device("cpu"))
+    return _built(config), tokenizer
+
+
+def count_parameters(recipe: Recipe, tokenizer: PreTrainedTokenizerBase) -> int:
+    """Counts those of a new model, without allocating any."""
+    with torch.random.fork_rng(devices=[]), torch.device("meta"):
+        return _built(_config(recipe, tokenizer)).num_parameters()
+
+
+def new_tokenizer(recipe: Recipe) -> PreTrainedTokenizerBase:
+    return recipe.find_task().tokenizer(recipe.stage_settings(0, read_files=False)[0], recipe.tokenizer)
+
+
+def _config(recipe: Recipe, tokenizer: PreTrainedTokenizerBase) -> StateTrackConfig:
+    name = recipe.model_type.removeprefix(PREFIX)
     check_names([name], ARCHITECTURES, "a model_type")
-    lm = ARCHITECTURES[name]
+    kind = ARCHITECTURES[name].config_class
     vocabulary = {key: getattr(tokenizer, key) for key in ("pad_token_id", "bos_token_id", "eos_token_id")}
     vocabulary["vocab_size"] = len(tokenizer)
     # transformers would keep a misspelt setting without a word, and train the default.
-    known = [key for key in lm.config_class.settings() if key not in vocabulary]
-    check_names(recipe.model, known, f"a setting of {name}")
+    check_names(recipe.model, [key for key in kind.settings() if key not in vocabulary], f"a setting of {name}")
     try:
-        return lm(lm.config_class(**vocabulary, **recipe.model)), tokenizer
+        return kind(**vocabulary, **recipe.model)
+    except ValueError as error:
+        raise InputError(f"the model's {error}") from None
+
+
+def _built(config: StateTrackConfig) -> PreTrainedModel:
+    try:
+        return ARCHITECTURES[config.short_name()](config)
     except ValueError as error:
         raise InputError(f"the model's {error}") from None
 
 
 def switch_off_dropout(model: nn.Module) -> None:
-    """transformers keeps a rate either in a Dropout module or in an attribute such as `attention_dropout`."""
+    """transformers keeps a probability either in a Dropout module or in an attribute such as `attention_dropout`."""
     for module in model.modules():
-        rates = [name for name, value in vars(module).items() if name.endswith("dropout") and isinstance(value, float)]
-        for name in ["p"] if isinstance(module, nn.Dropout) else rates:
+        names = [name for name, value in vars(module).items() if name.endswith("dropout") and isinstance(value, float)]
+        for name in ["p"] if isinstance(module, nn.Dropout) else names:
             setattr(module, name, 0.0)

@@ -16,7 +16,7 @@ UPDATE_SIZE = 0.2  # the root mean square of a typical AdamW update, so that one
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """About UVᵀ, where the matrix is UΣVᵀ, by Newton-Schulz iteration."""
+    """Returns about UVᵀ, where the matrix is UΣVᵀ, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     (a, b, c), x = QUINTIC, matrix / matrix.norm().clamp(min=1e-7)

@@ -25,7 +25,7 @@ class Penalties(NamedTuple):
         return bool(self.opening or self.leak)
 
     def of_gates(self, gates: Sequence[tuple[Gate, Tensor]], real: Tensor) -> Tensor | float:
-        """Each gate comes with its input. Summed over the real tokens."""
+        """Returns the gates' cost, summed over the real tokens. Each gate comes with its input."""
         return sum(
             (self.opening * gate.opening(z) + self.leak * gate.leak(z)).mean(-1)[real].sum() for gate, z in gates
         )
@@ -33,7 +33,7 @@ class Penalties(NamedTuple):
     def of_logits(self, logits: Tensor, targets: Tensor) -> Tensor | float:
         """Cross-entropy stops caring once an answer is safe, while this still sees the smallest drift.
 
-        Summed over the tokens whose target is not negative.
+        The cost is summed over the tokens whose target is not negative.
         """
         if not self.logits:
             return 0.0

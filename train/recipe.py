@@ -1,164 +1,233 @@
-"""A recipe: everything that decides a training run, read from a YAML file."""
+"""A recipe: everything that decides a training run. Each field is also a flag, and its docstring is the flag's help."""
 
 import dataclasses
 import itertools
-import os
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+import math
+from dataclasses import field
+from typing import Annotated, Any, Literal
 
-from ..dataset_scripts.automata import Automaton, load_automaton
-from ..dataset_scripts.builder import BLIND_LENGTHS
-from ..dataset_scripts.draws import require_whole
-from ..dataset_scripts.generator import Settings, TraceSettings
-from ..dataset_scripts.pfsa import SWAP_FIELDS, SWAP_PROBABILITIES, PfsaSettings
-from ..dataset_scripts.words import WordSettings
-from ..errors import InputError, check_names
-from ..modeling.architectures import ARCHITECTURES
-from ..modeling.config import PREFIX, has_type
-from ..yaml_files import read_fields
+from pydantic import BeforeValidator, Field
 
-FOLDER = Path(__file__).parent / "recipes"
-LOSSES = ("next_token", "reveals")
-OPTIMIZERS = ("adamw", "muon")
-PENALTIES = ("gate_sparsity", "gate_penalty", "logit_penalty")
-SHARES = ("cooldown", "advance_at", "test_floor")
-MAY_BE_ZERO = (*SHARES, "seed", "max_train_steps", "weight_decay", "num_warmup_steps", "automaton", *PENALTIES)
-TASKS: dict[str, type[Settings]] = {"repl": TraceSettings, "pfsa": PfsaSettings, "word_problem": WordSettings}
-GENERATOR = (  # what stored data would decide
+from ..dataset_scripts import Automaton, load_automaton
+from ..dataset_scripts.built_in import DEFAULT_TASK
+from ..dataset_scripts.task import BLIND_LENGTHS, AnySettings, Task, check_task_settings, find_task
+from ..dataset_scripts.trace import MAX_LENGTH
+from ..errors import InputError, brief
+from ..validation import checked, from_fields, require
+
+# The settings of the built-in tasks. This list is closed: any other task's go in `task_settings`.
+TASK_FIELDS = (
     *("variables", "commands", "digits", "repeats", "random_spacing"),
-    *("swap_probabilities", "random_start", "generators"),
+    *("swap_probabilities", "random_start", "automaton", "problem", "generators"),
 )
-DEFAULT_RECIPES = {"pfsa": "s3-belief", "word_problem": "s3-words"}
+STAGE_TASK_FIELDS = ("moved", "full_spacing", "period")
+PENALTIES = ("gate_sparsity", "gate_penalty", "logit_penalty")
+TEST_FIELDS = ("test_traces", "test_lengths", "test_floor", "spaced_tests")
+MAX_COMBINATIONS = 10_000  # of a whole curriculum
+
+Count = Annotated[int, Field(gt=0)]
+Steps = Annotated[int, Field(ge=0, le=10**9)]
+Traces = Annotated[int, Field(gt=0, le=10**6)]
+Positive = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Choices = int | list[int | None] | None
 
 
-@dataclass(frozen=True)
+@checked()
 class Stage:
     """One stage of a curriculum. Where there are lists, the steps take every combination in turn."""
 
     length: int | list[int]
-    spacing: int | list[int | None] | None  # None is blind
+    """The number of steps in a trace."""
+    spacing: Choices
+    """The steps between reveals. None is blind."""
     moved: int | None = None
-    full_spacing: int | list[int | None] | None = None
-    period: int | list[int | None] | None = None
-    min_steps: int = 0
+    """A full permutation shuffles only this many of the variables."""
+    full_spacing: Choices = None
+    """The commands between full reveals, in probabilistic traces."""
+    period: Choices = None
+    """This many random commands repeat to the end of the trace."""
+    min_steps: Steps = 0
+    """The stage lasts at least this many optimiser steps."""
 
-    def __post_init__(self) -> None:
-        require_whole("min_steps", self.min_steps, 0, 10**9)
-
-    def options(self) -> dict[str, Any]:
-        """Those of its traces."""
-        return {name: value for name, value in vars(self).items() if name != "min_steps"}
+    def options(self) -> dict[str, list[Any]]:
+        """Returns the values that this stage gives each setting of its traces."""
+        given = {name: getattr(self, name) for name in ("length", "spacing", *STAGE_TASK_FIELDS)}
+        return {name: value if isinstance(value, list) else [value] for name, value in given.items()}
 
     def combinations(self) -> list[dict[str, Any]]:
-        options = {name: value if isinstance(value, list) else [value] for name, value in self.options().items()}
+        options = self.options()
         return [dict(zip(options, values, strict=True)) for values in itertools.product(*options.values())]
 
 
-@dataclass(frozen=True, kw_only=True)
+def _as_stage(given: Any) -> Stage:
+    if isinstance(given, Stage):
+        return given
+    if not isinstance(given, dict) or not {"length", "spacing"} <= given.keys():
+        raise InputError(f"the curriculum's stage {brief(given)} needs a length and a spacing")
+    return from_fields(Stage, given, "a field of a stage")
+
+
+@checked(kw_only=True)
 class Recipe:
-    """docs/training.md describes each field."""
+    """Everything that decides a training run. Each field's docstring describes it."""
 
     model_type: str = "deltaproduct"
+    """The architecture, such as deltanet, deltaproduct or transformer."""
     model: dict[str, Any] = field(default_factory=dict)
+    """The architecture's settings, such as hidden_size=128."""
     tokenizer: str = "syntax"
+    """The tokenizer of a new model: syntax, pfsa or character."""
     model_name_or_path: str | None = None
+    """Fine-tune this causal LM, with its own tokenizer."""
 
-    task: str = "repl"
+    task: str = DEFAULT_TASK.name
+    """A built-in task (repl, pfsa or word_problem), or one of your own."""
+    task_settings: dict[str, Any] = field(default_factory=dict)
+    """The settings of a task of your own, such as depth=3."""
     variables: int = 5
+    """The n of S_n."""
     commands: str = "swaps"
+    """Either swaps or permutations."""
     digits: int = 1
+    """The most digits in a start value."""
     repeats: bool = False
+    """Let start values repeat."""
     random_spacing: bool = True
-    swap_probabilities: list[float] = field(default_factory=lambda: list(SWAP_PROBABILITIES))
+    """Draw each gap between reveals from 0 to twice the spacing."""
+    swap_probabilities: list[float] = field(default_factory=lambda: [0.25, 0.5, 0.75, 1.0])
+    """Each swap draws one of these. 1 is an ordinary swap."""
     random_start: bool = False
-    automaton: str | int | None = None
+    """Start from random digits, and not from 0, 1, 2..."""
+    automaton: str | Annotated[int, Field(ge=0)] | None = None
+    """A JSON or YAML file, or the seed of a random automaton."""
     problem: str = "S5"
+    """A group such as S5, A5, Z60 or D4, or parity, arithmetic or brackets."""
     generators: bool = False
-    curriculum: list[Stage] = field(default_factory=lambda: [Stage(64, 8)])
-    advance_at: float = 0.9
-    max_stage_steps: int | None = None
+    """Draw the input from the group's generators alone."""
+    curriculum: list[Annotated[Stage, BeforeValidator(_as_stage)]] = field(default_factory=lambda: [Stage(64, 8)])
+    """The stages, in YAML, such as '[{length: 4, spacing: 1}, {length: 16, spacing: 4}]'."""
+    advance_at: Share = 0.9
+    """The running reveal accuracy that ends a stage."""
+    max_stage_steps: Count | None = None
+    """End a stage after this many steps in any case."""
 
     dataset_name: str | None = None
+    """Train on this stored corpus: a folder or a Hub id."""
     dataset_config_name: str | None = None
+    """The corpus's config."""
     train_file: str | None = None
+    """Train on this file or folder."""
     validation_file: str | None = None
+    """Validate on this file or folder."""
+    trust_outputs: bool = False
+    """Take any Python session in the stored data as it stands, with its recorded outputs as the answers."""
 
-    loss: str = "next_token"
-    gate_sparsity: float = 0.0
-    gate_penalty: float = 0.0
-    logit_penalty: float = 0.0
-    seed: int = 0
-    max_train_steps: int = 2000
-    tokens_per_step: int = 2048
-    optimizer: str = "adamw"
-    learning_rate: float = 4e-3
-    weight_decay: float = 0.0
+    loss: Literal["next_token", "reveals"] = "next_token"
+    """The loss covers every token, or only each revealed value and the token that ends it."""
+    gate_sparsity: Weight = 0.0
+    """While a stage that is learnt lasts out its min_steps, shut gates with this weight."""
+    gate_penalty: Weight = 0.0
+    """In the last stage, pull β to its ends and the write gate to 0 with this weight."""
+    logit_penalty: Weight = 0.0
+    """In the last stage, pull the logits to a fixed margin with this weight."""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """The seed of the weights and the training traces."""
+    max_train_steps: Steps = 2000
+    """The optimiser steps in all. With 0, a run only tests."""
+    tokens_per_step: Annotated[int, Field(gt=0, le=2**27)] = 2048
+    """The global batch, over all processes."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """AdamW, or Muon for the hidden matrices and AdamW for the rest."""
+    learning_rate: Positive = 4e-3
+    """The peak learning rate."""
+    weight_decay: Weight = 0.0
+    """The decay of matrices."""
     dropout: bool = True
-    num_warmup_steps: int = 30
-    cooldown: float = 0.4
-    cooldown_power: float = 1.0
-    max_grad_norm: float = 1.0
-    gradient_accumulation_steps: int = 1
+    """Keep a pretrained model's dropout."""
+    num_warmup_steps: Steps = 30
+    """The steps of linear warm-up."""
+    cooldown: Share = 0.4
+    """The last share of the steps, over which the learning rate falls to zero."""
+    cooldown_power: Positive = 1.0
+    """1 falls linearly, and 2 spends longer at low learning rates."""
+    max_grad_norm: Positive = 1.0
+    """Gradients are clipped to this norm."""
+    gradient_accumulation_steps: Annotated[int, Field(gt=0, le=2**16)] = 1
+    """Cut each process's batch into this many parts, to save memory."""
     gradient_checkpointing: bool = False
+    """Recompute activations, to save memory."""
 
-    logging_steps: int = 25
-    eval_steps: int = 500
-    checkpointing_steps: int = 500
-    validation_traces: int = 128
-    test_traces: int = 500
-    test_lengths: list[int] = field(default_factory=lambda: list(BLIND_LENGTHS))
-    test_floor: float = 0.0
-    spaced_tests: list[list[int]] = field(default_factory=list)
+    logging_steps: Count = 25
+    """The steps between lines of the metrics file."""
+    eval_steps: Count = 500
+    """The steps between validations."""
+    checkpointing_steps: Count = 500
+    """The steps between checkpoints."""
+    validation_traces: Traces = 128
+    """The most traces in a validation set."""
+    test_traces: Traces = 500
+    """The blind traces at each test length."""
+    test_lengths: list[Annotated[int, Field(gt=0, lt=MAX_LENGTH)]] = field(default_factory=lambda: list(BLIND_LENGTHS))
+    """The lengths of the final blind tests."""
+    test_floor: Share = 0.0
+    """Skip the longer blind tests once one scores below this."""
+    spaced_tests: list[Annotated[list[int], Field(min_length=2, max_length=2)]] = field(default_factory=list)
+    """Further tests, in YAML, each a length and a spacing: '[[64, 4], [64, 16]]'."""
 
     def __post_init__(self) -> None:
-        for each in dataclasses.fields(self):
-            value = getattr(self, each.name)
-            self._require(each.name, has_type(value, each.type), f"of type {getattr(each.type, '__name__', each.type)}")
-            if has_type(value, float):
-                zero = each.name in MAY_BE_ZERO
-                self._require(each.name, value >= 0 if zero else value > 0, "0 or more" if zero else "positive")
-        self._require("seed", self.seed < 2**31, "below 2^31")
-        for name in SHARES:
-            self._require(name, getattr(self, name) <= 1, "at most 1")
-        for name, choices in {"loss": LOSSES, "optimizer": OPTIMIZERS, "task": TASKS}.items():
-            self._require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
-        lengths = all(type(length) is int and 0 < length < 10**7 - 32 for length in self.test_lengths)
-        self._require("test_lengths", lengths, "a list of positive whole numbers, each under 10 million")
-        self._require("curriculum", bool(self.curriculum), "a list of at least one stage")
+        task = self.find_task()
         self._require("train_file", not (self.train_file and self.dataset_name), "left out if there is a dataset_name")
-        stored = self.dataset_name or self.train_file
-        self._require("dataset_config_name", bool(stored or not self.dataset_config_name), "that of a dataset_name")
-        pairs = all(isinstance(pair, list) and list(map(type, pair)) == [int, int] for pair in self.spaced_tests)
-        pairs = pairs and all(TraceSettings(length=length, spacing=spacing) for length, spacing in self.spaced_tests)
-        self._require("spaced_tests", pairs, "a list of [length, spacing]")
-        for name in [*GENERATOR, "problem", *([] if stored else ["automaton"])]:
-            if not hasattr(TASKS[self.task], name):
-                self._require(name, getattr(self, name) == _default(name), f"left out for the task {self.task}")
-        self._require("spaced_tests", self.task == "repl" or not self.spaced_tests, "left out unless the task is repl")
-        if self.task == "word_problem":
-            self._require("tokenizer", self.tokenizer == _default("tokenizer"), "left out: a word problem has its own")
-        if self.task == "pfsa" and len(self.curriculum) > 1:
-            self._require("max_stage_steps", bool(self.max_stage_steps), "set, since chance limits the accuracy here")
-        for stage in range(len(self.curriculum)):
-            self._require("curriculum", bool(self.stage_settings(stage)), "free of empty lists")
+        self._require("dataset_config_name", self.stored or not self.dataset_config_name, "that of a dataset_name")
+        reads = self.stored or self.validation_file
+        self._require("trust_outputs", reads or not self.trust_outputs, "left out unless stored data is read")
+        for name in self.other_tasks_fields():
+            self._require(name, getattr(self, name) == default_of(name), f"left out for the task {task.name}")
+        check_task_settings(task, self.task_settings)
+        if task.has_own_tokenizer:
+            self._require("tokenizer", self.tokenizer == default_of("tokenizer"), "left out: the task has its own")
+        if task.probabilistic:
+            self._require("spaced_tests", not self.spaced_tests, "left out, since the traces are probabilistic")
+            limited = self.max_stage_steps or len(self.curriculum) < 2
+            self._require("max_stage_steps", limited, "set, since chance limits the accuracy here")
+        self._check_curriculum(task)
 
-    def _require(self, name: str, holds: bool, expected: str) -> None:
-        if not holds:
-            raise InputError(f"{name} is {getattr(self, name)!r}, but must be {expected}")
+    def _require(self, name: str, holds: object, expected: str) -> None:
+        require(name, getattr(self, name), holds, expected)
 
-    def stage_settings(self, index: int) -> list[Settings]:
-        """But for the automaton, whose file is read when a run starts."""
-        kind, stage = TASKS[self.task], self.curriculum[index]
-        for name, value in stage.options().items():
-            self._require(
-                "curriculum", value is None or hasattr(kind, name), f"without {name} for the task {self.task}"
-            )
-        shared = {name: getattr(self, name) for name in (*GENERATOR, "problem")}
-        return [
-            kind(**{name: value for name, value in (shared | each).items() if hasattr(kind, name)})
-            for each in stage.combinations()
-        ]
+    def _check_curriculum(self, task: Task) -> None:
+        sizes = [math.prod(map(len, stage.options().values())) for stage in self.curriculum]
+        self._require("curriculum", sizes and all(sizes), "a list of at least one stage, with no empty list")
+        self._require("curriculum", sum(sizes) <= MAX_COMBINATIONS, f"of at most {MAX_COMBINATIONS:,} combinations")
+        for index, stage in enumerate(self.curriculum):
+            for name in STAGE_TASK_FIELDS:
+                allowed = getattr(stage, name) is None or name in task.recipe_fields
+                self._require("curriculum", allowed, f"without {name} for the task {task.name}")
+            self.stage_settings(index, read_files=False)
+
+    @property
+    def stored(self) -> str | None:
+        """The corpus or file to train on, or None if the traces are generated."""
+        return self.dataset_name or self.train_file
+
+    def find_task(self) -> Task:
+        return find_task(self.task)
+
+    def other_tasks_fields(self) -> list[str]:
+        """Returns the fields that mean nothing here. Stored traces of any task may need an automaton."""
+        own = (*self.find_task().recipe_fields, *(["automaton"] if self.stored else []))
+        return [name for name in TASK_FIELDS if name not in own]
+
+    def stage_settings(self, index: int, *, read_files: bool = True) -> list[AnySettings]:
+        """Returns the settings of each combination in a stage. A recipe stays valid after its files have gone."""
+        task = self.find_task()
+        shared = {name: getattr(self, name) for name in TASK_FIELDS if read_files or name != "automaton"}
+        own = ("length", "spacing", *task.recipe_fields)
+        options = (
+            {k: v for k, v in (shared | each).items() if k in own} for each in self.curriculum[index].combinations()
+        )
+        return [task.training_settings(**each, **self.task_settings) for each in options]
 
     def load_automaton(self) -> Automaton | None:
         return None if self.automaton is None else load_automaton(self.automaton)
@@ -168,65 +237,9 @@ class Recipe:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Recipe":
-        check_names(fields, [each.name for each in dataclasses.fields(cls)], "a field of a recipe")
-        if isinstance(stages := fields.get("curriculum"), list):
-            fields = fields | {"curriculum": list(map(_stage, stages))}
-        return cls(**fields)
+        return from_fields(cls, fields, "a field of a recipe")
 
 
-def _default(name: str) -> Any:
-    (each,) = (each for each in dataclasses.fields(Recipe) if each.name == name)
-    return each.default if each.default_factory is dataclasses.MISSING else each.default_factory()
-
-
-def _stage(fields: Any) -> Stage:
-    if not isinstance(fields, dict) or not {"length", "spacing"} <= fields.keys():
-        raise InputError(f"the curriculum's stage {fields!r} needs a length and a spacing")
-    check_names(fields, [each.name for each in dataclasses.fields(Stage)], "a field of a stage")
-    return Stage(**fields)
-
-
-def default_recipe(overrides: dict[str, Any]) -> str:
-    plain = "fine-tune" if overrides.get("model_name_or_path") else "s5-swaps"
-    return DEFAULT_RECIPES.get(str(overrides.get("task")), plain)
-
-
-def load_recipe(recipe: str | os.PathLike | None = None, **overrides: Any) -> Recipe:
-    """A built-in recipe or a file, with some fields replaced. An override of `model` is merged into the recipe's.
-
-    Another `model_type` drops those of the recipe's settings that it does not have. The default is `s5-swaps`,
-    or `fine-tune` if there is a `model_name_or_path`; another `task` has its own.
-    """
-    recipe = recipe or default_recipe(overrides)
-    fields = read_fields(recipe, FOLDER)
-    try:
-        loaded = Recipe.from_dict(fields)
-    except InputError as error:
-        raise InputError(f"{recipe}: {error}") from None
-    return override(loaded, overrides)
-
-
-def _inherited(recipe: Recipe, model_type: object, own: dict[str, Any]) -> dict[str, Any]:
-    """The recipe's settings, less those that belong to its own architecture and not to `model_type`."""
-    old, new = (ARCHITECTURES.get(str(name).removeprefix(PREFIX)) for name in (recipe.model_type, model_type))
-    if not old or not new or old is new:
-        return recipe.model
-    dropped = old.config_class.settings().keys() - new.config_class.settings().keys()
-    if new is ARCHITECTURES["hybrid"] and ("mixers" in own or recipe.model.get("num_hidden_layers") == 1):
-        dropped.add("num_hidden_layers")  # its mixers decide that
-    return {name: value for name, value in recipe.model.items() if name not in dropped}
-
-
-def override(recipe: Recipe, overrides: dict[str, Any]) -> Recipe:
-    if isinstance(own := overrides.get("model", {}), dict):
-        overrides = overrides | {"model": _inherited(recipe, overrides.get("model_type"), own) | own}
-    changed = Recipe.from_dict(recipe.as_dict() | overrides)
-    for decided_by, names in (
-        (changed.model_name_or_path, ("model_type", "model", "tokenizer")),
-        (changed.dataset_name or changed.train_file, (*GENERATOR, "curriculum")),
-        (changed.automaton is not None and "the automaton", SWAP_FIELDS),
-    ):
-        for name in names:
-            if decided_by and getattr(changed, name) != getattr(recipe, name):
-                raise InputError(f"{name} would have no effect, since {decided_by} decides it")
-    return changed
+def default_of(name: str) -> Any:
+    (found,) = (each for each in dataclasses.fields(Recipe) if each.name == name)
+    return found.default if found.default_factory is dataclasses.MISSING else found.default_factory()

@@ -1,33 +1,33 @@
 """Scores a run's model, and writes it out with its results, plot and card."""
 
-from collections.abc import Callable
-from dataclasses import asdict, replace
-from importlib.metadata import version
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from accelerate import Accelerator
 from accelerate.utils import gather_object
+from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..dataset_scripts.encoding import Encoder
-from ..dataset_scripts.generator import Settings, generate_trace
-from ..dataset_scripts.presentation import Form, present
-from ..dataset_scripts.traces import Trace
+from ..dataset_scripts.task import task_of
+from ..dataset_scripts.trace import Trace
+from ..dataset_scripts.trained_on import rewrite_for
 from ..errors import NotFinite
 from ..eval.plots import plot_run
-from ..eval.scoring import tally
+from ..eval.scoring import tally, trained_on
 from ..eval.tallies import Tally
-from ..files import folder_name, staged_files, write_json
+from ..files import folder_name, remove, staged_files, write_json, writing
 from ..model_cards.cards import model_card
-from ..modeling.bundle import auto_map
-from .run_folder import RESULTS
+from ..model_files import CARD, CONFIG, RESULTS
+from ..modeling import users_mixers
+from ..records import Example, ModelText, RunResults, Scores
+from .recipe import STAGE_TASK_FIELDS, TEST_FIELDS, Recipe
+from .recipe_files import DECIDED_BY_AUTOMATON, DECIDED_BY_DATA, DECIDED_BY_MODEL
+from .sources import Source
 
 PLOT = "accuracy.png"
-# A model is undertrained if, on short traces with dense reveals, its accuracy is below this; or, where they are
-# probabilistic, if it has removed less than this share of the excess log-loss of guessing.
-LEARNT = 0.9
-PACKAGES = ("statetrack", "torch", "transformers", "accelerate")
+DATA_FIELDS = ("dataset_name", "dataset_config_name", "train_file", "validation_file", "trust_outputs")
 
 
 def pooled_scores(
@@ -36,14 +36,15 @@ def pooled_scores(
     tokenizer: PreTrainedTokenizerBase,
     count: int,
     trace_at: Callable[[int], Trace],
-) -> dict[str, Any] | None:
-    """Each process scores its share of the traces. None if none of them fits in the model's context.
+) -> Scores | None:
+    """Has each process score its share of the traces, in fp32. Returns None if none fits in the model's context.
 
     If any process meets logits that are not finite, all raise NotFinite.
     """
     share = map(trace_at, range(accelerator.process_index, count, accelerator.num_processes))
     try:
-        own = tally(model, tokenizer, share, skip_too_long=True)
+        with _without_mixed_precision(model):
+            own = tally(model, tokenizer, share, skip_too_long=True)
     except NotFinite:
         own = None
     if None in (tallies := gather_object([own])):
@@ -52,45 +53,71 @@ def pooled_scores(
     return total.scores() if total.totals["reveals"] else None
 
 
-def validation_figures(validation: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """From the scores of each set. Stored data has no short set, and is judged by its own."""
-    short = validation.get("validation_short") or validation.get("validation") or {}
-    figures = {"validation": {name: scores["reveal_accuracy"] for name, scores in validation.items()}}
-    if "excess_log_loss" in short:
-        excess = {name: each["excess_log_loss"] for name, each in validation.items() if "excess_log_loss" in each}
-        learnt = short["excess_log_loss"] <= (1 - LEARNT) * short["chance_excess_log_loss"]
-        return figures | {"validation_excess": excess, "undertrained": not learnt}
-    return figures | {"undertrained": short.get("reveal_accuracy", 0) < LEARNT * short.get("filter_accuracy", 1)}
+@contextmanager
+def _without_mixed_precision(model: nn.Module) -> Iterator[None]:
+    """Accelerate wraps `forward` in autocast, and can only take the wrapper off for good."""
+    wrapped = vars(model).pop("forward") if "_original_forward" in vars(model) else None
+    try:
+        yield
+    finally:
+        if wrapped:
+            vars(model)["forward"] = wrapped
 
 
-def describe(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, form: Form, settings: Settings
-) -> dict[str, Any]:
-    trace = present(generate_trace(replace(settings, length=3, spacing=None), split="example"), form).trace
+def example(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, source: Source) -> Example:
+    """Returns a prompt for the card's snippet."""
+    trace = rewrite_for(source.example(), trained_on(model)).trace
     encoded = Encoder(tokenizer)(trace)
     (start, end), reveal = encoded.spans[0], trace.reveals[0]
-    # The space before the value stays out of the prompt if the value's token includes it.
-    joined = not tokenizer.decode(encoded.ids[:start]).endswith(" ")
-    prompt = trace.text if form.problem else trace.text[: reveal.start - joined]
-    return {
-        "model_type": model.config.model_type,
-        "carries_code": bool(auto_map(type(model.config))),
-        "parameters": model.num_parameters(),
-        "trained_on": asdict(form),
-        "versions": {package: version(package) for package in PACKAGES},
-        "example": {"prompt": prompt, "value": reveal.value, "tokens": end - start},
-    }
+    prompt = trace.text if trace.aligned else trace.text[: reveal.start]
+    if not tokenizer.decode(encoded.ids[:start]).endswith(" "):  # the value's token includes the space before it
+        prompt = prompt.removesuffix(" ")
+    return Example(prompt=prompt, value=reveal.value, tokens=end - start)
 
 
-def write_results(
-    folder: Path, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, results: dict[str, Any]
-) -> None:
-    """`results` gains the list of the model's files. It is written last, and marks the run as finished."""
-    with staged_files(folder, last=RESULTS) as staging:
+def model_text(model: PreTrainedModel, recipe: Recipe, source: Source, longest: int) -> ModelText:
+    task = task_of(source.test_settings) if source.test_settings else None
+    return ModelText(
+        purpose=source.trained_on.purpose(),
+        limits=source.trained_on.limits(longest) if recipe.max_train_steps else [],
+        corpus=task.corpus_name if task else None,
+        probabilistic=bool(task and task.probabilistic),
+        own_mixers=users_mixers(model.config),
+        unused_fields=_unused_fields(recipe, tested=task is not None),
+    )
+
+
+def _unused_fields(recipe: Recipe, tested: bool) -> list[str]:
+    task = recipe.find_task()
+    unused = [*recipe.other_tasks_fields(), *(name for name in STAGE_TASK_FIELDS if name not in task.recipe_fields)]
+    unused += [name for name in (*DATA_FIELDS, "task_settings", "model_name_or_path") if not getattr(recipe, name)]
+    unused += ["automaton"] if recipe.automaton is None else DECIDED_BY_AUTOMATON
+    if recipe.model_name_or_path:
+        unused += DECIDED_BY_MODEL
+    if task.has_own_tokenizer:
+        unused.append("tokenizer")
+    if recipe.stored:
+        unused += [*DECIDED_BY_DATA, "advance_at", "max_stage_steps"]
+    if not tested:
+        unused += [*TEST_FIELDS, "task"]
+    return sorted(set(unused))
+
+
+def write_model(folder: Path, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> list[str]:
+    """Returns the names of the model's files."""
+    with writing(folder), staged_files(folder, last=CONFIG) as staging:
         model.save_pretrained(staging)
         tokenizer.save_pretrained(staging)
+        return [entry.name for entry in staging.iterdir()]
+
+
+def write_results(folder: Path, results: RunResults, model_files: list[str]) -> None:
+    """`results` gains the list of the run's files. It is written last, and marks the run as finished."""
+    with staged_files(folder, last=RESULTS) as staging:
         if results["tests"]:
             plot_run(results, staging / PLOT)
-        (staging / "README.md").write_text(model_card(results, folder_name(folder)), encoding="utf-8")
-        results["files"] = sorted(entry.name for entry in staging.iterdir())
+        else:
+            remove(folder / PLOT)
+        (staging / CARD).write_text(model_card(results, folder_name(folder)), encoding="utf-8")
+        results["files"] = sorted([*model_files, *(entry.name for entry in staging.iterdir())])
         write_json(staging / RESULTS, results)

@@ -33,7 +33,7 @@ class Batch(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Pooled over all processes."""
+    """What one step gave, pooled over all processes."""
 
     loss: float
     accuracy: float
@@ -61,7 +61,7 @@ def collate(rows: Sequence[Encoded], loss: str) -> Batch:
 
 
 def split_off_longest(rows: Sequence[Encoded]) -> list[Sequence[Encoded]]:
-    """Two batches, if that saves more padding than a second pass costs."""
+    """Makes two batches, if that saves more padding than a second pass costs."""
     rows = sorted(rows, key=lambda row: len(row.ids))
     saved = [count * (len(rows[-1].ids) - len(row.ids)) for count, row in enumerate(rows, start=1)]
     count = saved.index(max(saved)) + 1
@@ -69,7 +69,7 @@ def split_off_longest(rows: Sequence[Encoded]) -> list[Sequence[Encoded]]:
 
 
 def kept_logits(model: nn.Module, bare: nn.Module, inputs: Tensor, kept: Tensor) -> Tensor:
-    """`model(inputs).logits[kept]`, with as few of the others worked out as the model allows."""
+    """Returns `model(inputs).logits[kept]`, with as few of the others worked out as the model allows."""
     if isinstance(bare, CausalLM):
         return model(inputs, use_cache=False, logits_to_keep=kept).logits
     if selects_columns(bare):

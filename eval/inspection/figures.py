@@ -48,7 +48,7 @@ def keys_figure(head: dict[str, Any]) -> str:
     return _address(image)
 
 
-def length_figure(rows: list[dict[str, Any]]) -> str:
+def length_figure(rows: list[Any]) -> str:
     lengths, norms = column(rows, "length"), column(rows, "state_norms")
     with _drawn(image := io.BytesIO(), 2 if norms[0] else 1) as (accuracy, *rest):
         accuracy_line(accuracy, rows, None, colour="black")

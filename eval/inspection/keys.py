@@ -5,12 +5,25 @@ them meet at 60° if their swaps share a variable, and at 90° if not.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ...dataset_scripts import PfsaSettings, TraceSettings
+from ...dataset_scripts.draws import pick, rng_for
+from ...dataset_scripts.repl.session import render
+from ...dataset_scripts.repl.statements import NAMES, Command, Print
+from ...dataset_scripts.task import AnySettings, task_of
+from ...dataset_scripts.trace import Trace
+from .probes import delta_steps, token_texts
+
+SPLIT = "inspect"
+SWAPS_IN_A_TRACE, KEYS_FOR_EACH_PAIR = 16, 8
 SPANNED = 0.99  # the share of the keys' squared length that their dimensions must hold
 
 
@@ -20,6 +33,33 @@ class SwapLine(NamedTuple):
     swap: str  # such as "ab", for either order
     beta: Tensor  # [L,n]
     keys: Tensor  # [L,n,K]
+
+
+def swap_keys(
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    settings: AnySettings,
+    encode: Callable[[Trace], list[int]],
+) -> list[dict[str, Any]]:
+    """Measures each head that acts on swaps, on many short traces: a deep layer's keys may drift in a long one."""
+    if not isinstance(settings, TraceSettings | PfsaSettings) or getattr(settings, "automaton", None):
+        return []
+    pairs, lines = list(itertools.permutations(NAMES[: settings.variables], 2)), defaultdict(list)
+    for index in range(KEYS_FOR_EACH_PAIR * len(pairs) // SWAPS_IN_A_TRACE):
+        uniform = rng_for(0, SPLIT, index).random
+        drawn = [pick(pairs, uniform) for _ in range(SWAPS_IN_A_TRACE)]
+        empty: Any = task_of(settings).generate(replace(settings, length=0), rng_for(0, SPLIT, index))
+        swaps = [Command(pair, pair[::-1]) for pair in drawn]
+        ids = encode(render([*empty.statements[: settings.variables], *swaps, Print(NAMES[0])]))
+        ends = [at for at, text in enumerate(token_texts(tokenizer, ids), start=1) if text.endswith("\n")]
+        spans = list(itertools.pairwise(ends))[-2 - len(drawn) : -2]  # the reveal takes two lines
+        if len(spans) < len(drawn) or len({end - start for start, end in spans}) > 1:
+            return []  # this tokenizer's lines do not line up
+        for head, steps in delta_steps(model, ids).items():
+            for pair, (start, end) in zip(drawn, spans, strict=True):
+                lines[head].append(SwapLine("".join(sorted(pair)), steps.beta[start:end], steps.keys[start:end]))
+    acting = {head: each for head, each in lines.items() if any(line.beta.any() for line in each)}
+    return [head._asdict() | key_geometry(each) for head, each in acting.items()]
 
 
 def key_geometry(lines: Sequence[SwapLine]) -> dict[str, Any]:

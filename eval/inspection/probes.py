@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...modeling.backbone import Block
 from ...modeling.hooks import recording
@@ -26,6 +26,10 @@ class Steps(NamedTuple):
     beta: Tensor  # [T,n]
     write: Tensor | None  # [T,n], if it has a write gate
     keys: Tensor  # [T,n,K], of unit length
+
+
+def token_texts(tokenizer: PreTrainedTokenizerBase, ids: list[int]) -> list[str]:
+    return [tokenizer.decode([token], clean_up_tokenization_spaces=False) for token in ids]
 
 
 def mixers(model: PreTrainedModel) -> list[nn.Module]:
@@ -81,7 +85,7 @@ def delta_steps(model: PreTrainedModel, ids: list[int]) -> dict[Head, Steps]:
 
 @torch.no_grad()
 def state_norms(model: PreTrainedModel, ids: list[int]) -> dict[Head, float]:
-    """After the last token. Attention has no state, and so no entry."""
+    """Returns each head's norm after the last token. Attention has no state, and so no entry."""
     recurrent = {block.attn: block.index for block in model.modules() if isinstance(block, Block) and block.recurrent}
     norms: dict[Head, float] = {}
     cache = None

@@ -31,7 +31,7 @@ Distributions = Sequence[Sequence[Mapping[str, float]]]
 
 
 def count(right: Sequence[bool]) -> Counter[str]:
-    """One trace's share of the figures. These are whole numbers, so they add up exactly in any order."""
+    """Returns one trace's share of the figures, as whole numbers that add up exactly in any order."""
     hits, reveals = sum(right), len(right)
     return Counter(
         traces=1,
@@ -52,7 +52,7 @@ def filter_hit(exact: Mapping[str, float], value: str) -> float:
 
 
 def excess(exact: Mapping[str, float], log_loss: float) -> float:
-    """The KL divergence: the model's expected log-loss, less the entropy. Only rounding could take it below zero."""
+    """Returns the KL divergence: the expected log-loss less the entropy, which only rounding takes below zero."""
     return max(log_loss + sum(p * math.log(p) for p in exact.values() if p), 0.0)
 
 
@@ -68,9 +68,11 @@ def figures(total: Counter[str]) -> dict[str, Any]:
 
 
 def _interval(total: Counter[str]) -> list[float]:
-    """Wilson's interval, for as many independent reveals as would give the variance seen between traces.
+    """Returns Wilson's interval, for as many independent reveals as would give the variance seen between traces.
 
-    Where no variance can be seen, each trace's reveals are taken to be all right or all wrong together.
+    Where no variance can be seen, each trace's reveals are taken to be all right or all wrong together. A rare kind
+    of trace may be missing from the sample, and so from that variance. The interval therefore also allows for the
+    largest share of traces, all wrong or all right, that one sample in twenty would miss.
     """
     hits, reveals, traces = total["hits"], total["reveals"], total["traces"]
     p = hits / reveals
@@ -79,13 +81,20 @@ def _interval(total: Counter[str]) -> list[float]:
         - 2 * total["hits_by_reveals"] * hits * reveals
         + total["reveals_squared"] * hits**2
     )
-    n = reveals**2 / total["reveals_squared"]
+    fewest = reveals**2 / total["reveals_squared"]
+    low, high = widest = _wilson(p, fewest)
     if spread:
         variance = spread / reveals**4 * traces / (traces - 1)
-        n = max(n, min(p * (1 - p) / variance, reveals))
-    centre, half = p + Z**2 / (2 * n), Z * math.sqrt(p * (1 - p) / n + Z**2 / (4 * n**2))
-    low, high = ((centre + sign * half) / (1 + Z**2 / n) for sign in (-1, 1))
+        low, high = _wilson(p, max(fewest, min(p * (1 - p) / variance, reveals)))
+        unseen = 1 - 0.05 ** (1 / traces)
+        low = max(min(low, p * (1 - unseen)), widest[0])
+        high = min(max(high, p + (1 - p) * unseen), widest[1])
     return [0.0 if hits == 0 else low, 1.0 if hits == reveals else high]
+
+
+def _wilson(p: float, n: float) -> tuple[float, float]:
+    centre, half = p + Z**2 / (2 * n), Z * math.sqrt(p * (1 - p) / n + Z**2 / (4 * n**2))
+    return (centre - half) / (1 + Z**2 / n), (centre + half) / (1 + Z**2 / n)
 
 
 class StateRevealAccuracy(evaluate.Metric):

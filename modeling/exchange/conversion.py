@@ -8,7 +8,7 @@ from typing import Any
 from huggingface_hub import snapshot_download
 from safetensors.torch import save_file
 
-from ...errors import InputError, check_names, first_line
+from ...errors import InputError, check_names, reasons
 from ...files import read_json, require_empty, staged_files, write_json
 from ...model_files import CONFIG, TOKENIZER_FILES, WEIGHT_FILES, WEIGHTS, left_over, matching
 from .fla_format import to_fla
@@ -69,7 +69,7 @@ def _download(source: str | os.PathLike) -> Path:
             wanted = [CONFIG, *WEIGHT_FILES, *TOKENIZER_FILES]
             folder = Path(snapshot_download(os.fspath(source), allow_patterns=wanted))
         except Exception as error:  # the Hub's client raises many kinds
-            raise InputError(f"{source} is not a local folder, and on the Hub: {first_line(error)}") from None
+            raise InputError(f"{source} is not a local folder, and on the Hub: {reasons(error)}") from None
     if not (folder / CONFIG).is_file():
         raise InputError(f"{source} is not a model: it is not a folder with a {CONFIG}")
     return folder

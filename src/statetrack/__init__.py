@@ -1,10 +1,29 @@
 """Find out whether a sequence model can track state. Importing this registers the models with transformers."""
 
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
-from . import modeling
-from .modeling.architectures import register_mixer
-from .modeling.conformance import check_conformance
+from .imports import import_after, lazy_names
+from .plugins import load_installed_plugins
 
-__all__ = ["__version__", "check_conformance", "modeling", "register_mixer"]
+if TYPE_CHECKING:
+    from . import modeling
+    from .dataset_scripts.conformance import check_task
+    from .dataset_scripts.function_task import Answer, register_task
+    from .modeling.architectures import register_mixer
+    from .modeling.conformance import check_conformance
+
+__all__ = ["Answer", "__version__", "check_conformance", "check_task", "modeling", "register_mixer", "register_task"]
 __version__ = version("statetrack")
+__getattr__ = lazy_names(
+    __name__,
+    Answer=".dataset_scripts.function_task",
+    check_conformance=".modeling.conformance",
+    check_task=".dataset_scripts.conformance",
+    modeling=".modeling",
+    register_mixer=".modeling.architectures",
+    register_task=".dataset_scripts.function_task",
+)
+
+import_after("transformers", "statetrack.modeling")
+load_installed_plugins()

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
+from .errors import InputError, first_line
 
 PARTIAL = ".partial-"  # starts the name of anything that is still being written
 LOCK = ".lock"
@@ -31,8 +31,17 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
+def writing(target: Path) -> Iterator[None]:
+    """Reports a failure to write, such as a full disk, as an OSError. torch and safetensors raise other kinds."""
+    try:
+        yield
+    except Exception as error:
+        raise OSError(f"cannot write {target}; is the disk full? {first_line(error)}") from None
+
+
+@contextmanager
 def staged(target: Path) -> Iterator[Path]:
-    """A path to write a file or a folder at. It becomes `target` when the block ends without an error."""
+    """Yields a path to write a file or a folder at. It becomes `target` when the block ends without an error."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{target.name}")
     try:
@@ -45,7 +54,7 @@ def staged(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def staged_files(folder: Path, last: str) -> Iterator[Path]:
-    """A folder whose entries move into `folder` when the block ends without an error.
+    """Yields a folder whose entries move into `folder` when the block ends without an error.
 
     The entry named `last` marks the whole as complete: an older one goes first, and the new one arrives last.
     """
@@ -91,7 +100,7 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """One of the JSON objects that statetrack stores beside its results."""
+    """Reads one of the JSON objects that statetrack stores beside its results."""
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
@@ -102,5 +111,5 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def folder_name(folder: Path) -> str:
-    """What a card calls its folder: the path as it was given, or the last two parts of an absolute one."""
+    """Returns what a card calls its folder: the path as it was given, or the last two parts of an absolute one."""
     return "/".join(folder.parts[1:][-2:]) if folder.is_absolute() else folder.as_posix()

@@ -1,35 +1,45 @@
 """Opens a user's text file, however it was saved."""
 
-import codecs
+import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+import charset_normalizer
 
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", errors="replace"), error.end
+from .errors import InputError
+
+ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+SAMPLE = 2**24  # bytes. A file may be larger than the memory, so only its start decides the encoding.
 
 
-codecs.register_error("statetrack.cp1252", _as_windows_text)
-
-
-def open_text(path: Path, newline: str | None = None) -> TextIO:
-    """UTF-8, -16 or -32, with or without a byte-order mark. Bytes that are not UTF-8 are read as Windows-1252."""
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Opens a file in any of the encodings, with any line ending and with or without a byte-order mark."""
     with path.open("rb") as stream:
-        head = stream.read(4)
-    if head in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
-        encoding = "utf-32"
-    elif head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        encoding = "utf-16"
-    elif head[:2].count(0) == 1:
-        encoding = "utf-16-le" if head[0] else "utf-16-be"
-    else:
-        return path.open(encoding="utf-8-sig", errors="statetrack.cp1252", newline=newline)
-    return path.open(encoding=encoding, errors="replace", newline=newline)
+        sample = stream.read(SAMPLE)
+        while not sample[-1:].isascii() and (more := stream.read(4)):  # so that it ends between two characters
+            sample += more
+    found = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf).best()
+    if found is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252")
+    try:
+        with path.open(encoding="utf-8-sig" if found.encoding == "utf_8" else found.encoding) as text:
+            yield text
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path} starts in the encoding {found.encoding}, and then leaves it; save it as UTF-8"
+        ) from None
+
+
+def read_text(path: Path) -> str:
+    with open_text(path) as stream:
+        return stream.read()
 
 
 def numbered_lines(path: Path, limit: int = -1) -> Iterator[tuple[int, str]]:
-    """A line of more than `limit` characters comes in pieces, the first of them too long."""
+    """Yields each line with its number. One of more than `limit` characters comes in pieces, the first too long."""
+    size = limit + 2 if limit > 0 else -1
     with open_text(path) as stream:
-        yield from enumerate(iter(lambda: stream.readline(limit + 2 if limit > 0 else -1), ""), start=1)
+        yield from enumerate(iter(lambda: stream.readline(size), ""), start=1)

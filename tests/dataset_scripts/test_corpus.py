@@ -1,7 +1,8 @@
 import pytest
 from datasets import get_dataset_config_names, load_dataset
 
-from statetrack.dataset_scripts import TraceSettings, build_corpus, corpus, generate_trace, read_traces
+from statetrack.dataset_scripts import TraceSettings, build_corpus, generate_trace, read_traces
+from statetrack.dataset_scripts.corpus import writing
 from statetrack.errors import InputError
 
 SMALL = {"settings": [TraceSettings(3, length=4, spacing=2)], "train_traces": 5, "test_traces": 2}
@@ -48,7 +49,7 @@ def test_nothing_is_lost(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="not empty"):
         build_corpus(tmp_path, seed=1, **SMALL)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(corpus, "dataset_card", lambda *_: 1 / 0)
+        patch.setattr(writing, "dataset_card", lambda *_: 1 / 0)
         build_corpus(tmp_path, seed=1, overwrite=True, **SMALL)
     assert contents(tmp_path) == before
 

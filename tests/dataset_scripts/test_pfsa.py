@@ -1,4 +1,5 @@
 import json
+from dataclasses import astuple
 
 import datasets
 import pytest
@@ -14,9 +15,10 @@ from statetrack.dataset_scripts import (
     random_automaton,
     read_traces,
 )
-from statetrack.dataset_scripts.automata import ABSORBING
 from statetrack.dataset_scripts.encoding import Encoder
-from statetrack.dataset_scripts.presentation import Form, present
+from statetrack.dataset_scripts.pfsa.automata import ABSORBING
+from statetrack.dataset_scripts.repl.rewriting import TrainedOnTranscripts
+from statetrack.dataset_scripts.trained_on import rewrite_for
 from statetrack.errors import InputError
 from support.paths import ROOT
 from support.pfsa import maybe, session
@@ -42,8 +44,8 @@ def test_render_parse_render(settings, index):
     trace = generate_trace(settings, index=index)
     parsed = parse_transcript(trace.text, automaton=settings.automaton)
     assert parsed.statements == trace.statements and parsed.probabilities == trace.probabilities
-    assert [reveal[:5] for reveal in parsed.reveals] == [reveal[:5] for reveal in trace.reveals]
-    assert present(parsed, None).trace.text == trace.text and trace.reveals[-1].commands == settings.length
+    assert [astuple(reveal)[:6] for reveal in parsed.reveals] == [astuple(reveal)[:6] for reveal in trace.reveals]
+    assert rewrite_for(parsed, None).trace.text == trace.text and trace.reveals[-1].commands == settings.length
     encoded = Encoder(TOKENIZER)(trace)
     assert encoded == Encoder(TOKENIZER).whole(trace) and TOKENIZER.decode(encoded.ids[1:]) == trace.text
 
@@ -56,7 +58,7 @@ def test_full_reveals_are_periodic():
 def test_a_training_trace_is_left_alone():
     for settings in (PfsaSettings(), PfsaSettings(random_start=True), PfsaSettings(automaton=ABSORBING)):
         trace = generate_trace(settings)
-        shown = present(trace, Form.of([trace]))
+        shown = rewrite_for(trace, TrainedOnTranscripts.of([trace]))
         assert (shown.trace.text, shown.notes) == (trace.text, set())
 
 
@@ -121,7 +123,7 @@ def test_a_trace_must_suit_its_automaton(text, automaton, cause):
 
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
-    from statetrack_cli import main
+    from statetrack.cli import main
 
     folder = tmp_path_factory.mktemp("pfsa") / "corpus"
     assert main(["data", "pfsa", f"--output_dir={folder}", "--length=8", "--train_traces=3", "--test_traces=2"]) == 0

@@ -2,13 +2,15 @@ import csv
 import io
 import json
 import re
+import textwrap
 
 import pyarrow
 import pyarrow.parquet
 import pytest
 
-from statetrack.dataset_scripts import TraceSettings, file_kinds, generate_trace, read_traces
-from statetrack.dataset_scripts.traces import render
+from statetrack.dataset_scripts import TraceSettings, generate_trace, read_traces
+from statetrack.dataset_scripts.corpus import readers
+from statetrack.dataset_scripts.repl.session import render
 from statetrack.errors import InputError
 
 TEXTS = [generate_trace(TraceSettings(length=4, spacing=2), index=i).text for i in range(3)]
@@ -36,6 +38,10 @@ FILES = {
     "tabs.tsv": as_table("\t"),
     "titled.csv": as_table(above=[["My traces, 2026"], []], between=[[], ["", ""]]),
     "notes.md": "# Notes\n```bash\nls\n```\n" + "".join(f"Prose.\n\n```pycon\n{text}```\n" for text in TEXTS),
+    "unclosed.md": "".join(f"```\n{text}```\n" for text in TEXTS).removesuffix("```\n"),
+    "no fences.md": "".join(f"Prose.\n\n{text}\n" for text in TEXTS),
+    "prose.rst": "".join(f"Try this::\n\n{textwrap.indent(text, '   ')}\n" for text in TEXTS),
+    "docstrings.py": "".join(f'def f():\n    """\n{textwrap.indent(text, "    ")}    """\n' for text in TEXTS),
     "continued.md": "".join(
         f"~~~\n{text}~~~\n".replace(">>> print", "~~~\nThen:\n~~~python\n>>> print") for text in TEXTS
     ),
@@ -87,8 +93,7 @@ def test_folder_with_parquet(tmp_path, caplog):
         ("a.csv", "id,text\n1,>>> a, b = 1, 2\n", "row on line 2 has more cells"),
         ("a.csv", "text,Text\n", "two columns are named text"),
         ("a.md", "Hi\n```pycon\n>>> a = 1\n>>> a\n2\n```\n", "line 5: the output is '2'"),
-        ("a.md", "Hi\n```pycon\n" + TEXTS[0], "line 2: the code fence is never closed"),
-        ("a.md", "Hi\n\n    >>> a = 1\n", "line 3: a prompt stands outside"),
+        ("a.md", "Hi\n\n    >>> a = 1\n", "line 3: the trace ends without any reveal"),
         ("a.parquet", "text", "not a readable Parquet file"),
     ],
     ids=lambda text: text[:16],
@@ -112,7 +117,7 @@ def test_a_list_named_as_json_lines(tmp_path):
 
 
 def test_too_many_statements_are_refused_without_parsing_them(tmp_path, monkeypatch):
-    monkeypatch.setattr(file_kinds, "parse_lines", None)
+    monkeypatch.setattr(readers, "parse_lines", None)
     (tmp_path / "long.txt").write_text("# a comment\n>>>\n" + ">>> a=1\n" * 10_000_001)
     with pytest.raises(InputError, match=r"line 10000003: .* limit of 10,000,000 statements"):
         next(read_traces(tmp_path / "long.txt"))

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from statetrack.dataset_scripts import PfsaSettings, beliefs, generate_trace, random_automaton
-from statetrack.dataset_scripts.automata import ABSORBING
-from statetrack.dataset_scripts.sinkhorn import sinkhorn
-from statetrack.dataset_scripts.trackers import PRECISIONS, best_gains, track
+from statetrack.dataset_scripts.pfsa.automata import ABSORBING
+from statetrack.dataset_scripts.pfsa.sinkhorn import sinkhorn
+from statetrack.dataset_scripts.pfsa.trackers import PRECISIONS, best_gains, track
 from statetrack.errors import InputError
 from support.pfsa import maybe, session
 

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from statetrack.dataset_scripts import TraceSettings, generate_trace, parse_transcript, transcripts
-from statetrack.dataset_scripts.traces import render
+from statetrack.dataset_scripts import TraceSettings, generate_trace, parse_transcript
+from statetrack.dataset_scripts.repl import transcripts
+from statetrack.dataset_scripts.repl.session import render
 from statetrack.errors import InputError
 
 CLEAN = ">>> a = 4\n>>> b = 9\n>>> a, b = b, a\n>>> print('a', a)\na 9\n"
@@ -89,7 +90,7 @@ def test_damage_gives_a_trace_or_a_message(start, removed, added):
         ("a = 0x" + "f" * 9000, "other than an integer"),
         ("a += 1", "not an assignment"),
         ("a = b = 1", "not an assignment"),
-        ("print(a, b)", "not an assignment"),
+        ("print(a, b + 1)", "not an assignment"),
         ("print(a, end='')", "not an assignment"),
         ("print = 1", "assigns to one of"),
         ("print(a); a = 1", "goes on after"),
@@ -128,7 +129,7 @@ def test_inconsistent_transcript(text, message):
 
 
 def test_statement_limit(monkeypatch):
-    monkeypatch.setattr(transcripts, "MAX_STATEMENTS", 4)
+    monkeypatch.setattr(transcripts, "MAX_LENGTH", 4)
     parse_transcript(CLEAN)
     with pytest.raises(InputError, match=r"line 6: .* more than the limit"):
         parse_transcript(CLEAN * 2)

@@ -8,7 +8,7 @@ import pytest
 from statetrack.dataset_scripts import WordSettings, generate_trace, read_traces
 from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.dataset_scripts.tokenizer import build_tokenizer, word_tokenizer
-from statetrack.dataset_scripts.words import as_problem, load_problem, word
+from statetrack.dataset_scripts.word_problem.words import as_problem, load_problem, word
 from statetrack.errors import InputError
 from support.paths import outside_data
 

@@ -2,6 +2,7 @@ import itertools
 import random
 import re
 from collections import Counter
+from dataclasses import replace
 from fractions import Fraction
 
 from statetrack.dataset_scripts import parse_transcript
@@ -67,7 +68,7 @@ def enumerated(trace):
                 law[outputs(program(trace), m=Machine(automaton, forced))] += weight
         return law
     chances = list(map(Fraction, re.findall(r"random\(\) < ([\d.]+)", trace.text)))
-    code = program(type(trace)([], trace.text.replace(">>> from random import random\n", ""), []))
+    code = program(replace(trace, text=trace.text.replace(">>> from random import random\n", "")))
     for taken in itertools.product([True, False], repeat=len(chances)):
         weight = Fraction(1)
         for p, happens in zip(chances, taken, strict=True):

@@ -5,12 +5,11 @@ import yaml
 from huggingface_hub import ModelCard
 
 from statetrack.dataset_scripts import PfsaSettings, generate_trace, load_automaton
-from statetrack.dataset_scripts.presentation import settings_like
 from statetrack.errors import InputError
 from statetrack.eval import load_model, score
 from statetrack.eval.scoring import trained_on
+from statetrack.eval.standing import validation_figures
 from statetrack.train import load_recipe, run_study, train
-from statetrack.train.results import validation_figures
 from statetrack.train.study import runner
 from statetrack.train.study.cells import Cell, chosen
 from statetrack.train.study.grid import load_study
@@ -85,7 +84,7 @@ def test_the_rate_with_the_least_excess_is_chosen(tmp_path, monkeypatch):
 
 
 def test_a_tiny_learning_study(tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "_train", lambda cell, recipe, *_: train(recipe, cell.folder.path))
+    monkeypatch.setattr(runner, "train_cell", lambda cell, recipe, *_: train(recipe, cell.folder.path))
     study = {"recipe": "s3-belief", "tasks": {"s3": SMALL}, "models": {"gru": None}, "seeds": [0], "report_length": 9}
     (tmp_path / "mine.yaml").write_text(yaml.safe_dump(study | {"learning_rates": [0.01]}))
     (row,) = run_study(tmp_path / "mine.yaml", tmp_path / "out", jobs=1)["rows"]
@@ -113,13 +112,13 @@ def test_a_tiny_decay_study(tmp_path, cli):
 def test_a_model_is_tested_with_the_swap_probabilities_that_it_saw(tmp_path, caplog):
     train(load_recipe(task="pfsa", swap_probabilities=[0.1], **SMALL), tmp_path)
     model, tokenizer = load_model(tmp_path)
-    assert "never saw" not in caplog.text and settings_like(trained_on(model), None).swap_probabilities == (0.1,)
+    assert "never saw" not in caplog.text and trained_on(model).settings(None).swap_probabilities == (0.1,)
     notes = score(model, tokenizer, [generate_trace(PfsaSettings(swap_probabilities=[1.0]))])["notes"]
     assert any("some commands are certain" in note for note in notes)
 
 
 def test_a_study_whose_labels_are_several_tokens_says_so_and_is_drawn(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(runner, "_train", lambda cell, recipe, *_: train(recipe, cell.folder.path))
+    monkeypatch.setattr(runner, "train_cell", lambda cell, recipe, *_: train(recipe, cell.folder.path))
     law = ["1/12"] * 12
     fields = {"start": law, "moves": {"x": [law] * 12}, "observations": {"u": list(range(12))}}
     (tmp_path / "a.json").write_text(json.dumps(fields))

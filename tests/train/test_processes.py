@@ -15,10 +15,10 @@ from support.recipes import metrics, tiny_recipe, tiny_recipe_file, weights
 # An unbroken run, and then one that only the second process asks to stop, which is resumed.
 WORKER = """
 import json, os, signal, sys
-from statetrack.train import load_recipe, run_clm, train
+from statetrack.train import load_recipe, run, train
 
 recipe, folder, rank = load_recipe(sys.argv[1]), sys.argv[2], os.environ["RANK"]
-seen, take_step = [], run_clm.take_step
+seen, take_step = [], run.take_step
 
 def spy(*arguments):
     seen.append([row.ids for row in arguments[3]])
@@ -26,7 +26,7 @@ def spy(*arguments):
         signal.raise_signal(signal.SIGINT)
     return take_step(*arguments)
 
-run_clm.take_step = spy
+run.take_step = spy
 train(recipe, f"{folder}/unbroken")
 json.dump(seen, open(f"{folder}/seen-{rank}.json", "w"))
 try:

@@ -4,13 +4,13 @@ import pytest
 import torch
 from accelerate.commands.config.config_args import load_config_from_file
 
+from statetrack.cli import build_parser
 from statetrack.errors import InputError
 from statetrack.train import Recipe, load_recipe
 from statetrack.train.curriculum import Progress, learning_rate
 from statetrack.train.models import starting_model
-from statetrack.train.recipe import FOLDER, override
+from statetrack.train.recipe_files import FOLDER, override
 from statetrack.yaml_files import parse_yaml
-from statetrack_cli import build_parser
 from support.paths import ROOT
 
 
@@ -51,7 +51,7 @@ def test_a_merged_key_may_be_replaced_at_any_depth():
         ("optimizer: adam", "one of adamw, muon"),
         ("curriculum: []", "curriculum is"),
         ("curriculum: [{length: 4}]", "needs a length and a spacing"),
-        ("curriculum: [{length: [4, x], spacing: 1}]", "length is 'x'"),
+        ("curriculum: [{length: [4, x], spacing: 1}]", "'x' must be a whole number"),
         ("model_type: deltanett", "did you mean deltanet"),
         ("model: {hiden_size: 8}", "did you mean hidden_size"),
         ("model: {num_heads: 5}", "num_heads is 5"),

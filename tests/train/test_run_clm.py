@@ -15,7 +15,7 @@ from statetrack.dataset_scripts import TraceSettings, build_corpus, build_tokeni
 from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.errors import InputError, StateTrackError
 from statetrack.modeling.layers import SwiGLU
-from statetrack.train import run_clm, train
+from statetrack.train import run, train
 from statetrack.train.steps import IGNORED, collate, kept_logits
 from support.paths import ROOT
 from support.recipes import metrics, tiny_recipe, tiny_recipe_file, weights
@@ -27,14 +27,14 @@ def assert_same_run(a, b):
 
 
 def interrupt_at(monkeypatch, step):
-    real = run_clm.learning_rate
+    real = run.learning_rate
 
     def learning_rate(recipe, now):
         if now == step:
             signal.raise_signal(signal.SIGINT)
         return real(recipe, now)
 
-    monkeypatch.setattr(run_clm, "learning_rate", learning_rate)
+    monkeypatch.setattr(run, "learning_rate", learning_rate)
 
 
 def write_traces(path, count, **settings):
@@ -183,8 +183,8 @@ def test_an_output_folder_is_overwritten_only_on_request(tmp_path):
 def test_a_stored_corpus_is_seen_once_an_epoch(tmp_path, monkeypatch):
     settings = TraceSettings(3, "permutations", length=3, spacing=None)
     build_corpus(tmp_path / "corpus", [TraceSettings(length=1), settings], train_traces=20, test_traces=3)
-    seen, real = [], run_clm.take_step
-    monkeypatch.setattr(run_clm, "take_step", lambda *args: seen.extend(args[3]) or real(*args))
+    seen, real = [], run.take_step
+    monkeypatch.setattr(run, "take_step", lambda *args: seen.extend(args[3]) or real(*args))
     recipe = tiny_recipe(dataset_name=str(tmp_path / "corpus"), dataset_config_name="s3-permutations")
     results = train(recipe, tmp_path / "run")
 

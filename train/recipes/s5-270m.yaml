@@ -13,6 +13,7 @@ curriculum:
 max_stage_steps: 4000
 max_train_steps: 30000
 tokens_per_step: 131072
+gradient_accumulation_steps: 4  # on 8 GPUs, a pass is then 4,096 tokens
 learning_rate: 0.0003
 weight_decay: 0.01
 num_warmup_steps: 500

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from ...dataset_scripts.trackers import PRECISIONS, TRACKERS
+from ...dataset_scripts.pfsa.trackers import PRECISIONS, TRACKERS
 from ...eval.plots import log_ticks, panels
 from ...eval.report import table
 from ...files import staged

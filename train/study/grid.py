@@ -1,20 +1,27 @@
 """A study's file, and the recipe of each of its cells."""
 
-import dataclasses
+import bisect
+import functools
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field
 
+from ...dataset_scripts.built_in import DEFAULT_TASK
+from ...dataset_scripts.task import TASKS
 from ...errors import InputError, check_names
-from ...modeling.config import HeadsConfig, has_type
+from ...modeling.config import HeadsConfig
+from ...validation import checked, from_fields, require
 from ...yaml_files import read_fields
-from ..models import starting_model
-from ..recipe import PENALTIES, Recipe, load_recipe, override
+from ..memory import BYTES_TO_HOLD, require_memory
+from ..models import count_parameters, new_tokenizer
+from ..recipe import PENALTIES, Count, Recipe
+from ..recipe_files import load_recipe, override
 from .decay import DecayStudy
 
 FOLDER = Path(__file__).parents[1] / "studies"
@@ -22,40 +29,45 @@ MODEL_FIELDS = ("model_type", "model", "model_name_or_path")
 # A model may have its own of these too, and the table then says so.
 TRAINING_FIELDS = ("max_train_steps", "max_stage_steps", "curriculum", "loss", *PENALTIES)
 WIDTH_STEP = 8
+MAX_TRIES = 1000  # seeds, or learning rates
+Entries = Annotated[dict[str, dict[str, Any] | None], Field(min_length=1)]
+Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1, max_length=MAX_TRIES)]
+# A whole number stays one, since it is part of a cell's name.
+Rates = Annotated[list[Annotated[int | float, Field(gt=0)]], Field(min_length=1, max_length=MAX_TRIES)]
 
 
-@dataclass(frozen=True)
+@checked()
 class Study:
-    """docs/studies.md describes each field."""
-
-    models: dict[str, dict[str, Any] | None]
-    tasks: dict[str, dict[str, Any] | None]
-    recipe: str = "s5-swaps"
-    seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
-    learning_rates: list[float] = field(default_factory=lambda: [0.002, 0.006])
-    parameters: int | None = None
-    report_length: int = 64
+    models: Entries
+    """By name, the fields of a recipe in which each model differs. A name alone is a model_type."""
+    tasks: Entries
+    """By name, the fields that each task gives to every model. A name alone may be that of a user's task."""
+    recipe: str | None = None
+    """What every cell starts from. By default it is the quickstart's, or that of a user's task."""
+    seeds: Seeds = field(default_factory=lambda: [0, 1, 2])
+    learning_rates: Rates = field(default_factory=lambda: [0.002, 0.006])
+    parameters: Count | None = None
+    """Each model is made as wide as gives it this many."""
+    report_length: Count = 64
+    """The blind test that the table shows."""
     report_horizon: bool = False
+    """Also show the longest length that is solved."""
     models_for: dict[str, list[str]] | None = None
+    """By task, the models that run on it. A task that is not named runs them all."""
 
     def __post_init__(self) -> None:
-        for each in dataclasses.fields(self):
-            value = getattr(self, each.name)
-            if not has_type(value, each.type) or not (value or value is each.default):
-                raise InputError(f"{each.name} is {value!r}, but must be of type {each.type}, and not empty or 0")
-        for values in (self.seeds, self.learning_rates):
-            if len(set(map(repr, values))) < len(values):
-                raise InputError(f"{values} holds one value twice")
-        for name, fields in [*self.models.items(), *self.tasks.items()]:
-            if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", str(name)) or not isinstance(name, str):
-                raise InputError(f"the name {name!r} must be text of lower-case letters, digits, _, . and -")
-            if not isinstance(fields, dict | None):
-                raise InputError(f"{name} must hold a mapping of a recipe's fields")
+        for name in ("seeds", "learning_rates"):
+            values = getattr(self, name)
+            require(name, values, len(set(values)) == len(values), "without any value twice")
+        for name in [*self.models, *self.tasks]:
+            require(
+                "a name", name, re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name), "of lower-case letters, digits, _, . and -"
+            )
         for fields in self.models.values():
             check_names(fields or {}, MODEL_FIELDS + TRAINING_FIELDS, "a field in which models may differ")
         check_names(self.models_for or {}, list(self.tasks), "one of the tasks")
         for models in (self.models_for or {}).values():
-            check_names(models if isinstance(models, list) else [[models]], list(self.models), "one of the models")
+            check_names(models, list(self.models), "one of the models")
         if idle := self.models.keys() - {model for _, model in self.pairs()}:
             raise InputError(f"models_for leaves {min(idle)} with no task")
         for name, fields in self.tasks.items():
@@ -65,15 +77,12 @@ class Study:
                 check_names(shared, list(HeadsConfig.settings()), "a setting that a task can give to every model")
         for name, fields in [*self.models.items(), *self.tasks.items()]:
             settings = (fields or {}).get("model")
-            if (
-                self.parameters
-                and isinstance(settings, dict)
-                and {"hidden_size", "intermediate_size"} & settings.keys()
-            ):
+            sets_width = isinstance(settings, dict) and {"hidden_size", "intermediate_size"} & settings.keys()
+            if self.parameters and sets_width:
                 raise InputError(f"{name} sets a width, which `parameters` would replace")
 
     def pairs(self, models: Sequence[str] = ()) -> list[tuple[str, str]]:
-        """Each task with each of its models, or only with these. Any other name is a model_type, for every task."""
+        """Pairs each task with its models, or only with these. Any other name is a model_type, for every task."""
         return [
             (task, model)
             for task in self.tasks
@@ -88,21 +97,23 @@ class Study:
         return self.learning_rates[:count], self.seeds[:count]
 
     def task_recipe(self, task: str) -> Recipe:
-        return override(load_recipe(self.recipe), self.tasks[task] or {})
+        fields = self.tasks[task] or {}
+        if task in TASKS and TASKS[task].source_file:
+            fields = {"task": task} | fields
+        named = TASKS.get(str(fields.get("task")))
+        usual = named.recipe if named and named.source_file else DEFAULT_TASK.recipe
+        return override(load_recipe(self.recipe or usual), fields)
 
     def recipe_for(self, task: str, model: str) -> Recipe:
-        """But for its seed and learning rate."""
+        """Returns the recipe of that model's cells, but for their seed and learning rate."""
         own = self.models.get(model) or {}
         try:
             recipe = self.task_recipe(task)
-            if not own.get("model_name_or_path"):
+            if own.get("model_name_or_path"):
+                recipe = override(recipe, own)
+            else:
                 recipe = override(recipe, {"model_type": model} | own)
                 recipe = _sized(recipe, self.parameters) if self.parameters else recipe
-                _count(recipe)
-            else:
-                recipe = override(recipe, own)
-            for seed, rate in [(seed, rate) for seed in self.seeds for rate in self.learning_rates]:
-                override(recipe, {"seed": seed, "learning_rate": rate})
         except InputError as error:
             raise InputError(f"{model} on {task}: {error}") from None
         if self.report_length not in recipe.test_lengths:
@@ -113,31 +124,33 @@ class Study:
 def load_study(name_or_file: str | os.PathLike) -> Study | DecayStudy:
     fields = read_fields(name_or_file, FOLDER)
     try:
-        check_names([kind := str(fields.pop("kind", "training"))], ("training", "decay"), "a kind of study")
+        kind = str(fields.pop("kind", "training"))
+        check_names([kind], ("training", "decay"), "a kind of study")
         if kind == "decay":
-            check_names(fields, [each.name for each in dataclasses.fields(DecayStudy)], "a field of a decay study")
-            return DecayStudy(**fields)
-        check_names(fields, [each.name for each in dataclasses.fields(Study)], "a field of a study")
-        return Study(fields.pop("models", {}), fields.pop("tasks", {}), **fields)
+            return from_fields(DecayStudy, fields, "a field of a decay study")
+        return from_fields(Study, fields, "a field of a study")
     except InputError as error:
         raise InputError(f"{name_or_file}: {error}") from None
 
 
-def _count(recipe: Recipe) -> int:
-    with torch.device("meta"):
-        return starting_model(recipe)[0].num_parameters()
-
-
 def _sized(recipe: Recipe, parameters: int) -> Recipe:
-    """The widest model that fits with an MLP of at least its own width. The MLP then takes up the rest."""
+    """Finds the widest model that fits with an MLP of at least its own width. The MLP then takes up the rest."""
+    require_memory(f"a model of {parameters:,} parameters", parameters * BYTES_TO_HOLD, torch.device("cpu"))
+    tokenizer = new_tokenizer(recipe)
 
     def with_sizes(width: int, inner: int) -> Recipe:
         return override(recipe, {"model": {"hidden_size": width, "intermediate_size": inner}})
 
-    width = 0
-    while _count(with_sizes(width + WIDTH_STEP, width + WIDTH_STEP)) <= parameters:
-        width += WIDTH_STEP
-    if not width:
+    @functools.cache
+    def count(width: int, inner: int) -> int:
+        return count_parameters(with_sizes(width, inner), tokenizer)
+
+    too_wide = WIDTH_STEP
+    while count(too_wide, too_wide) <= parameters:
+        too_wide *= 2
+    if too_wide == WIDTH_STEP:
         raise InputError(f"even a width of {WIDTH_STEP} has more than {parameters:,} parameters")
-    least = _count(with_sizes(width, width))
-    return with_sizes(width, width + round((parameters - least) / (_count(with_sizes(width, width + 1)) - least)))
+    widths = range(too_wide // 2, too_wide, WIDTH_STEP)
+    width = widths[bisect.bisect_right(widths, parameters, key=lambda width: count(width, width)) - 1]
+    least = count(width, width)
+    return with_sizes(width, width + round((parameters - least) / (count(width, width + 1) - least)))

@@ -3,37 +3,41 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...errors import InputError
 from ...eval.plots import COLOURS, plot_excess, plot_models, plot_together
 from ...files import has_content, staged, staged_files, write_json, write_text
 from ...formats import STUDY_FORMAT, read_versioned
-from .cells import CELLS, TESTS, Cell, chosen, search
+from .cells import CELLS, TESTS, Cell, Record, Row, chosen, finished, search
 from .decay import DecayStudy, automata_of, measure_decay
 from .decay_report import decay_table, draw_decay
+from .fingerprints import FILE, stored_fingerprints
 from .grid import Study
-from .tables import finished, is_probabilistic, marks, study_table
-from .terms import TERMS, stored_terms
+from .tables import has_streams, study_table
 
 RESULTS, TABLE = "study.json", "table.md"
 
 
 def write_progress(root: Path, study: Study, name: str) -> None:
-    """The JSON and the table, of every cell in the folder, whichever call or shard ran it."""
+    """Writes the JSON and the table, of every cell in the folder, whichever call or shard ran it."""
     rows = []
     for task in study.tasks:
         present = sorted(path.name for path in (root / CELLS / task).glob("*") if path.is_dir())
         for model in dict.fromkeys([*(model for model in study.models if model in present), *present]):
-            tried = [cell.record() for cell in search(root, study, task, model)]
-            tried = [record | {kind: [] for kind in TESTS if kind in record} for record in tried]  # it never saw them
+            tried = [_without_tests(cell.record()) for cell in search(root, study, task, model)]
             runs = [cell.record() for cell in chosen(root, study, task, model)]
-            rows.append({"task": task, "model": model, "search": tried, "runs": runs})
-    _write(root, name, study, rows=rows, terms=stored_terms(root))
+            rows.append(Row(task=task, model=model, search=tried, runs=runs))
+    _write(root, name, study, rows=rows, terms=stored_fingerprints(root))
+
+
+def _without_tests(record: Record) -> Record:
+    """The search never sees test scores, so it keeps none."""
+    return cast(Record, {**record, **{kind: [] for kind in TESTS if kind in record}})
 
 
 def write_report(root: Path, study: Study, name: str) -> dict[str, Any]:
-    """With the figures too, which take seconds to draw."""
+    """Writes the figures too, which take seconds to draw."""
     write_progress(root, study, name)
     return redraw_study(root)
 
@@ -54,7 +58,7 @@ def _write(root: Path, name: str, study: Study | DecayStudy, **content: Any) -> 
 
 
 def _write_table(root: Path) -> dict[str, Any]:
-    """From the folder's study.json, whose content it returns."""
+    """Writes the table from the folder's study.json, and returns that."""
     results = read_versioned(root / RESULTS, STUDY_FORMAT)
     write_text(root / TABLE, results_table(results) + "\n")
     return results
@@ -65,20 +69,20 @@ def unpack_report(root: Path) -> None:
     results = read_versioned(root / RESULTS, STUDY_FORMAT) if (root / RESULTS).is_file() else {}
     if "models" not in results.get("study", {}):
         raise InputError(f"{root} is not empty, and holds no cells of a study; choose another --output_dir")
-    terms = results.get("terms") or _implied_terms(Study(**results["study"]), results["rows"])
+    terms = results.get("terms") or _implied_fingerprints(Study(**results["study"]), results["rows"])
     with staged_files(root, last=CELLS) as staging:
         for row in results["rows"]:
             task, model = Path(row["task"]).name, Path(row["model"]).name
             for name in (task, f"{task}/{model}"):
-                write_json(staging / CELLS / name / TERMS, terms.get(name, {}))
+                write_json(staging / CELLS / name / FILE, terms.get(name, {}))
             for record in [*row["search"], *row["runs"]]:
                 if record["status"] == "finished":
                     cell = Cell(staging, task, model, record["learning_rate"], record["seed"])
                     write_json(cell.summary, {"tests": []} | record)
 
 
-def _implied_terms(study: Study, rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """For results that do not record them."""
+def _implied_fingerprints(study: Study, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """Returns the fingerprints of results that do not record them."""
     tasks = {task: study.task_recipe(task).as_dict() | {"parameters": study.parameters} for task in study.tasks}
     return tasks | {f"{row['task']}/{row['model']}": {"entry": study.models.get(row["model"]) or {}} for row in rows}
 
@@ -88,7 +92,11 @@ def results_table(results: dict[str, Any]) -> str:
 
 
 def redraw_study(output_dir: str | os.PathLike) -> dict[str, Any]:
-    """Writes the table and the figures again from the folder's study.json, and returns its content."""
+    """Writes a study's table and figures again, and returns the content of its study.json.
+
+    Args:
+        output_dir: the folder that holds that file. Nothing else in it is read.
+    """
     root = Path(output_dir)
     if not (root / RESULTS).is_file():
         raise InputError(f"{root} has no {RESULTS}")
@@ -97,16 +105,18 @@ def redraw_study(output_dir: str | os.PathLike) -> dict[str, Any]:
         draw_decay(results, root)
         return results
     for task in results["study"]["tasks"]:
-        panels = {
-            row["model"] + ("*" if "*" in map(marks, finished(row)) else ""): finished(row)
-            for row in results["rows"]
-            if row["task"] == task and finished(row)
-        }
-        if panels:
-            with staged(root / f"{Path(task).name}.png") as figure:
-                plot = plot_excess if is_probabilistic(results["rows"], task) else plot_models
-                plot(panels, task, figure)
-            if plot is plot_models and len(panels) <= COLOURS:
-                with staged(root / f"{Path(task).name}-together.png") as figure:
-                    plot_together(panels, task, figure)
+        _draw(results["rows"], task, root)
     return results
+
+
+def _draw(rows: list[Row], task: str, root: Path) -> None:
+    by_model = {row["model"]: {run["seed"]: run for run in finished(row)} for row in rows if row["task"] == task}
+    runs = {model: by_seed for model, by_seed in by_model.items() if any(run["tests"] for run in by_seed.values())}
+    if not runs:
+        return
+    streams = has_streams(rows, task)
+    with staged(root / f"{Path(task).name}.png") as figure:
+        (plot_excess if streams else plot_models)(runs, task, figure)
+    if not streams and len(runs) <= COLOURS:
+        with staged(root / f"{Path(task).name}-together.png") as figure:
+            plot_together(runs, task, figure)

@@ -1,27 +1,32 @@
-"""Runs a study's cells, each as a `statetrack train` of its own, so that one that fails takes no other with it."""
+"""Runs a study's cells: first the search for each learning rate, and then the other seeds."""
 
 import logging
 import os
-import subprocess
-import sys
+import queue
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
+import filelock
 
-from ...errors import InputError
-from ...files import has_content, write_json
-from ...mixer_files import load_mixer_files
-from ..machine import available_cores, stop_requests
-from ..recipe import Recipe, override
+from ...dataset_scripts.conformance import require_sound_task
+from ...errors import InputError, check_names
+from ...eval.scoring import mixer_checks
+from ...files import has_content
+from ...plugins import load_plugins
+from ...progress import progress
+from ..final_tests import FinalTests
+from ..machine import PRECISIONS, stop_requests
+from ..models import starting_model
+from ..recipe import Recipe
 from .cells import CELLS, Cell, chosen, search
 from .decay import DecayStudy
+from .fingerprints import keep_fingerprints
 from .grid import Study, load_study
 from .report import unpack_report, write_decay_report, write_progress, write_report
-from .terms import keep_terms
+from .workers import Worker, train_cell, worker_devices
 
 logger = logging.getLogger(__name__)
 
@@ -31,21 +36,30 @@ def run_study(
     output_dir: str | os.PathLike,
     *,
     models: Sequence[str] = (),
+    plugins: Sequence[str | os.PathLike] = (),
     mixer_files: Sequence[str | os.PathLike] = (),
     jobs: int | None = None,
     shard: tuple[int, int] = (1, 1),
+    device: str | None = None,
+    mixed_precision: str | None = None,
 ) -> dict[str, Any]:
-    """Runs or resumes a built-in study or a file, and writes its results, table and figures. Returns the results.
+    """Runs or resumes a study, and writes its results, table and figures. Returns the content of its study.json.
 
     Ctrl-C or SIGTERM stops the running cells at a checkpoint, and then raises KeyboardInterrupt.
 
     Args:
+        study: a built-in name or a YAML file.
+        output_dir: the study's folder.
         models: run only these. A name that the study does not have is taken for a model_type.
-        mixer_files: the Python files that register mixers of your own.
-        jobs: cells at a time, on one thread each. By default, one for each core.
+        plugins: the Python files that register mixers or tasks of your own. They are run.
+        mixer_files: another name for `plugins`.
+        jobs: cells at a time, on one thread each. By default, one for each GPU, or else for each core.
         shard: (i, n) runs the i-th of n parts of the grid. The parts may share `output_dir`.
+        device: cpu, cuda for every GPU, or one device such as cuda:1. By default it is CUDA if there is one.
+        mixed_precision: no, bf16 or fp16, for training alone.
     """
-    load_mixer_files(mixer_files)
+    files = [os.fspath(file) for file in (*mixer_files, *plugins)]
+    load_plugins(files)
     root, grid, name = Path(output_dir), load_study(study), Path(study).stem
     if isinstance(grid, DecayStudy):
         if models or shard != (1, 1):
@@ -53,21 +67,26 @@ def run_study(
         return write_decay_report(root, grid, name)
     if not 1 <= shard[0] <= shard[1]:
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}")
+    check_names([mixed_precision or "no"], PRECISIONS, "a mixed_precision")
+    devices = worker_devices(device, jobs)
+    recipes = {pair: _checked_recipe(grid, *pair) for pair in grid.pairs(models)}
     if has_content(root) and not (root / CELLS).is_dir():
         unpack_report(root)
-    pairs = grid.pairs(models)
-    recipes = {pair: grid.recipe_for(*pair) for pair in pairs}
-    keep_terms(root, grid, recipes, mixer_files)
+    keep_fingerprints(root, grid, recipes, files)
 
-    pairs = pairs[shard[0] - 1 :: shard[1]]
+    logger.info("Running %d cells at a time, on %s.", len(devices), ", ".join(dict.fromkeys(devices)))
+    idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+    for each in devices:
+        idle.put(Worker(each, mixed_precision, files))
+    pairs = list(recipes)[shard[0] - 1 :: shard[1]]
     total = sum(len(rates) + len(seeds) - 1 for rates, seeds in (grid.rates_and_seeds(model) for _, model in pairs))
-    with tqdm(total=total, desc="Study", unit="cell", disable=None) as bar, stop_requests() as stop:
+    with progress(None, "Study", "cell", total=total) as bar, stop_requests() as stop:
         for phase in (search, _after_search):
             cells = [cell for pair in pairs for cell in phase(root, grid, *pair)]
             for cell in cells:  # one that failed before is tried again, and waits until then
                 cell.failure.unlink(missing_ok=True)
-            with ThreadPoolExecutor(jobs or available_cores()) as pool:
-                runs = [pool.submit(_run, cell, recipes[cell.task, cell.model], mixer_files, stop) for cell in cells]
+            with ThreadPoolExecutor(len(devices)) as pool:
+                runs = [pool.submit(_run, cell, recipes[cell.task, cell.model], idle, stop) for cell in cells]
                 try:
                     for run in as_completed(runs):
                         if run.result():
@@ -78,11 +97,31 @@ def run_study(
                 except BaseException:
                     stop.set()
                     raise
+    for task, model in pairs:
+        if not chosen(root, grid, task, model):
+            logger.warning(
+                "The search of %s on %s is unfinished, so it has no results. Run the study again.", model, task
+            )
     return write_report(root, grid, name)
 
 
+def _checked_recipe(study: Study, task: str, model: str) -> Recipe:
+    """Refuses, before any cell starts, what every cell of that model would refuse."""
+    recipe = study.recipe_for(task, model)
+    try:
+        if not recipe.stored:
+            settings = recipe.stage_settings(-1)[0]
+            require_sound_task(settings)
+            FinalTests(recipe.find_task().for_tests(settings), recipe)
+        if not recipe.model_name_or_path:
+            mixer_checks(starting_model(recipe)[0])
+    except InputError as error:
+        raise InputError(f"{model} on {task}: {error}") from None
+    return recipe
+
+
 def _after_search(root: Path, study: Study, task: str, model: str) -> list[Cell]:
-    """The other seeds. The first runs again if it was restored without its tests."""
+    """Returns the cells of the other seeds. The first runs again if it was restored without its tests."""
     cells = chosen(root, study, task, model)
     if cells and cells[0].lost_its_tests:
         cells[0].summary.unlink()
@@ -90,32 +129,25 @@ def _after_search(root: Path, study: Study, task: str, model: str) -> list[Cell]
     return cells[1:]
 
 
-def _run(cell: Cell, recipe: Recipe, mixer_files: Sequence[str | os.PathLike], stop: threading.Event) -> bool:
-    """Whether it ran. A cell that is stopped saves a checkpoint."""
+def _run(cell: Cell, recipe: Recipe, idle: queue.SimpleQueue[Worker], stop: threading.Event) -> bool:
+    """Returns whether the cell ran."""
+    _wait_for_others(cell, stop)
     if stop.is_set() or cell.record()["status"] == "finished":
         return False
-    _train(cell, recipe, mixer_files, stop)
+    worker = idle.get()
+    try:
+        train_cell(cell, recipe, worker, stop)
+    finally:
+        idle.put(worker)
     return True
 
 
-def _train(cell: Cell, recipe: Recipe, mixer_files: Sequence[str | os.PathLike], stop: threading.Event) -> None:
-    file, log = cell.beside(".recipe.json"), cell.beside(".log")
-    write_json(file, override(recipe, {"seed": cell.seed, "learning_rate": cell.learning_rate}).as_dict())
-    # With -P, an evaluate.py in the working directory is not taken for the library.
-    command = [sys.executable, "-P", "-m", "statetrack_cli", "train", f"--recipe={file}"]
-    command += [
-        f"--output_dir={cell.folder.path}",
-        "--resume",
-        "--num_threads=1",
-        *(f"--mixer_file={each}" for each in mixer_files),
-    ]
-    with log.open("wb") as stream, subprocess.Popen(command, stdout=stream, stderr=stream) as process:
-        while process.poll() is None:
-            if stop.wait(0.1):
-                process.terminate()
+def _wait_for_others(cell: Cell, stop: threading.Event) -> None:
+    """A process from an earlier call may still be writing to the cell."""
+    folder = cell.folder
+    while folder.path.is_dir() and not stop.is_set():
+        try:
+            with folder.lock.acquire(timeout=0.5):
                 return
-    if process.returncode and not stop.wait(0.5):  # Ctrl-C may reach the cell first
-        lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
-        said = lines[-1].removeprefix("statetrack: error: ") if lines and process.returncode > 0 else ""
-        write_json(cell.failure, {"error": said or f"it ended with status {process.returncode}"})
-        logger.warning("A cell failed; see %s", log)
+        except filelock.Timeout:
+            continue

@@ -3,16 +3,18 @@
 import itertools
 import statistics
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from ...eval.report import table
+from ...eval.standing import LEARNT, Standing, standing
 from ...model_cards.cards import as_text
-from ..results import LEARNT
+from ...records import Test
+from .cells import Finished, Row, finished
 from .grid import TRAINING_FIELDS
 
 SOLVED = 0.99  # blind accuracy at the report's length
 HORIZON_TRACES = 300  # with these, a score of 0.99 has a standard error under 0.006
-Row = dict[str, Any]  # a model on a task
+Shown = TypeVar("Shown")
 ACCURACY_LEGEND = (
     f"A seed is solved at {SOLVED}. A star marks a run that is undertrained, and so no evidence against its "
     f"architecture: it is below {LEARNT} even on short traces with dense reveals. A dagger marks one that learnt "
@@ -22,21 +24,17 @@ HORIZON_LEGEND = (
     f"A horizon is the longest tested length up to which every blind test, of {HORIZON_TRACES} traces or more, gave "
     f"{SOLVED} or better. ≥ means that no longer one was tested."
 )
+FURTHER_MARKS = {
+    Standing.NOT_FITTED: "A double dagger marks a run that reached its last stage without fitting its training data.",
+    Standing.NOT_VALIDATED: "A question mark marks a run that was not validated.",
+}
 EXCESS_LEGEND = (
     "Excess log-loss is in nats a reveal, and 0 is perfect. A star marks a run that is undertrained, and so no "
     f"evidence against its architecture: even on short traces it has over {1 - LEARNT:.0%} of guessing's excess."
 )
 
 
-def finished(row: Row) -> list[dict[str, Any]]:
-    return [run for run in row["runs"] if run["status"] == "finished"]
-
-
-def marks(run: dict[str, Any]) -> str:
-    return "*" if run["undertrained"] else "" if run["finished_curriculum"] else "†"
-
-
-def is_probabilistic(rows: Sequence[Row], task: str) -> bool:
+def has_streams(rows: Sequence[Row], task: str) -> bool:
     return any(
         "stream" in test for row in rows if row["task"] == task for run in finished(row) for test in run["tests"]
     )
@@ -44,11 +42,17 @@ def is_probabilistic(rows: Sequence[Row], task: str) -> bool:
 
 def study_table(results: dict[str, Any]) -> str:
     rows, length = results["rows"], results["study"]["report_length"]
-    probabilistic = [row for row in rows if is_probabilistic(rows, row["task"])]
+    probabilistic = [row for row in rows if has_streams(rows, row["task"])]
     certain = [row for row in rows if row not in probabilistic]
     parts = [_accuracy_table(certain, length), ACCURACY_LEGEND] if certain or not rows else []
     parts += [_horizon_table(certain), HORIZON_LEGEND] if results["study"].get("report_horizon") else []
     parts += [_excess_table(probabilistic, length), EXCESS_LEGEND] if probabilistic else []
+    seen = {standing(run) for row in rows for run in finished(row)}
+    parts += [legend for mark, legend in FURTHER_MARKS.items() if mark in seen]
+    checks = {row["model"]: run["mixer_checks"] for row in rows for run in finished(row) if "mixer_checks" in run}
+    passed = [
+        f"- The mixer of {as_text(model)} passed: {as_text(', '.join(names))}." for model, names in checks.items()
+    ]
     failures = [
         f"- {as_text(row['model'])} on {as_text(row['task'])} failed at rate {run['learning_rate']}, "
         f"seed {run['seed']}: {as_text(run['error'])}"
@@ -61,30 +65,32 @@ def study_table(results: dict[str, Any]) -> str:
         for model, fields in results["study"]["models"].items()
         if (own := [name for name in fields or {} if name in TRAINING_FIELDS])
     ]
-    return "\n\n".join(filter(None, [*parts, "\n".join(unequal + _hardware_notes(certain) + failures)]))
+    return "\n\n".join(filter(None, [*parts, "\n".join(unequal + passed + _hardware_notes(certain) + failures)]))
 
 
-def horizon(run: dict[str, Any]) -> str:
+def horizon(run: Finished) -> str:
     """A length with no score, as when the logits overflow, counts as failed."""
     lengths, tests = sorted(set(run["test_lengths"])), {test["length"]: test for test in run["tests"]}
     if any(test["traces"] < HORIZON_TRACES for test in tests.values()):
         return "too few traces"
     held = list(itertools.takewhile(lambda n: n in tests and tests[n]["reveal_accuracy"] >= SOLVED, lengths))
-    return "≥ " * (held == lengths) + f"{held[-1]:,}" if held else f"< {lengths[0]:,}"
+    if not held:
+        return f"< {lengths[0]:,}"
+    return f"≥ {held[-1]:,}" if held == lengths else f"{held[-1]:,}"
 
 
-def _tests(row: Row, **only: object) -> dict[int, dict[str, Any]]:
-    """By seed."""
+def _tests(row: Row, **only: object) -> dict[int, Test]:
+    """Returns each seed's test that has those values."""
     return {run["seed"]: test for run in finished(row) for test in run["tests"] if only.items() <= test.items()}
 
 
-def _by_seed(
-    row: Row, tests: dict[int, dict[str, Any]], show: Callable[[dict[str, Any]], str], between: str = ", "
-) -> str:
-    scores = [
-        show(tests[run["seed"]]) + marks(run) if run["seed"] in tests else run["status"].replace("finished", "untested")
-        for run in row["runs"]
-    ]
+def _by_seed(row: Row, found: dict[int, Shown], show: Callable[[Shown], str], between: str = ", ") -> str:
+    scores = []
+    for run in row["runs"]:
+        if run["status"] != "finished":
+            scores.append(str(run["status"]))
+        else:
+            scores.append(show(found[run["seed"]]) + standing(run).value if run["seed"] in found else "untested")
     return between.join(scores) or "waiting"
 
 
@@ -95,7 +101,7 @@ def _cost(row: Row) -> list[str]:
 
 
 def _hardware_notes(rows: Sequence[Row]) -> list[str]:
-    """Which times compare, if the cells did not all run on one kind of machine."""
+    """Says which times compare, if the cells did not all run on one kind of machine."""
     if len({run["hardware"] for row in rows for run in finished(row)}) < 2:
         return []
     timed_on = {(row["task"], row["model"]): finished(row)[0]["hardware"] for row in rows if finished(row)}
@@ -114,7 +120,7 @@ def _accuracy_table(rows: Sequence[Row], length: int) -> str:
         count = sum(test["reveal_accuracy"] >= SOLVED for test in tests.values())
         solved = f"{count} of {len(row['runs'])}" if row["runs"] else ""
         first = next(iter(tests.values()), None)
-        figures = [first["chance"], first["shortcut_accuracy"]] if first else [""] * 2
+        figures: list[object] = [first.get("chance", "none"), first["shortcut_accuracy"]] if first else [""] * 2
         figures += _cost(row) if finished(row) else [""] * 3
         scores = _by_seed(row, tests, lambda test: f"{test['reveal_accuracy']:.3f}")
         lines.append((as_text(row["task"]), as_text(row["model"]), solved, scores, *figures))

@@ -13,7 +13,7 @@ from statetrack.errors import InputError
 from statetrack.modeling.architectures import BUILT_IN
 from statetrack.train import run_study, train
 from statetrack.train.models import starting_model
-from statetrack.train.study import runner
+from statetrack.train.study import runner, workers
 from statetrack.train.study.cells import Cell, chosen
 from statetrack.train.study.decay import DecayStudy
 from statetrack.train.study.grid import FOLDER, load_study
@@ -54,7 +54,7 @@ def test_a_failed_cell_is_recorded_and_the_study_goes_on(finished):
 
 
 def test_finished_cells_are_not_repeated(finished, monkeypatch):
-    monkeypatch.setattr(runner.subprocess, "Popen", lambda *_, **__: pytest.fail("a cell ran"))
+    monkeypatch.setattr(workers.subprocess, "Popen", lambda *_, **__: pytest.fail("a cell ran"))
     folder = shutil.copytree(finished, finished.with_name("resumed"))
     results = run_study(
         study_file(folder, learning_rates=[0.01]), folder / "out", models=["min_gru"], mixer_files=[MIXER]
@@ -100,7 +100,7 @@ def test_a_stopped_study_has_reported_its_finished_cells(finished, tmp_path, mon
 
     reported, write = threading.Event(), runner.write_progress
     monkeypatch.setattr(runner, "write_progress", lambda *arguments: (write(*arguments), reported.set()))
-    monkeypatch.setattr(runner, "_train", copy_or_stop)
+    monkeypatch.setattr(runner, "train_cell", copy_or_stop)
     file = study_file(tmp_path, models={"gru": None, "lstm": None}, learning_rates=[0.01])
     with pytest.raises(KeyboardInterrupt):
         run_study(file, tmp_path / "out", jobs=1)
@@ -155,7 +155,7 @@ def test_redrawing_needs_only_the_json(finished, tmp_path, cli):
 
 def test_a_study_goes_on_from_its_json_alone(finished, tmp_path, monkeypatch):
     ran, out = [], tmp_path / "out"
-    monkeypatch.setattr(runner, "_train", lambda cell, *_: ran.append((cell.learning_rate, cell.seed)))
+    monkeypatch.setattr(runner, "train_cell", lambda cell, *_: ran.append((cell.learning_rate, cell.seed)))
     out.mkdir()
     (out / "notes.txt").touch()
     with pytest.raises(InputError, match="holds no cells"):
@@ -209,7 +209,7 @@ def test_every_architecture_gets_the_same_number_of_parameters():
         ({"seed": 1}, "did you mean seeds"),
         ({"seeds": []}, "seeds is"),
         ({"seeds": [1, 1]}, "twice"),
-        ({"learning_rates": ["fast"]}, "learning_rate is"),
+        ({"learning_rates": ["fast"]}, "learning_rates is"),
         ({"models": {"../up": None}}, "lower-case"),
         ({"models": {"nothing": None}}, "not a model_type"),
         ({"models": {"gru": {"variables": 4}}}, "in which models may differ"),
@@ -245,7 +245,7 @@ def test_a_task_runs_only_its_own_models_and_any_that_is_new(tmp_path):
 
 
 def test_a_loaded_model_that_takes_no_step_runs_once_and_the_table_says_that_it_differs(tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "_train", lambda cell, recipe, *_: train(recipe, cell.folder.path))
+    monkeypatch.setattr(runner, "train_cell", lambda cell, recipe, *_: train(recipe, cell.folder.path))
     train(tiny_recipe(), tmp_path / "base")
     models = {"before": {"model_name_or_path": str(tmp_path / "base"), "max_train_steps": 0}}
     task = {"test_lengths": [2], "test_traces": 3, "validation_traces": 1, "spaced_tests": [[4, 1], [4, 2], [4, 4]]}
@@ -274,7 +274,7 @@ def test_a_horizon_needs_every_shorter_length_and_enough_traces(scores, traces, 
 
 def test_a_rate_that_is_chosen_later_runs_again_for_its_tests(finished, tmp_path, monkeypatch):
     ran, results = [], json.loads((finished / "out/study.json").read_text())
-    monkeypatch.setattr(runner, "_train", lambda cell, *_: ran.append(cell.seed))
+    monkeypatch.setattr(runner, "train_cell", lambda cell, *_: ran.append(cell.seed))
     results["rows"][0]["runs"] = []
     (tmp_path / "study.json").write_text(json.dumps(results))
     run_study(study_file(tmp_path, learning_rates=[0.01]), tmp_path, models=["min_gru"], mixer_files=[MIXER], jobs=1)

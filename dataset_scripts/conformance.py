@@ -1,0 +1,74 @@
+"""What must hold for any task before scores on it mean anything."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ..errors import InputError
+from .task import AnySettings, find_task, generate_trace, task_of
+from .trace import Trace
+
+SAMPLES = 12
+SHORT, LONG = 8, 64
+
+
+def check_task(name: str, /, **settings: Any) -> list[str]:
+    """Checks that a task is deterministic and that its answers are sound, and returns the names of the checks.
+
+    An AssertionError lists all that fail.
+
+    Args:
+        name: of a registered task.
+        settings: any of its settings, in place of their defaults.
+    """
+    if failures := _failures(find_task(name).Settings(**settings)):
+        raise AssertionError("\n".join([f"{name} fails:", *failures]))
+    return list(CHECKS)
+
+
+def require_sound_task(settings: AnySettings) -> None:
+    """Refuses a user's task that fails a check. The test suite holds the built-in ones to them."""
+    task = task_of(settings)
+    if task.source_file and (failures := _failures(settings)):
+        raise InputError(f"the task {task.name} fails the check {failures[0]}")
+
+
+def _failures(settings: AnySettings) -> list[str]:
+    failures = []
+    for name, check in CHECKS.items():
+        try:
+            check(settings)
+        except InputError as error:
+            failures.append(f"{name}: {error}")
+    return failures
+
+
+def _sample(settings: AnySettings, length: int, spacing: int | None) -> list[Trace]:
+    settings = replace(settings, length=length, spacing=spacing)
+    return [generate_trace(settings, split="check", index=index) for index in range(SAMPLES)]
+
+
+def _answers(settings: AnySettings) -> None:
+    """Generating a trace has already refused an answer that is empty, or not among its choices."""
+    for trace in _sample(settings, SHORT, 1) + _sample(settings, SHORT, None):
+        if not trace.aligned and not trace.text[: trace.reveals[0].start]:
+            raise InputError("a trace starts with an answer, which nothing could predict")
+
+
+def _determinism(settings: AnySettings) -> None:
+    for spacing in (1, None):
+        if _sample(settings, SHORT, spacing) != _sample(settings, SHORT, spacing):
+            raise InputError("the same seed gives two different traces; draw only from rng, and keep no state")
+
+
+def _blindness(settings: AnySettings) -> None:
+    short, long = (max(len(trace.reveals) for trace in _sample(settings, n, None)) for n in (SHORT, LONG))
+    if long > 2 * short:
+        raise InputError(f"with spacing=None a trace must ask only at its end, but a long one has {long} answers")
+
+
+CHECKS: dict[str, Callable[[AnySettings], None]] = {
+    "answers": _answers,
+    "determinism": _determinism,
+    "blindness": _blindness,
+}

@@ -1,0 +1,1 @@
+"""Transcripts in which some actions cannot be observed, and the exact beliefs about them."""

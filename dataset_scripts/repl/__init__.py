@@ -1,0 +1,1 @@
+"""Permutations of variables, written as the transcript of a Python session."""

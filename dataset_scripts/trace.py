@@ -1,0 +1,84 @@
+"""A trace is a text in which some values, its reveals, are to be predicted from all that comes before them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
+
+from ..errors import InputError, brief
+
+Distribution = dict[str, float]  # over values; those that cannot occur are left out
+Place = int | str  # a line's number in a file, or in a notebook words such as "2 of cell 3"
+MAX_LENGTH = 10_000_000  # of any trace, in statements or symbols
+
+
+@dataclass(slots=True)
+class Reveal:
+    start: int  # of the value, in the text
+    end: int
+    name: str  # of what is shown
+    value: str
+    commands: int  # how many came before it; in marked text, the reveal's own number
+    shortcut: str | None = None  # the task's own guess that needs no state
+    choices: tuple[str, ...] = ()  # see Trace.choices
+
+
+@dataclass
+class Trace:
+    text: str
+    reveals: Sequence[Reveal]
+    task: str | None = field(default=None, kw_only=True)  # None if it is not known
+    source: str = field(default="", kw_only=True)  # where a user's trace came from
+    revealed_on: list[Place] = field(default_factory=list, kw_only=True)  # the line there of each reveal
+    probabilistic: bool = field(default=False, kw_only=True)  # whether chance may decide its values
+
+    aligned: ClassVar[bool] = False  # whether its values are labels at the symbols of the text, and not in the text
+
+    @property
+    def values(self) -> list[str]:
+        return [reveal.value for reveal in self.reveals]
+
+    @property
+    def where(self) -> str:
+        """What an error calls the trace."""
+        return self.source or "a trace"
+
+    @cached_property
+    def probabilities(self) -> list[Distribution]:
+        """For each reveal, the exact distribution of its value, given all that came before."""
+        return [{value: 1.0} for value in self.values]
+
+    def choices(self, index: int) -> tuple[object, ...]:
+        """Returns the values in play at that reveal, each as often as it is held. Empty if there is no closed set."""
+        return self.reveals[index].choices
+
+    def line_of(self, index: int) -> Place:
+        """Returns the line on which that reveal stands."""
+        if self.revealed_on:
+            return self.revealed_on[index]
+        return self.text.count("\n", 0, self.reveals[index].start) + 1
+
+    def in_standard_syntax(self) -> "Trace":
+        """Returns the trace as its task would write it. Marked text has no syntax but its own."""
+        return self
+
+
+def marked_text(text: str, spans: Sequence[tuple[int, int]], choices: Iterable[Sequence[str]]) -> Trace:
+    """Returns the trace whose reveals are those spans of the text, in any order, each with its choices or with none."""
+    if not spans:
+        raise InputError("no answer is marked, so there is nothing to score")
+    reveals: list[Reveal] = []
+    for (start, end), options in sorted(zip(spans, choices, strict=False)):
+        if min(start, end) < 0 or max(start, end) > len(text):
+            raise InputError(f"the span [{start}, {end}] is out of range: the text has {len(text)} characters")
+        if not text[start:end].strip():
+            raise InputError(f"the span [{start}, {end}] is empty")
+        if reveals and start < reveals[-1].end:
+            raise InputError(f"the span [{start}, {end}] overlaps [{reveals[-1].start}, {reveals[-1].end}]")
+        value = text[start:end].strip()  # spaces around an answer are no part of it
+        start = text.index(value, start)
+        options = tuple(dict.fromkeys(option.strip() for option in options))
+        if options and value not in options:
+            raise InputError(f"the answer {brief(value)} is not among its choices, {brief(list(options))}")
+        reveals.append(Reveal(start, start + len(value), "answer", value, len(reveals) + 1, choices=options))
+    return Trace(text, reveals)

@@ -1,0 +1,1 @@
+"""Word problems: running products in a group, and arithmetic."""

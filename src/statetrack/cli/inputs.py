@@ -1,0 +1,64 @@
+"""The traces and the model that several commands take."""
+
+import itertools
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..dataset_scripts import Automaton, load_automaton
+from ..dataset_scripts.trace import Trace
+from .flags import Parser, positive
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+
+def add_trace_flags(parser: Parser, name: str, **options: Any) -> None:
+    parser.add_argument("data", metavar=name, help="A file, a folder of files, a corpus or a Hub id.", **options)
+    parser.flag("dataset_config_name", str, "The corpus's config.")
+    parser.flag("split", str, "The corpus's split. Default: test.")
+    parser.flag("max_traces", positive, "Take only the first so many.")
+    parser.flag("automaton", str, "The m of the traces: a JSON or YAML file, or the seed of a random one.")
+
+
+def add_model_flags(parser: Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="A folder or a Hub id, of a model or of a PEFT adapter.")
+    parser.switch("trust_outputs", "Take any Python session as it stands, with its recorded outputs as the answers.")
+    parser.device()
+    parser.plugins()
+    parser.trust_remote_code()
+
+
+def automaton(arguments: Namespace) -> Automaton | None:
+    return load_automaton(arguments.automaton) if arguments.automaton else None
+
+
+def traces(arguments: Namespace) -> Iterator[Trace]:
+    from ..dataset_scripts import read_traces
+
+    every = read_traces(
+        arguments.data,
+        config=arguments.dataset_config_name,
+        split=arguments.split,
+        automaton=automaton(arguments),
+        trust_outputs=getattr(arguments, "trust_outputs", False),
+    )
+    return itertools.islice(every, arguments.max_traces)
+
+
+def model(arguments: Namespace) -> tuple["PreTrainedModel", "PreTrainedTokenizerBase"]:
+    from ..eval import load_model
+    from ..plugins import load_plugins
+    from ..train.machine import choose_device
+
+    hide_loading_bars()
+    load_plugins(arguments.plugin)
+    device = choose_device(arguments.device)
+    loaded, tokenizer = load_model(arguments.model, trust_remote_code=arguments.trust_remote_code)
+    return loaded.to(device), tokenizer
+
+
+def hide_loading_bars() -> None:
+    import transformers
+
+    transformers.logging.disable_progress_bar()

@@ -1,0 +1,110 @@
+"""What statetrack measures and stores. Each record is a typed dict, and so is the JSON that users get."""
+
+from typing import Any, NotRequired, Required, TypedDict
+
+
+class Figures(TypedDict, total=False):
+    """A figure that does not apply is absent."""
+
+    reveal_accuracy: Required[float]
+    interval: list[float]
+    final_accuracy: float
+    trace_accuracy: float
+    reveals: int
+    traces: Required[int]
+    skipped: int
+    chance: float  # where every reveal has a closed set of values
+    shortcut_accuracy: float
+    excess_log_loss: float  # these three are of probabilistic traces
+    chance_excess_log_loss: float
+    filter_accuracy: float
+
+
+class Wrong(TypedDict):
+    source: str
+    line: int | str
+    commands: int
+    variable: str
+    expected: str
+    predicted: str
+
+
+class Scores(Figures):
+    by_position: list[dict[str, float]]
+    notes: list[str]
+    wrong: NotRequired[list[Wrong]]
+    mixer_checks: NotRequired[list[str]]  # those that a user's mixer passed
+
+
+class Test(Figures, total=False):
+    """One of the tests that end a run."""
+
+    config: str
+    split: str
+    length: Required[int]
+    spacing: int  # of a test that is not blind
+    stream: str  # a test with these two is one part of a long stream: the reveals from `first` to `length`
+    first: int
+
+
+class Validation(TypedDict):
+    validation: dict[str, float]  # the accuracy on each set
+    validation_excess: NotRequired[dict[str, float]]
+    undertrained: bool  # it was seen to fail its easiest set
+    fitted: NotRequired[bool]  # it has learnt traces like those of its last stage; absent if there were none to try
+
+
+class TrainedRun(Validation):
+    """What a run's results and a study's record of it have in common."""
+
+    parameters: int
+    steps: int
+    tokens: int
+    seconds: float
+    hardware: str
+    versions: dict[str, str]
+    finished_curriculum: bool
+    longest: int
+    mixer_checks: NotRequired[list[str]]
+    tests: list[Test]
+    spaced_tests: NotRequired[list[Test]]
+
+
+class Example(TypedDict):
+    prompt: str
+    value: str
+    tokens: int
+
+
+class ModelText(TypedDict):
+    """What a model's card says of its task."""
+
+    purpose: str
+    limits: list[str]
+    corpus: str | None  # the name of the corpus that its tests are like
+    probabilistic: bool
+    own_mixers: list[str]  # those that a user's file must register
+    unused_fields: list[str]  # of the recipe and its stages
+
+
+class RunResults(TrainedRun):
+    """The content of a run's results.json."""
+
+    format_version: int
+    recipe: dict[str, Any]
+    data: NotRequired[dict[str, str]]  # checksums, by use
+    model_type: str
+    carries_code: bool
+    trained_on: dict[str, Any] | None
+    example: Example
+    about: NotRequired[ModelText]
+    files: NotRequired[list[str]]
+
+
+class CorpusText(TypedDict):
+    """What a corpus's card says of its task, in Markdown."""
+
+    title: str
+    introduction: str
+    example: str
+    limits: str
