@@ -18,6 +18,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """The suite's figures are the CPU's. Only the tests against flash-linear-attention may see a GPU."""
+    if not any("with_fla" in path for path in config.args):
+        os.environ |= {"CUDA_VISIBLE_DEVICES": "", "ACCELERATE_USE_CPU": "1"}
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture go to one process, and the quickstart starts first."""
@@ -30,6 +36,17 @@ def pytest_collection_modifyitems(items):
 def seeded():
     """So that a test's random inputs do not depend on which tests ran before it."""
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def only_built_in_tasks():
+    """So that a task which one test registers is unknown to the next."""
+    from statetrack.dataset_scripts.task import TASKS
+
+    before = dict(TASKS)
+    yield
+    TASKS.clear()
+    TASKS.update(before)
 
 
 @pytest.fixture

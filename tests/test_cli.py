@@ -79,6 +79,9 @@ def test_data(cli, tmp_path):
         ("train --report_to nothing", "tracker"),
         ("train --output_dir bad.txt", "is a file"),
         ("train --train_file bad.txt", "bad.txt, line 2"),
+        ("train --device nothing", "cannot use the device"),
+        ("train --task stack", "--plugin"),
+        ("train --task pfsa --test_lengths 1000000", "a test that cannot be made"),
         ("data repl --variables 27", "variables"),
     ],
 )

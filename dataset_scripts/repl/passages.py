@@ -106,7 +106,8 @@ def checked_traces(scopes: Iterable[Scope], source: str) -> list[Transcript]:
     if all(isinstance(error, Contradiction) for error in errors):
         raise errors[0]
     if not traces:
-        raise NothingToScore(str(errors[0]))
+        others = f". None of its {len(passages)} sessions can be scored" if len(passages) > 1 else ""
+        raise NothingToScore(f"{errors[0]}{others}")
     logger.warning("Left out %d of the %d sessions in %s, wholly or in part:", len(errors), len(passages), source)
     for error in errors:
         logger.warning("  line %s: %s", error.number, error.cause.removesuffix(f"; {TRUST}"))

@@ -34,7 +34,9 @@ def parse_yaml(text: str, source: str) -> Any:
         return yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = re.sub(r'found duplicate key "(.*?)" with.*', r"\1 is given twice", first_line(error.problem or error))
+        problem = re.sub(
+            r'found duplicate key "(.*?)" with.*', r"\1 is given twice", first_line(error.problem or error)
+        )
         raise InputError(f"{source}{line}: {problem}") from None
     except RecursionError:
         raise InputError(f"{source} is nested too deeply, or has an alias that holds itself") from None

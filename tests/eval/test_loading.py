@@ -1,7 +1,9 @@
 import json
 import shutil
 
+import peft
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 
 from statetrack.errors import InputError
@@ -34,3 +36,19 @@ def test_a_damaged_model_is_refused(quickstart, tmp_path, damage, message):
     damage(folder)
     with pytest.raises(InputError, match=message):
         load_model(folder)
+
+
+def test_an_adapter_is_merged_into_its_base(quickstart, tmp_path):
+    base, tokenizer = load_model(quickstart.model)
+    adapted = peft.get_peft_model(base, peft.LoraConfig(init_lora_weights=False))
+    adapted.save_pretrained(tmp_path)
+    ids = tokenizer(">>> a = 1\n", return_tensors="pt").input_ids
+    loaded = load_model(tmp_path)[0]
+    torch.testing.assert_close(loaded(ids).logits, adapted(ids).logits, atol=1e-3, rtol=0)
+    assert (loaded(ids).logits - load_model(quickstart.model)[0](ids).logits).abs().max() > 0.1
+
+    tensors = load_file(tmp_path / "adapter_model.safetensors")
+    tensors.popitem()
+    save_file(tensors, tmp_path / "adapter_model.safetensors")
+    with pytest.raises(InputError, match="missing adapter keys"):
+        load_model(tmp_path)

@@ -1,6 +1,7 @@
 import random
 
 import evaluate
+import numpy as np
 import pytest
 
 from statetrack.eval import METRIC_PATH
@@ -52,3 +53,13 @@ def test_interval_covers_the_truth():
         low, high = interval([[generator.random() < skill for _ in range(generator.randint(2, 9))] for skill in skills])
         covered += low <= 0.7 <= high
     assert 930 <= covered <= 975
+
+
+@pytest.mark.parametrize("traces", [20, 100, 300])
+def test_interval_allows_for_rare_traces_that_derail(traces):
+    generator, covered, truth = np.random.default_rng(0), 0, 0.01 * 0.2 + 0.99 * 0.999
+    for _ in range(200):
+        skills = np.where(generator.random(traces) < 0.01, 0.2, 0.999)
+        low, high = interval((generator.random((traces, 64)) < skills[:, None]).tolist())
+        covered += low <= truth <= high
+    assert covered >= 0.9 * 200

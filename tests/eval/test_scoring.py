@@ -1,5 +1,7 @@
+import doctest
 import itertools
 import re
+import statistics
 
 import pytest
 import torch
@@ -8,6 +10,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 from transformers.modeling_outputs import CausalLMOutput
 
 from statetrack.dataset_scripts import TraceSettings, build_tokenizer, parse_transcript, stream_traces
+from statetrack.dataset_scripts.trace import marked_text
 from statetrack.errors import InputError, StateTrackError
 from statetrack.eval import greedy, load_model, score
 
@@ -37,6 +40,8 @@ def take(count, **settings):
         ("\n3\n", "\n3.", None),
         ("\n3\n", "\n4\n", "4"),
         ("\n3\n", "\n31", "31"),  # a further digit
+        ("\n3\n", "\n3.5", "3.5"),
+        ("\n3\n", "\n3/4", "3/4"),
         ("b\n12", "b\n13", "13"),
         ("b\n12", "b\n1\n", "1\n"),
     ],
@@ -45,6 +50,68 @@ def test_a_reveal_is_right_only_if_the_whole_value_is(old, new, said):
     scores = score(Parrot(TRACE.text.replace(old, new)), TOKENIZER, [TRACE], raw=True, show_wrong=5)
     assert [wrong["predicted"] for wrong in scores["wrong"]] == ([said] if said else [])
     assert scores["reveal_accuracy"] == (2 / 3 if said else 1)
+
+
+def marked(text, choices=()):
+    """The answers stand in braces."""
+    found = list(re.finditer("{(.*?)}", text, re.DOTALL))
+    spans = [(each.start() - 2 * count, each.end() - 2 * count - 2) for count, each in enumerate(found)]
+    return marked_text(re.sub("[{}]", "", text), spans, [choices] * len(spans))
+
+
+@pytest.mark.parametrize(
+    ("true", "choices", "said", "wrong"),
+    [
+        ("x {6} {3}\n", "36", "x 6 3\n", []),
+        ("x {6} {3}\n", "36", "x 6 6\n", ["6"]),
+        ("x {6} {3}\n", "36", "x 3 3\n", ["3"]),
+        ("x {0}{1}{1}\n", "01", "x 011\n", []),
+        ("x {0}{1}{1}\n", "01", "x 001\n", ["0"]),
+        ("x {1}. y {2}.\n", "12", "x 1. y 2.\n", []),
+        ("x {1}. y {2}.\n", "12", "x 1.5y 2.5", ["1.5", "2.5"]),
+        ("x {1},{2}\n", "12", "x 1,2\n", []),
+        ("x {New}\n", (), "x New York", ["New "]),
+        ("x {[1]}\n", (), "x [1], 2", ["[1], "]),
+        ("x {a\nb}\n", (), "x a\nb\n", []),
+        ("x {a\nb}\n", (), "x a\nc\n", ["a\nc"]),
+        ("x {go}\n", ("go", "go left"), "x go left", ["go "]),
+        ("x {go} now", ("go", "go left"), "x go now", []),
+    ],
+)
+def test_each_answer_is_judged_to_its_end(true, choices, said, wrong):
+    scores = score(Parrot(said), TOKENIZER, [marked(true, choices)], show_wrong=5)
+    assert [each["predicted"] for each in scores["wrong"]] == wrong
+
+
+def test_several_reveals_on_a_line_of_a_transcript():
+    trace = parse_transcript(">>> a, b = 6, 3\n>>> a, b\n(6, 3)\n")
+    assert score(Parrot(trace.text), TOKENIZER, [trace], raw=True)["reveal_accuracy"] == 1
+    assert score(Parrot(trace.text.replace("3)", "6)")), TOKENIZER, [trace], raw=True)["reveal_accuracy"] == 0.5
+
+
+def test_baselines_of_marked_text():
+    text = "x {a} {a} {a} {b} {c} {c} {c} {d}\n"
+    model = Parrot("x")
+    assert "chance" not in score(model, TOKENIZER, [marked(text), marked(text, "abcd")])
+    scores = score(model, TOKENIZER, [marked(text, "abcd")])
+    assert (scores["chance"], scores["shortcut_accuracy"]) == (1 / 4, 4 / 8)  # the answer before
+    assert score(model, TOKENIZER, [marked("x {a} {b} {a} {c} {a}\n")])["shortcut_accuracy"] == 3 / 5  # the commonest
+
+
+def test_chance_names_the_commonest_value():
+    trace = parse_transcript(">>> a, b, c, d = 1, 1, 1, 2\n>>> a\n1\n")
+    assert score(Parrot("x"), TOKENIZER, [trace])["chance"] == 3 / 4
+
+
+def test_a_pretrained_model_on_the_doctests_of_statistics(distilgpt2, cli):
+    outputs = [each for test in doctest.DocTestFinder().find(statistics) for each in test.examples if each.want]
+    scores = cli("eval", distilgpt2, statistics.__file__, "--trust_outputs", "--json").json
+    assert scores["reveals"] == len(outputs) > 30 and "chance" not in scores
+
+
+def test_an_answer_that_nothing_precedes_is_refused(distilgpt2):
+    with pytest.raises(InputError, match="no token before it"):
+        score(*load_model(distilgpt2), [marked("{a} b")])
 
 
 def test_every_figure():

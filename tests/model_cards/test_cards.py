@@ -1,9 +1,11 @@
+import json
 import re
 
 from huggingface_hub import DatasetCard, ModelCard
 from markdown_it import MarkdownIt
 
-from statetrack.model_cards.cards import model_card
+from statetrack.model_cards.cards import model_card, renamed
+from support.paths import FIXTURES
 
 
 def snippet(card):
@@ -40,3 +42,27 @@ def test_a_users_text_stays_text(quickstart):
     assert not re.search(r"<script|<a |<em>|src=\"d\"", html)
     assert html.count("{{ 7*7 }}") >= 3
     assert card.data.model_name == hostile
+
+
+def test_a_card_has_only_its_own_tasks_settings_in_plain_characters(quickstart):
+    for folder in (quickstart.model, quickstart.corpus):
+        text = (folder / "README.md").read_text()
+        assert "&#" not in text and "2602.14814" in text.partition("## Citation")[2]
+        assert not re.search("swap_probabilities|problem|automaton|full_spacing|train_file", text)
+    assert "variables: 5" in (quickstart.model / "README.md").read_text()
+
+
+def test_a_card_says_what_validation_showed(quickstart):
+    def limits(**changes):
+        return model_card(quickstart.results | changes, "org/model").partition("## Limits")[2]
+
+    assert "fitted" not in limits() and "validated" not in limits()
+    assert "not fitted" in limits(fitted=False) and "not validated" in limits(validation={})
+
+
+def test_a_card_that_cannot_be_rendered_again_still_takes_the_new_name():
+    folder = FIXTURES / "format-1/tasks/repl/finished"
+    card = renamed(
+        (folder / "README.md").read_text(), "org/new", json.loads((folder / "results.json").read_text()), None
+    )
+    assert "repl/finished" not in card and ModelCard(card).data.model_name == "org/new"

@@ -32,6 +32,7 @@ def test_the_tests_are_parts_of_one_long_trace(tmp_path):
     assert len(results["tests"]) == 8 and results["undertrained"]
     card = ModelCard.load(tmp_path / "README.md")
     assert card.data.eval_results[1].metric_value == late["excess_log_loss"] and "| random | 5 to 9 |" in card.text
+    assert card.data.eval_results[1].metric_name == "Excess log-loss, commands 5 to 9"
 
 
 def test_a_model_learns_an_automaton_with_words_for_labels(tmp_path, cli):

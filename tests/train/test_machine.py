@@ -1,9 +1,11 @@
 from types import SimpleNamespace
 
+import joblib
 import pytest
 import torch
 
 from statetrack.train.machine import hardware, processor
+from statetrack.train.study.workers import worker_devices
 
 
 @pytest.mark.parametrize(("precision", "ending"), [("no", " threads"), ("bf16", " threads, in bf16")])
@@ -23,3 +25,23 @@ def test_the_hardware_names_a_lower_precision(precision, ending):
 def test_generations_that_share_a_name_are_told_apart(tmp_path, info, name):
     (tmp_path / "cpuinfo").write_text(info)
     assert processor(tmp_path / "cpuinfo") == name
+
+
+@pytest.mark.parametrize(
+    ("gpus", "device", "jobs", "expected"),
+    [
+        (3, None, None, ["cuda:0", "cuda:1", "cuda:2"]),
+        (2, "cuda", 3, ["cuda:0", "cuda:1", "cuda:0"]),
+        (2, "cuda:1", None, ["cuda:1"]),
+        (2, "cpu", None, ["cpu"] * 5),
+        (0, None, None, ["cpu"] * 5),
+    ],
+)
+def test_a_study_has_a_worker_for_each_gpu_or_core(monkeypatch, gpus, device, jobs, expected):
+    monkeypatch.delenv("ACCELERATE_USE_CPU")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.zeros(1))
+    monkeypatch.setattr(joblib, "cpu_count", lambda **_: 5)
+    assert worker_devices(device, jobs) == expected

@@ -5,13 +5,16 @@ import torch
 from accelerate.commands.config.config_args import load_config_from_file
 
 from statetrack.cli import build_parser
+from statetrack.dataset_scripts.task import TASKS
 from statetrack.errors import InputError
-from statetrack.train import Recipe, load_recipe
+from statetrack.train import Recipe, Stage, load_recipe
 from statetrack.train.curriculum import Progress, learning_rate
 from statetrack.train.models import starting_model
 from statetrack.train.recipe_files import FOLDER, override
-from statetrack.yaml_files import parse_yaml
+from statetrack.yaml_files import dump_yaml, parse_yaml
 from support.paths import ROOT
+
+ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
@@ -44,6 +47,19 @@ def test_a_merged_key_may_be_replaced_at_any_depth():
         ("seed: [", "line 1"),
         ("seed: !!python/object/apply:os.getpid []", "line 1: could not determine a constructor"),
         ("- seed", "mapping"),
+        ("model: &a {mixer_settings: *a}", "alias that holds itself"),
+        (ALIASES, "more than the limit of 1,000,000 values"),
+        ("seed: " + "[" * 10_000, "depth"),
+        ("#" * 2**18, "larger than the limit"),
+        ("tokens_per_step: 1000000000", "tokens_per_step is"),
+        (f"curriculum: [{{length: {[1] * 200}, spacing: {[1] * 200}}}]", "10,000 combinations"),
+        ("model: {hidden_size: 1000000}", "hidden_size"),
+        ("model: {num_hidden_layers: 1000000}", "num_hidden_layers"),
+        (
+            "model: {hidden_size: 32768, intermediate_size: 131072, num_hidden_layers: 200, head_dim: 8}",
+            "parameters needs",
+        ),
+        ("task_settings: {variables: 3}", "not one of the task_settings of repl"),
         ("seed: true", "seed is True"),
         ("learning_rate: .nan", "learning_rate is nan"),
         ("max_train_steps: -1", "max_train_steps is -1"),
@@ -56,6 +72,7 @@ def test_a_merged_key_may_be_replaced_at_any_depth():
         ("model: {hiden_size: 8}", "did you mean hidden_size"),
         ("model: {num_heads: 5}", "num_heads is 5"),
     ],
+    ids=lambda text: text[:30],
 )
 def test_bad_recipe_is_named(tmp_path, text, message):
     (tmp_path / "mine.yaml").write_text(text)
@@ -68,6 +85,24 @@ def test_a_flag_without_effect_is_refused():
         load_recipe(model_name_or_path="some/model", model_type="transformer")
     with pytest.raises(InputError, match="variables would have no effect"):
         load_recipe(train_file="mine.txt", variables=3)
+
+
+def test_numbers_are_decimal_and_the_older_booleans_still_read():
+    assert parse_yaml("[512, 1,024, 1:30, no, 'no', On]", "file") == [512, 1, 24, "1:30", False, "no", True]
+    content = {"a": "no", "b": "1e3", "c": 1e-5, "d": [{"e": None}]}
+    assert parse_yaml(dump_yaml(content), "file") == content
+
+
+def test_a_stage_may_be_a_mapping_or_a_stage():
+    for stage in ({"length": 4, "spacing": 2}, Stage(4, 2)):
+        assert Recipe(curriculum=[stage]).curriculum == load_recipe(curriculum=[stage]).curriculum == [Stage(4, 2)]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_every_task_is_fine_tuned_gently_and_can_finish_its_curriculum(task):
+    recipe, gentle = load_recipe(task=task, model_name_or_path="some/model"), load_recipe("fine-tune")
+    assert (recipe.task, recipe.learning_rate, recipe.max_train_steps) == (task, gentle.learning_rate, 300)
+    assert (recipe.max_stage_steps or 0) * len(recipe.curriculum) <= recipe.max_train_steps
 
 
 def test_schedule():

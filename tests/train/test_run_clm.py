@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import filelock
 import pytest
@@ -14,6 +15,7 @@ from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel, Llam
 from statetrack.dataset_scripts import TraceSettings, build_corpus, build_tokenizer, generate_trace
 from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.errors import InputError, StateTrackError
+from statetrack.modeling.backbone import Backbone
 from statetrack.modeling.layers import SwiGLU
 from statetrack.train import run, train
 from statetrack.train.steps import IGNORED, collate, kept_logits
@@ -198,10 +200,10 @@ def test_a_stored_corpus_is_seen_once_an_epoch(tmp_path, monkeypatch):
 def test_fine_tunes_a_pretrained_transformer(tmp_path, cli, distilgpt2):
     sizes = ["--max_train_steps", 6, "--tokens_per_step", 100, "--validation_traces", 2, "--test_traces", 2]
     options = ["--num_warmup_steps", 0, "--logging_steps", 1, "--test_lengths", 2, 512, "--json"]
-    run = cli("train", "--model_name_or_path", distilgpt2, "--output_dir", tmp_path, *sizes, *options)
+    tuned = cli("train", "--model_name_or_path", distilgpt2, "--output_dir", tmp_path, *sizes, *options)
     losses = [record["loss"] for record in metrics(tmp_path) if "loss" in record]
     assert losses[-1] < 0.7 * losses[0]
-    assert [test["length"] for test in run.json["tests"]] == [2] and "Not tested at length 512" in run.err
+    assert [test["length"] for test in tuned.json["tests"]] == [2] and "Not tested at length 512" in tuned.err
 
 
 @pytest.mark.parametrize(
@@ -211,12 +213,12 @@ def test_dropout_can_be_switched_off(tmp_path, kind, rates):
     tokenizer, trained = build_tokenizer(), []
     sizes = {"vocab_size": len(tokenizer), "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
     for rate, dropout in [(0.0, True), (0.5, False), (0.5, True)]:
-        base, run = tmp_path / f"base-{rate}-{dropout}", tmp_path / f"run-{rate}-{dropout}"
+        base, tuned = tmp_path / f"base-{rate}-{dropout}", tmp_path / f"run-{rate}-{dropout}"
         torch.manual_seed(0)
         AutoModelForCausalLM.from_config(kind(**sizes, **dict.fromkeys(rates, rate))).save_pretrained(base)
         tokenizer.save_pretrained(base)
-        train(tiny_recipe(model_name_or_path=str(base), dropout=dropout, max_train_steps=2), run)
-        trained.append(torch.cat([each.flatten() for each in weights(run).values()]))
+        train(tiny_recipe(model_name_or_path=str(base), dropout=dropout, max_train_steps=2), tuned)
+        trained.append(torch.cat([each.flatten() for each in weights(tuned).values()]))
     assert [trained[0].equal(other) for other in trained[1:]] == [True, False]
 
 
@@ -231,3 +233,45 @@ def test_overflow_at_one_test_length_does_not_cost_the_model(tmp_path, monkeypat
 def test_stored_data_is_judged_undertrained_by_its_own_validation(tmp_path):
     results = train(tiny_recipe(train_file=write_traces(tmp_path / "mine.jsonl", 60)), tmp_path / "run")
     assert results["undertrained"] and list(results["validation"]) == ["validation"]
+
+
+def test_scores_are_in_fp32_whatever_the_precision_of_training(tmp_path, monkeypatch):
+    seen, real = set(), Backbone.forward
+
+    def forward(self, *arguments, **options):
+        seen.add((self.training, torch.is_autocast_enabled("cpu")))
+        return real(self, *arguments, **options)
+
+    monkeypatch.setattr(Backbone, "forward", forward)
+    assert train(tiny_recipe(), tmp_path / "half", mixed_precision="bf16")["hardware"].endswith("in bf16")
+    assert seen == {(True, True), (False, False)}
+    assert "bf16" not in train(tiny_recipe(max_train_steps=1), tmp_path / "full")["hardware"]
+
+
+def test_a_run_of_no_steps_changes_neither_the_record_nor_the_story(tmp_path):
+    before = train(tiny_recipe(), tmp_path / "base")["trained_on"]
+    results = train(
+        tiny_recipe(model_name_or_path=str(tmp_path / "base"), variables=3, max_train_steps=0), tmp_path / "run"
+    )
+    stored = json.loads((tmp_path / "run/config.json").read_text())["trained_on"]
+    assert results["trained_on"] == stored == json.loads(json.dumps(before)) and stored["variables"] == 5
+    assert "fine-tuned" not in (tmp_path / "run/README.md").read_text()
+
+
+def test_a_mixer_that_sees_the_future_is_refused_by_every_command(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    causal = (ROOT / "examples/min_gru.py").read_text().replace("min_gru", "peeking")
+    Path("causal.py").write_text(causal)
+    Path("peeking.py").write_text(causal.replace("self.in_proj(x)", "self.in_proj(x + x.roll(-1, 1))"))
+    Path("study.yaml").write_text("{models: {peeking: }, tasks: {s5: }}")
+    recipe = (
+        "--recipe",
+        tiny_recipe_file(tmp_path, model_type="hybrid", model={"mixers": ["peeking", "gru"]}, max_train_steps=1),
+    )
+    results = cli("train", *recipe, "--mixer_file", "causal.py", "--output_dir", "sound", "--json").json
+    card = Path("sound/README.md").read_text()
+    assert results["mixer_checks"] and results["mixer_checks"][0] in card and "First import the file" in card
+    for command in (["train", *recipe], ["study", "study.yaml"], ["eval", "sound", ROOT / "examples/session.txt"]):
+        refused = cli(*command, "--plugin", "peeking.py")
+        assert refused.status == 1 and "not causal" in refused.err
+    assert not Path("runs").exists()

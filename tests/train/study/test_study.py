@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 
+import filelock
 import psutil
 import pytest
 
@@ -220,6 +221,7 @@ def test_every_architecture_gets_the_same_number_of_parameters():
         ({"models_for": {"s3": []}}, "leaves gru with no task"),
         ({"report_length": 3}, "not among the test_lengths"),
         ({"parameters": 10}, "even a width of 8"),
+        ({"parameters": 10**12}, "parameters needs at least"),
     ],
 )
 def test_a_bad_study_is_refused_before_anything_runs(tmp_path, changes, cause):
@@ -293,3 +295,67 @@ def test_a_run_that_lacks_a_score_loses_the_search(tmp_path, monkeypatch, broken
 
     monkeypatch.setattr(Cell, "record", record)
     assert chosen(tmp_path, load_study(study_file(tmp_path)), "s3", "gru")[0].learning_rate == 0.01
+
+
+def test_cells_end_when_their_study_is_killed(tmp_path):
+    task = load_study(study_file(tmp_path)).tasks["s3"] | {"max_train_steps": 10**6}
+    file, out = study_file(tmp_path, tasks={"s3": task}, learning_rates=[0.01]), tmp_path / "out"
+    with psutil.Popen([sys.executable, "-m", "statetrack_cli", "study", file, "--output_dir", out]) as study:
+        while study.poll() is None and not any(out.rglob("checkpoints/step-*")):
+            time.sleep(0.05)
+        (cell,) = study.children()
+        study.kill()
+    lock = filelock.FileLock(next(out.rglob(".lock")))
+    try:
+        with lock.acquire(timeout=120):
+            assert not any(out.rglob("*.failure.json"))
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            cell.kill()
+
+
+def test_a_cell_that_another_process_holds_is_waited_for(tmp_path, monkeypatch):
+    held = Cell(tmp_path / "out", "s3", "gru", 0.01, 5).folder
+    held.path.mkdir(parents=True)
+    taken, events = threading.Event(), []
+
+    def hold():
+        with held.lock:
+            taken.set()
+            time.sleep(1.5)
+            events.append("released")
+
+    threading.Thread(target=hold).start()
+    taken.wait()
+    monkeypatch.setattr(runner, "train_cell", lambda *_: events.append("ran"))
+    run_study(study_file(tmp_path, learning_rates=[0.01], seeds=[5]), tmp_path / "out")
+    assert events == ["released", "ran"]
+
+
+@pytest.mark.parametrize("diverged", [True, False])
+def test_only_divergence_counts_against_a_learning_rate(finished, tmp_path, diverged):
+    out = shutil.copytree(finished / "out", tmp_path / "out")
+    (failure,) = out.rglob("*.failure.json")
+    assert json.loads(failure.read_text())["diverged"]
+    failure.write_text(json.dumps({"error": "it ended with status -9", "diverged": diverged}))
+    assert bool(chosen(out, load_study(study_file(tmp_path)), "s3", "min_gru")) == diverged
+
+
+def test_no_two_cells_share_a_worker(tmp_path, monkeypatch):
+    together, seen = threading.Barrier(2, timeout=60), []
+
+    def train_cell(cell, recipe, worker, stop):
+        seen.append(worker[:2])
+        together.wait()
+
+    monkeypatch.setattr(runner, "worker_devices", lambda *_: ["cuda:0", "cuda:1"])
+    monkeypatch.setattr(runner, "train_cell", train_cell)
+    run_study(study_file(tmp_path, learning_rates=[0.1, 0.2, 0.3, 0.4]), tmp_path / "out", mixed_precision="bf16")
+    assert sorted(seen[:2]) == sorted(seen[2:]) == [("cuda:0", "bf16"), ("cuda:1", "bf16")]
+
+
+def test_a_run_that_has_not_fitted_its_training_data_is_marked(finished):
+    results = json.loads((finished / "out/study.json").read_text())
+    assert "passed: " in study_table(results) and "‡" not in study_table(results)
+    results["rows"][0]["runs"][0]["undertrained"] = False
+    assert "‡, " in study_table(results) and "double dagger" in study_table(results)

@@ -1,0 +1,155 @@
+import json
+
+import pytest
+
+from statetrack.dataset_scripts import parse_transcript, read_traces
+from statetrack.errors import InputError
+from support.paths import FIXTURES
+
+SESSIONS = FIXTURES / "sessions"
+VALUES = {
+    "reveal_tuple.txt": [["6", "3"]],
+    "reveal_print_two.txt": [["6", "3"]],
+    "output_as_comment.txt": [["6"]],
+    "prose.rst": [["6"]],
+    "docstring.py": [["6"]],
+    "notebook.ipynb": [["6"]],
+    "unrelated_fence.md": [["6"]],
+    "wrapped.json": [["2", "9"], ["4", "1"]],
+}
+SWAP = ">>> p, q = 3, 6\n>>> p, q = q, p\n"
+
+
+def values(path, **options):
+    traces = list(read_traces(path, **options))
+    assert all(trace.text[each.start : each.end] == each.value for trace in traces for each in trace.reveals)
+    return [trace.values for trace in traces]
+
+
+def markdown(folder, *fences):
+    (folder / "a.md").write_text("".join(f"Prose.\n\n```python\n{fence}\n```\n" for fence in fences))
+    return folder / "a.md"
+
+
+def notebook(folder, *cells):
+    def cell(source, printed=None, result=None):
+        outputs = [{"output_type": "stream", "name": "stdout", "text": printed}] if printed else []
+        outputs += [{"output_type": "execute_result", "data": {"text/plain": result}}] if result else []
+        return {"cell_type": "code", "metadata": {}, "source": source, "outputs": outputs}
+
+    content = {"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": [cell(*each) for each in cells]}
+    (folder / "a.ipynb").write_text(json.dumps(content))
+    return folder / "a.ipynb"
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_the_quickstart_model_gets_ordinary_files_right(quickstart, cli, name):
+    assert values(SESSIONS / name) == VALUES[name]
+    run = cli("eval", quickstart.model, SESSIONS / name, "--json")
+    assert (run.json["reveals"], run.json["reveal_accuracy"]) == (sum(map(len, VALUES[name])), 1)
+    assert ("Left out 1 of the 2 sessions" in run.err and "line 2: 'len(" in run.err) == (name == "unrelated_fence.md")
+
+
+def test_a_block_is_unsupported_and_not_invalid():
+    with pytest.raises(InputError, match=r"line 2: .* is unsupported.*--trust_outputs"):
+        values(SESSIONS / "multiline_statement.md")
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("[q, p]\n[3,6]", ["3", "6"]),
+        ("print((p, q))\n(6, 3)", ["6", "3"]),
+        ("p,\n(6,)", ["6"]),
+        ("print('p =', p, 'and 6 q =', q)\np = 6 and 6 q = 3", ["6", "3"]),
+        ("print(f'{p}, {q=}')\n6, q=3", ["6", "3"]),
+        ("print('done')\ndone\n>>> p\n6", ["6"]),
+        ("p, q = (q,\n...     p)\n>>> p\n3", ["3"]),
+        ("p\n# 6\n6", ["6"]),
+        ("p, q = 'a b', 'c'\n>>> print(p, q)\na b c\n>>> p, q\n('a b', \"c\")", ["a b", "c", "a b", "c"]),
+        ("p, q = (q, p) if random() < 0.5 else (p, q)\n>>> p, q\n(3, 6)", ["3", "6"]),
+    ],
+)
+def test_ways_to_reveal(lines, expected):
+    trace = parse_transcript(f"{SWAP}>>> {lines}\n")
+    assert trace.values == [trace.text[each.start : each.end] for each in trace.reveals] == expected
+
+
+@pytest.mark.parametrize("lines", ["p, q\n(3, 6)", "print(p, q)\n63", "print(p, q)\n6", "p\n# 3"])
+def test_a_wrong_output_is_never_taken(lines):
+    with pytest.raises(InputError, match=r"line [34]: the "):
+        parse_transcript(f"{SWAP}>>> {lines}\n")
+
+
+@pytest.mark.parametrize(
+    ("fences", "expected", "left_out"),
+    [
+        ([">>> p = 3", ">>> q = 6", ">>> x = 1\n>>> x\n1", ">>> p, q = q, p\n>>> p\n6"], [["6"], ["1"]], 0),
+        ([SWAP, ">>> len('x')\n1", ">>> p\n6"], [["6"]], 1),
+        ([SWAP + ">>> q\n3", ">>> p += 1", ">>> p\n7"], [["3"]], 2),
+        ([f">>> x = 5\n>>> x\n5\n>>> x + 1\n6\n{SWAP}>>> p\n6"], [["6"]], 1),
+        ([SWAP + ">>> p", SWAP + ">>> q\n3"], [["3"]], 1),
+        ([">>> change()", SWAP + ">>> p\n9", SWAP + ">>> q\n3"], [["3"]], 2),
+    ],
+)
+def test_what_is_left_out_is_counted_and_spoils_nothing(tmp_path, caplog, fences, expected, left_out):
+    assert values(markdown(tmp_path, *fences)) == expected
+    assert f"Left out {left_out} of the {len(fences)} " in caplog.text if left_out else not caplog.text
+
+
+def test_a_contradiction_stops_a_document_that_is_all_in_our_language(tmp_path):
+    with pytest.raises(InputError, match="line 15: the output is '3'"):
+        values(markdown(tmp_path, SWAP + ">>> p\n6", SWAP + ">>> p\n3"))
+
+
+def test_a_notebook_pairs_each_print_with_its_line(tmp_path):
+    path = notebook(
+        tmp_path,
+        ["%matplotlib inline"],
+        ["p = 3\nq = 6"],
+        ["print(p)\np, q = q, p\nq\nprint('now', p)\np, q", "3\nnow 6\n", "(6, 3)"],
+    )
+    assert values(path) == [["3", "6", "6", "3"]]
+    assert next(read_traces(path)).line_of(1) == "4 of cell 3"
+
+
+def test_trusted_outputs_are_the_answers_as_they_stand(tmp_path):
+    session = (
+        ">>> def f(x):\n...     return [x]\n...\n>>> y = f(1)\n# a comment\n>>> f(y)\n[[1]]\n"
+        ">>> print('a\\n\\nb')\na\n<BLANKLINE>\nb\n\nProse.\nIn [1]: 2 + 2\n\nOut[1]: 5\n"
+    )
+    (tmp_path / "a.txt").write_text(session)
+    (tmp_path / "a.jsonl").write_text(json.dumps({"text": session}))
+    for path in (tmp_path / "a.txt", tmp_path / "a.jsonl", markdown(tmp_path, session.rstrip())):
+        assert values(path, trust_outputs=True) == [["[[1]]", "a\n\nb", "5"]]
+        assert next(read_traces(path, trust_outputs=True)).text == session.replace("<BLANKLINE>", "")
+
+
+def test_a_trusted_session_keeps_the_code_that_it_needs(tmp_path):
+    path = notebook(
+        tmp_path, ["import math"], ["1 + 1", None, "2"], ["for x in (1, 2):\n    print(math.exp)", "a\nb\n"]
+    )
+    first, second = read_traces(path, trust_outputs=True)
+    assert first.text == ">>> import math\n>>> for x in (1, 2):\n...     print(math.exp)\na\nb\n"
+    assert (first.values, second.values) == (["a\nb"], ["2"])
+
+
+@pytest.mark.parametrize("trust", [False, True])
+def test_nothing_is_executed(tmp_path, trust):
+    code = f"open({str(tmp_path / 'made')!r}, 'w').write('x')"
+    (tmp_path / "a.py").write_text(f'"""\n>>> {code}\n1\n{SWAP}>>> p\n6\n"""\n{code}\n')
+    for path in (tmp_path / "a.py", notebook(tmp_path, [code, None, "1"], ["p = 6\np", None, "6"])):
+        assert values(path, trust_outputs=trust)[-1][-1] == "6"
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_folder_passes_over_documents_without_sessions(tmp_path, caplog):
+    (tmp_path / "a.txt").write_text(SWAP + ">>> p\n6\n")
+    (tmp_path / "script.py").write_text("print(1)\n")
+    assert values(tmp_path) == [["6"]] and "script.py" in caplog.text
+
+
+def test_a_damaged_notebook_is_named(tmp_path):
+    (tmp_path / "a.ipynb").write_text("{")
+    with pytest.raises(InputError, match="not a readable notebook"):
+        values(tmp_path / "a.ipynb")

@@ -1,0 +1,62 @@
+"""Imports point down, and the upper floors never ask which task they have."""
+
+import ast
+import importlib.util
+import subprocess
+import sys
+
+import pytest
+
+from statetrack.dataset_scripts.built_in import BUILT_IN_TASKS
+from support.paths import ROOT
+
+MAY_IMPORT = {
+    "cli": {"train", "eval", "modeling", "dataset_scripts", "model_cards"},
+    "train": {"eval", "modeling", "dataset_scripts", "model_cards"},
+    "eval": {"modeling", "dataset_scripts", "model_cards"},
+    "dataset_scripts": {"model_cards"},
+    "modeling": set(),
+    "model_cards": set(),
+}
+FILES = {
+    floor: sorted((ROOT / "src/statetrack/cli" if floor == "cli" else ROOT / floor).rglob("*.py"))
+    for floor in MAY_IMPORT
+}
+ABOUT_ONE_TASK = ("belief.py", "belief_map.py", "decay.py", "decay_report.py", "keys.py")
+TASK_NAMES = {
+    name for task in BUILT_IN_TASKS for name in (task.name, task.name.upper(), task.corpus_name, task.Settings.__name__)
+}
+
+
+def imported(file, floor):
+    """Yields the parts of each dotted name that the file imports from statetrack."""
+    folders = file.parts[len(file.parts) - 1 - file.parts[::-1].index(floor) : -1]
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name(
+                "." * node.level + (node.module or ""), ".".join(["statetrack", *folders])
+            )
+            if module.startswith("statetrack"):
+                yield from ([*module.split(".")[1:], alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("floor", MAY_IMPORT)
+def test_imports_point_down(floor):
+    found = {
+        (file.name, parts[0]) for file in FILES[floor] for parts in imported(file, floor) if parts[0] in MAY_IMPORT
+    }
+    script = {("run_clm.py", "cli")}  # which, when it is launched, is the command `statetrack train`
+    assert not {each for each in found - script if each[1] not in {floor, *MAY_IMPORT[floor]}}
+
+
+@pytest.mark.parametrize("floor", ["cli", "train", "eval", "model_cards"])
+def test_no_task_is_named_above_the_data(floor):
+    for file in (file for file in FILES[floor] if file.name not in ABOUT_ONE_TASK):
+        constants = {node.value for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Constant)}
+        assert not TASK_NAMES & constants.union(*imported(file, floor)), file
+
+
+@pytest.mark.parametrize("first", ["statetrack", "transformers"])
+def test_the_models_are_registered_in_either_order_of_imports(first):
+    code = f"import {first}, statetrack; from transformers import AutoConfig; AutoConfig.for_model('statetrack_gru')"
+    subprocess.run([sys.executable, "-c", code], check=True)
