@@ -32,6 +32,7 @@ LIMITS = {
     "num_householder": 1024,
     "expand": 1024,
     "expand_v": 1024,
+    "timescale": 2**20,
 }
 LARGEST_STATE = 2**28  # numbers, in one layer and for one sequence. A state can be far larger than the weights.
 

@@ -1,6 +1,9 @@
 """Gates: a sigmoid that can reach its ends, and the forget gate α = exp(−e^A · softplus(z + b)).
 
 The latter is Mamba's, which Gated DeltaNet, KDA and M²RNN took over.
+
+A mixer with a forget gate has the setting `timescale`, τ. Given one, the gate's bias starts where α = e^(−1/τ), or as
+near as the gate can come, so that the state fades over τ tokens. The default, None, is a spread of long memories.
 """
 
 import math
@@ -12,6 +15,7 @@ from torch import Tensor, nn
 from .kernels.backends import at_least_fp32
 
 STRETCH = 0.1
+LARGEST_STEP = 80.0  # whose exponential still fits in fp32
 
 
 class Gate(nn.Module):
@@ -40,23 +44,32 @@ def gates_of(model: nn.Module) -> list[Gate]:
     return [module for module in model.modules() if isinstance(module, Gate)]
 
 
-def initial_steps(size: int) -> Tensor:
-    """Returns steps Δ₀ that are log-uniform from 0.001 to 0.1."""
+def initial_steps(size: int, timescale: float | None = None) -> Tensor:
+    """Returns steps Δ₀ of 1 / `timescale`, or without one, log-uniform from 0.001 to 0.1."""
+    if timescale is not None:
+        return torch.full((size,), min(1 / timescale, LARGEST_STEP))
     return torch.empty(size).uniform_(math.log(1e-3), math.log(1e-1)).exp()
 
 
-def step_bias(size: int) -> nn.Parameter:
+def step_bias(size: int, timescale: float | None = None) -> nn.Parameter:
     """Returns a bias b such that softplus(b) = Δ₀."""
-    return nn.Parameter(initial_steps(size).expm1().log())
+    return nn.Parameter(initial_steps(size, timescale).expm1().log())
 
 
-def forget_logits(size: int) -> Tensor:
+def forget_logits(size: int, timescale: float | None = None) -> Tensor:
     """Returns the biases of a sigmoid gate that starts at e^−Δ₀, so that it remembers as long as the others."""
-    return -step_bias(size).detach()
+    return -step_bias(size, timescale).detach()
 
 
-def log_rate(size: int, low: float = 0.0) -> nn.Parameter:
-    """Returns A, with e^A uniform above `low` and up to 16."""
+def bounded_logits(size: int, timescale: float | None = None, *, bound: float) -> Tensor:
+    """Returns the biases of a gate exp(−`bound` · σ(z)) that starts at e^−Δ₀, or near its least value."""
+    return (initial_steps(size, timescale) / bound).clamp(max=0.95).logit()
+
+
+def log_rate(size: int, low: float = 0.0, timescale: float | None = None) -> nn.Parameter:
+    """Returns A, with e^A uniform above `low` and up to 16. With a timescale e^A is 1, and leaves the rate to Δ₀."""
+    if timescale is not None:
+        return nn.Parameter(torch.zeros(size))
     return nn.Parameter((16 - (16 - low) * torch.rand(size)).log())
 
 

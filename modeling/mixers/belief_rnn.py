@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ..backbone import Backbone, CausalLM
 from ..cache import State
 from ..config import StateTrackConfig
+from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.scans import belief_scan
 from ..layers import ShortConv
@@ -28,6 +29,7 @@ class BeliefRNNConfig(StateTrackConfig):
         state_size: N, the number of hidden states.
         num_events: V, the number of events whose chances are read out.
         conv_size: How many of the last tokens a transition depends on.
+        timescale: The number of tokens over which 1 − g, the forget gate, starts out remembering; see gates.py.
     """
 
     model_type = "statetrack_belief_rnn"
@@ -36,6 +38,7 @@ class BeliefRNNConfig(StateTrackConfig):
     state_size: int = 12
     num_events: int = 4
     conv_size: int = 8
+    timescale: float | int | None = None
 
 
 class BeliefRNN(nn.Module):
@@ -58,6 +61,8 @@ class BeliefRNN(nn.Module):
         for gate, bias in ((self.g_proj, -4.0), (self.r_proj, -2.0)):  # most tokens neither move nor reveal
             nn.init.zeros_(gate.weight)
             nn.init.constant_(gate.bias, bias)
+        if config.timescale is not None:
+            self.g_proj.bias = nn.Parameter(-forget_logits(H, config.timescale))
         nn.init.normal_(self.R_proj.bias)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:

@@ -24,17 +24,19 @@ class ComplexKDAConfig(DeltaNetConfig):
 
     Args:
         spread_init: Whether half of the gates start near −1, as in the paper's group experiments.
+        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
     """
 
     model_type = "statetrack_complex_kda"
 
     spread_init: bool = True
+    timescale: float | int | None = None
 
 
 class ComplexKDA(ChannelGated):
     def __init__(self, config: ComplexKDAConfig) -> None:
         super().__init__(config)
-        start = (-initial_steps(config.num_heads * config.key_size)).exp()
+        start = (-initial_steps(config.num_heads * config.key_size, config.timescale)).exp().clamp(min=2 * EPSILON)
         bias = 2 * ((start - EPSILON) / (1 - EPSILON)).atanh()
         if config.spread_init:
             bias = torch.where(torch.rand_like(bias) < 0.5, -bias, bias)

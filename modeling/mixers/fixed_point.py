@@ -29,6 +29,7 @@ class FixedPointConfig(StateTrackConfig):
         expand: How many times wider the state is than `hidden_size`.
         num_householder: The number of factors in Q.
         num_sweeps: The number of sweeps towards the fixed point.
+        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
     """
 
     model_type = "statetrack_fixed_point"
@@ -36,6 +37,7 @@ class FixedPointConfig(StateTrackConfig):
     expand: int = 2
     num_householder: int = 1
     num_sweeps: int = 16
+    timescale: float | int | None = None
 
 
 class FixedPoint(nn.Module):
@@ -45,7 +47,7 @@ class FixedPoint(nn.Module):
         D, E = config.hidden_size, config.expand * config.hidden_size
         self.in_proj = nn.Linear(D, 2 * E, bias=False)
         self.decay_proj = nn.Linear(E, E)
-        self.decay_proj.bias = nn.Parameter(forget_logits(E))
+        self.decay_proj.bias = nn.Parameter(forget_logits(E, config.timescale))
         self.b_proj = nn.Linear(E, E, bias=False)
         self.c_proj = nn.Linear(2 * E, E, bias=False)
         # Each u and its γ's logit, weight-normalised: only the direction of a row counts, and q_gain is its length.

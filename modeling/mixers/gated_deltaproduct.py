@@ -5,11 +5,11 @@ S ← α_t S        S ← (I − β_{t,j} k_{t,j} k_{t,j}ᵀ) S + β_{t,j} k_{t,
 
 from ..backbone import Backbone, CausalLM
 from .deltaproduct import DeltaProductConfig
-from .gated_deltanet import GatedDeltaNet
+from .gated_deltanet import GatedDeltaNet, GatedDeltaNetConfig
 
 
-class GatedDeltaProductConfig(DeltaProductConfig):
-    """The settings of Gated DeltaProduct, which are those of `DeltaProductConfig`."""
+class GatedDeltaProductConfig(DeltaProductConfig, GatedDeltaNetConfig):
+    """The settings of Gated DeltaProduct, which are those of `DeltaProductConfig` and `GatedDeltaNetConfig`."""
 
     model_type = "statetrack_gated_deltaproduct"
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..backbone import Backbone, CausalLM
 from ..cache import State
 from ..config import MatrixStateConfig
+from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
 from ..layers import LowRank, RMSNorm
@@ -20,6 +21,7 @@ class GLAConfig(MatrixStateConfig):
     Args:
         gate_low_rank_dim: The width of the forget gate's bottleneck.
         gate_logit_normalizer: The number that log α is divided by.
+        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
     """
 
     model_type = "statetrack_gla"
@@ -28,6 +30,7 @@ class GLAConfig(MatrixStateConfig):
     expand_v: float | int = 2.0
     gate_low_rank_dim: int = 16
     gate_logit_normalizer: float | int = 16.0
+    timescale: float | int | None = None
 
 
 class GLA(nn.Module):
@@ -40,6 +43,8 @@ class GLA(nn.Module):
         self.v_proj = nn.Linear(D, values, bias=False)
         self.g_proj = nn.Linear(D, values, bias=False)
         self.gk_proj = LowRank(D, config.gate_low_rank_dim, keys, bias=True)
+        if config.timescale is not None:
+            self.gk_proj.up.bias = nn.Parameter(forget_logits(keys, config.timescale / config.gate_logit_normalizer))
         self.o_norm = RMSNorm(config.value_size, config)
         self.o_proj = nn.Linear(values, D, bias=False)
 

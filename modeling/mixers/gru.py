@@ -18,11 +18,13 @@ class GRUConfig(StateTrackConfig):
 
     Args:
         state_size: The size of h; `hidden_size` by default.
+        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
     """
 
     model_type = "statetrack_gru"
 
     state_size: int | None = None
+    timescale: float | int | None = None
 
 
 class GRUCell(Cell):
@@ -47,7 +49,7 @@ class GRU(nn.Module):
         self.rnn = GRUCell("GRU", config.hidden_size, size, config.backend)
         with torch.no_grad():
             _, forget_bias, _ = self.rnn.bias_ih_l0.chunk(3)
-            forget_bias.copy_(forget_logits(size))
+            forget_bias.copy_(forget_logits(size, config.timescale))
         self.o_proj = nn.Linear(size, config.hidden_size, bias=False)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:

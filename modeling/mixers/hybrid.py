@@ -19,6 +19,7 @@ class HybridConfig(HeadsConfig):
         num_hidden_layers: By default, as many as there are mixers.
         mixer_settings: Settings by a mixer's name. They take precedence over the hybrid's own, which each mixer
             takes as far as it knows them.
+        timescale: That of each mixer that has a forget gate; see gates.py.
     """
 
     model_type = "statetrack_hybrid"
@@ -26,6 +27,7 @@ class HybridConfig(HeadsConfig):
     num_hidden_layers: int | None = None  # type: ignore[assignment]
     mixers: list[str] | None = None
     mixer_settings: dict[str, dict[str, Any]] | None = None
+    timescale: float | int | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.mixers is None:
@@ -61,7 +63,7 @@ class HybridConfig(HeadsConfig):
 
     def mixer_config(self, name: str) -> StateTrackConfig:
         kind = MIXERS[name].config_class
-        known = HeadsConfig.settings().keys() & kind.settings().keys()
+        known = {*HeadsConfig.settings(), "timescale"} & kind.settings().keys()
         shared = {key: value for key in known if (value := getattr(self, key)) is not None}
         own = (self.mixer_settings or {}).get(name, {})
         return kind(**shared | own | {"num_hidden_layers": self.mixer_names().count(name)})

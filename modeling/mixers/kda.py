@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..gates import decay_gate, initial_steps, log_rate, rate, step_bias
+from ..gates import bounded_logits, decay_gate, log_rate, rate, step_bias
 from ..kernels.backends import at_least_fp32
 from ..layers import LowRank
 from .deltanet import DeltaNet, DeltaNetConfig
@@ -22,11 +22,13 @@ class KDAConfig(DeltaNetConfig):
 
     Args:
         bounded_gate: Whether log α is −5 σ(e^A (z + b)), which keeps α above e^−5.
+        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
     """
 
     model_type = "statetrack_kda"
 
     bounded_gate: bool = False
+    timescale: float | int | None = None
 
 
 class ChannelGated(DeltaNet):
@@ -52,9 +54,10 @@ class KDA(ChannelGated):
         H, channels = config.num_heads, config.num_heads * config.key_size
         if config.bounded_gate:
             self.A_log = nn.Parameter(torch.zeros(H))
-            self.dt_bias = nn.Parameter((initial_steps(channels) / -LOWER_BOUND).logit())
+            self.dt_bias = nn.Parameter(bounded_logits(channels, config.timescale, bound=-LOWER_BOUND))
         else:
-            self.A_log, self.dt_bias = log_rate(H, low=1.0), step_bias(channels)
+            self.A_log = log_rate(H, low=1.0, timescale=config.timescale)
+            self.dt_bias = step_bias(channels, config.timescale)
 
     def decay(self, x: Tensor) -> Tensor:
         z = self.gate_input(x)

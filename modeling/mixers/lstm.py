@@ -18,11 +18,13 @@ class LSTMConfig(StateTrackConfig):
 
     Args:
         state_size: The size of h and of c; `hidden_size` by default.
+        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
     """
 
     model_type = "statetrack_lstm"
 
     state_size: int | None = None
+    timescale: float | int | None = None
 
 
 class LSTMCell(Cell):
@@ -46,7 +48,7 @@ class LSTM(nn.Module):
         self.rnn = LSTMCell("LSTM", config.hidden_size, size, config.backend)
         with torch.no_grad():
             input_bias, forget_bias, _, _ = self.rnn.bias_ih_l0.chunk(4)
-            forget_bias.copy_(forget_logits(size))
+            forget_bias.copy_(forget_logits(size, config.timescale))
             input_bias.copy_(-forget_bias)
         self.o_proj = nn.Linear(size, config.hidden_size, bias=False)
 

@@ -23,12 +23,14 @@ class M2RNNConfig(MatrixStateConfig):
     Args:
         conv_size: The width of the short convolution.
         state_gradient_clip: The bound on the gradient that reaches each state, or None for no bound.
+        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
     """
 
     model_type = "statetrack_m2rnn"
 
     conv_size: int = 4
     state_gradient_clip: float | int | None = 1.0
+    timescale: float | int | None = None
 
 
 class M2RNN(nn.Module):
@@ -42,7 +44,7 @@ class M2RNN(nn.Module):
         self.qkv_proj = nn.Linear(D, sum(self.sizes), bias=False)
         self.conv1d = ShortConv(sum(self.sizes), config.conv_size, config)
         self.a_proj = nn.Linear(D, H, bias=False)
-        self.A_log, self.dt_bias = log_rate(H), step_bias(H)
+        self.A_log, self.dt_bias = log_rate(H, timescale=config.timescale), step_bias(H, config.timescale)
         self.W = nn.Parameter(torch.eye(V).repeat(H, 1, 1))
         self.w_r = nn.Parameter(torch.ones(H * V))
         self.g_proj = nn.Linear(D, H * V, bias=False)

@@ -29,6 +29,7 @@ class MambaConfig(StateTrackConfig):
         state_size: The size of each channel's state.
         conv_size: The width of the short convolution.
         allow_neg_eigval: Whether λ is stretched to (−1,1).
+        timescale: The number of tokens over which the slowest λ, before its stretch, starts out remembering.
     """
 
     model_type = "statetrack_mamba"
@@ -37,6 +38,7 @@ class MambaConfig(StateTrackConfig):
     state_size: int = 16
     conv_size: int = 4
     allow_neg_eigval: bool = False
+    timescale: float | int | None = None
 
 
 class Mamba(nn.Module):
@@ -51,7 +53,7 @@ class Mamba(nn.Module):
         self.conv1d = ShortConv(E, config.conv_size, config, bias=True)
         self.x_proj = nn.Linear(E, sum(self.sizes), bias=False)
         self.dt_proj = nn.Linear(self.sizes[0], E)
-        self.dt_proj.bias = step_bias(E)
+        self.dt_proj.bias = step_bias(E, config.timescale)
         self.A_log = nn.Parameter(torch.arange(1.0, N + 1).log().repeat(E, 1))
         self.D = nn.Parameter(torch.ones(E))
         self.out_proj = nn.Linear(E, D, bias=False)

@@ -23,6 +23,7 @@ class Mamba2Config(HeadsConfig):
     Args:
         state_size: The size of B and of C.
         conv_size: The width of the short convolution.
+        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
     """
 
     model_type = "statetrack_mamba2"
@@ -30,6 +31,7 @@ class Mamba2Config(HeadsConfig):
 
     state_size: int = 16
     conv_size: int = 4
+    timescale: float | int | None = None
 
     @property
     def state_columns(self) -> int:
@@ -45,7 +47,7 @@ class Mamba2(nn.Module):
         self.convolved = [E, N, N]  # of x, B and C
         self.in_proj = nn.Linear(config.hidden_size, sum(self.projected), bias=False)
         self.conv1d = ShortConv(sum(self.convolved), config.conv_size, config, bias=True)
-        self.A_log, self.dt_bias = log_rate(H, low=1.0), step_bias(H)
+        self.A_log, self.dt_bias = log_rate(H, low=1.0, timescale=config.timescale), step_bias(H, config.timescale)
         self.D = nn.Parameter(torch.ones(H))
         self.norm = RMSNorm(E, config)
         self.out_proj = nn.Linear(E, config.hidden_size, bias=False)

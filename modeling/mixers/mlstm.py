@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ..backbone import Backbone, CausalLM
 from ..cache import State
 from ..config import MatrixStateConfig
+from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
 from ..kernels.scans import diagonal_scan
@@ -21,12 +22,17 @@ CAP = 15.0
 
 
 class MLSTMConfig(MatrixStateConfig):
-    """The settings of the mLSTM, which are those of `MatrixStateConfig`."""
+    """The settings of the mLSTM, beside those of `MatrixStateConfig`.
+
+    Args:
+        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
+    """
 
     model_type = "statetrack_mlstm"
     key_share = 0.5
 
     expand_v: float | int = 2.0
+    timescale: float | int | None = None
 
 
 class MLSTM(nn.Module):
@@ -43,7 +49,8 @@ class MLSTM(nn.Module):
         nn.init.zeros_(self.i_proj.weight)
         nn.init.zeros_(self.f_proj.weight)
         self.i_proj.bias = nn.Parameter(torch.full((H,), -10.0))
-        self.f_proj.bias = nn.Parameter(torch.linspace(3, 6, H))
+        forget_bias = torch.linspace(3, 6, H) if config.timescale is None else forget_logits(H, config.timescale)
+        self.f_proj.bias = nn.Parameter(forget_bias)
         self.norm_weight = nn.Parameter(torch.ones(values))
         self.o_proj = nn.Linear(values, D, bias=False)
 

@@ -14,12 +14,14 @@ from torch import Tensor, nn
 from ..backbone import Backbone, CausalLM
 from ..cache import State
 from ..config import HeadsConfig
+from ..gates import bounded_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import rwkv7_rule
 from ..kernels.fused import l2_norm
 from ..layers import LowRank
 
 BLEND_POWERS = (0.2, 0.9, 0.7, 0.7, 0.9, 0.2)  # for the branches r, w, k, v, a and g
+FASTEST_DECAY = math.exp(-0.5)  # the bound on −log d
 
 
 class RWKV7Config(HeadsConfig):
@@ -27,11 +29,13 @@ class RWKV7Config(HeadsConfig):
 
     Args:
         allow_neg_eigval: Whether c is 2, and not 1.
+        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
     """
 
     model_type = "statetrack_rwkv7"
 
     allow_neg_eigval: bool = False
+    timescale: float | int | None = None
 
     def validate_normalisation(self) -> None:
         self.require_of_heads(self.key_size > 1, "heads above 1")
@@ -81,6 +85,8 @@ class RWKV7(nn.Module):
         self.blend = nn.Parameter(1 - (torch.arange(D) / D) ** powers)
         self.r_proj, self.k_proj, self.v_proj = projection(1.0), projection(0.1), projection(1.0)
         speeds = 6 * ramp ** (1 + (depth / max(layers - 1, 1)) ** 0.3) - 5.5 + 2.5 * zigzag
+        if config.timescale is not None:
+            speeds = bounded_logits(E, config.timescale, bound=FASTEST_DECAY)
         self.w_lora = bottleneck(2.5 * K / 64, nn.Tanh(), speeds)
         self.a_lora = bottleneck(2.5 * K / 64, None, 0.3 * zigzag + 0.4 * line - 0.19)
         self.v_lora = bottleneck(1.7 * K / 64, None, 0.73 - 0.4 * line) if depth else None
@@ -106,7 +112,7 @@ class RWKV7(nn.Module):
             v_first = v
         else:
             v = v.lerp(v_first.to(v.dtype), self.v_lora(xv).sigmoid())
-        decay = (-math.exp(-0.5) * at_least_fp32(self.w_lora(xw)).sigmoid()).exp()
+        decay = (-FASTEST_DECAY * at_least_fp32(self.w_lora(xw)).sigmoid()).exp()
         eta = at_least_fp32(self.a_lora(xa)).sigmoid()
         kappa = k * self.k_k
         k = k * torch.addcmul(1 - self.k_a, eta, self.k_a)
