@@ -1,11 +1,15 @@
+import importlib
 import re
 import shlex
 
 import pytest
 
 from statetrack.cli import build_parser
-from statetrack.dataset_scripts import parse_transcript
+from statetrack.dataset_scripts import parse_transcript, read_traces
+from statetrack.plugins import load_plugins
+from statetrack.train import Recipe, load_recipe
 from statetrack.train.study.grid import load_study
+from statetrack.validation import field_names
 from support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -30,10 +34,11 @@ def test_snippets_run_and_commands_parse(page, quickstart, monkeypatch):
 
 @pages
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
-        assert (page.parent / path).exists()
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
@@ -41,3 +46,38 @@ def test_the_example_study_loads(tmp_path):
     (tmp_path / "study.yaml").write_text(blocks(ROOT / "docs/studies.md", "yaml")[0])
     study = load_study(tmp_path / "study.yaml")
     assert [study.recipe_for("s3-swaps", model).model_type for model in study.models][1] == "deltanet"
+
+
+def test_the_page_on_tasks_shows_the_example_and_its_study_loads(tmp_path):
+    page, example = ROOT / "docs/own-task.md", ROOT / "examples/stack.py"
+    assert example.read_text().endswith(blocks(page, "python")[0])
+    load_plugins([example])
+    (tmp_path / "study.yaml").write_text(blocks(page, "yaml")[0])
+    study = load_study(tmp_path / "study.yaml")
+    assert [study.recipe_for(*pair).stage_settings(0)[0].depth for pair in study.pairs()] == [4, 4, 8, 8]
+
+
+def test_the_example_curriculum_loads(tmp_path):
+    (tmp_path / "recipe.yaml").write_text(blocks(ROOT / "docs/training.md", "yaml")[0])
+    assert len(load_recipe(tmp_path / "recipe.yaml").curriculum) == 2
+
+
+def test_the_example_rows_of_marked_text_are_read(tmp_path):
+    (tmp_path / "rows.jsonl").write_text(blocks(ROOT / "docs/data.md", "jsonl")[0])
+    assert [trace.values for trace in read_traces(tmp_path / "rows.jsonl")] == [["1", "0"], ["on"]]
+
+
+def test_every_recipe_and_field_is_described():
+    page = (ROOT / "docs/training.md").read_text()
+    names = [*field_names(Recipe), *(file.stem for file in ROOT.glob("train/recipes/*.yaml"))]
+    assert not [name for name in names if f"`{name}`" not in page]
+
+
+def test_the_public_names_exist():
+    table = (ROOT / "docs/reference.md").read_text().partition("| Module |")[2].partition("\n\n")[0]
+    module = None
+    for row in table.splitlines()[2:]:
+        _, named, names, *_ = (cell.strip() for cell in row.split("|"))
+        module = importlib.import_module(named.strip("`")) if named else module
+        for name in re.findall(r"`(\w+)`", names.partition("; a trace's")[0]):
+            assert hasattr(module, re.sub("^X", "DeltaNet", name)), name
