@@ -57,6 +57,12 @@ def test_the_page_on_tasks_shows_the_example_and_its_study_loads(tmp_path):
     assert [study.recipe_for(*pair).stage_settings(0)[0].depth for pair in study.pairs()] == [4, 4, 8, 8]
 
 
+def test_the_card_of_the_example_task_shows_its_default_settings(cli, tmp_path):
+    brief = ("--max_train_steps", 1, "--validation_traces", 2, "--test_traces", 2, "--test_lengths", 2)
+    run = cli("train", "--plugin", ROOT / "examples/stack.py", "--task", "stack", "--output_dir", tmp_path, *brief)
+    assert run.status == 0 and "The task's settings were depth=4.\n" in (tmp_path / "README.md").read_text()
+
+
 def test_the_example_curriculum_loads(tmp_path):
     (tmp_path / "recipe.yaml").write_text(blocks(ROOT / "docs/training.md", "yaml")[0])
     assert len(load_recipe(tmp_path / "recipe.yaml").curriculum) == 2
