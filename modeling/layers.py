@@ -51,7 +51,7 @@ class ShortConv(nn.Module):
         if window is not None:
             y = y[:, -length:]
         last = x[:, max(x.shape[1] - kept, 0) :]
-        return y, F.pad(last, (0, 0, kept - last.shape[1], 0))
+        return y, last if x.shape[1] >= kept else F.pad(last, (0, 0, kept - x.shape[1], 0))
 
 
 class SwiGLU(nn.Module):

@@ -16,30 +16,30 @@ int for_rows(const Threads& threads, const Tensor& logits, Run run) {
 
 // Lanes past the end hold the lowest float, whose exponential is as good as zero.
 INLINE Vec load_logits(const float* p, Index count) {
-    Vec x = load(p, count);
-    for (Index lane = count; lane < LANES; lane++) x[lane] = -3e38f;
-    return x;
+    return count >= LANES ? load(p) : first_lanes(count) ? load(p, count) : splat(-3e38f);
 }
 
 INLINE float largest(const float* logits, Index size) {
     Vec top = splat(-3e38f);
-    for (Index i = 0; i < size; i += LANES) {
-        const Vec x = load_logits(logits + i, size - i);
+    for_vectors(size, [&](Index i, Index count) INLINE_LAMBDA {
+        const Vec x = load_logits(logits + i, count);
         top = x > top ? x : top;
+    });
+    UNROLL for (int round = 1; round < LANES; round *= 2) {
+        const Vec low = interleave_low(top, top), high = interleave_high(top, top);
+        top = low > high ? low : high;
     }
-    float best = top[0];
-    for (int lane = 1; lane < LANES; lane++) best = std::max(best, top[lane]);
-    return best;
+    return top[0];
 }
 
 // The sum of e^(logit - top). Each term also goes to `terms`, unless that is null.
 INLINE float exponentials(const float* logits, Index size, float top, float* terms) {
     Vec total{};
-    for (Index i = 0; i < size; i += LANES) {
-        const Vec term = exponential(load_logits(logits + i, size - i) - top);
-        if (terms) store(terms + i, term, size - i);
+    for_vectors(size, [&](Index i, Index count) INLINE_LAMBDA {
+        const Vec term = exponential(load_logits(logits + i, count) - top);
+        if (terms) store(terms + i, term, count);
         total += term;
-    }
+    });
     return sum(total);
 }
 
@@ -67,7 +67,9 @@ EXPORT int cross_entropy_backward(const Threads* threads, const Tensor* t, float
         t[4].data[row] = 0;
         if (!counts(target, size)) return std::fill(gradient, gradient + size, 0.f);
         const float factor = given / exponentials(logits, size, largest(logits, size), gradient);
-        for (Index i = 0; i < size; i++) gradient[i] *= factor;
+        for_vectors(size, [=](Index i, Index count) INLINE_LAMBDA {
+            store(gradient + i, load(gradient + i, count) * factor, count);
+        });
         gradient[Index(target)] -= given;
     });
 }

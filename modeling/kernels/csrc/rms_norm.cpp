@@ -1,33 +1,36 @@
 // RMS normalisation with an optional gate, in one pass:  y = x / sqrt(mean(x^2) + eps) * weight * silu(gate).
-// x, gate and y are [N,D], weight is [D].
-#include <cmath>
-
+// x, gate and y are [N,D], weight is [D]. Rows are short, so LANES of them are summed at once.
 #include "runtime.h"
 
 namespace {
 
-Index rows_in_task(const Tensor& x) { return ceil_div(8192, x.size[1]); }
+Index rows_in_task(const Tensor& x) { return ceil_div(8192, x.size[1] * LANES) * LANES; }
 
-INLINE float inverse_rms(const float* x, Index D, float eps) {
-    Vec squares{};
-    for (Index i = 0; i < D; i += LANES) {
-        const Vec value = load(x + i, D - i);
-        squares += value * value;
+// Lane i is the mean of term(first + i, column, count) over the columns, for the first `rows` lanes.
+template <class Term>
+INLINE Vec row_means(Index first, Index rows, Index D, Term term) {
+    Vec totals[LANES];
+    for (Index i = 0; i < LANES; i++) {
+        Vec total{};
+        if (i < rows) for_vectors(D, [&](Index c, Index count) INLINE_LAMBDA { total += term(first + i, c, count); });
+        totals[i] = total;
     }
-    return 1.f / std::sqrt(sum(squares) * (1.f / D) + eps);
+    return sums(totals) * (1.f / D);
 }
 
-// Calls run(row, 1 / rms, task). A group's norms come first, so that their long latencies overlap.
+// Calls run(first row, rows, each row's 1 / rms, task) for groups of up to LANES rows.
 template <class Run>
-void for_rows(const Threads& threads, const Tensor x, float eps, Run run) {
-    constexpr Index GROUP = 16;
-    const Index N = x.size[0], rows = rows_in_task(x);
-    parallel_for(threads, ceil_div(N, rows), [=](Index task) {
-        for (Index row = task * rows, end = std::min(N, row + rows); row < end; row += GROUP) {
-            const Index count = std::min(GROUP, end - row);
-            float inverse[GROUP];
-            for (Index i = 0; i < count; i++) inverse[i] = inverse_rms(x.at(row + i), x.size[1], eps);
-            for (Index i = 0; i < count; i++) run(row + i, inverse[i], task);
+void for_groups(const Threads& threads, const Tensor x, float eps, Run run) {
+    const Index N = x.size[0], span = rows_in_task(x);
+    parallel_for(threads, ceil_div(N, span), [=](Index task) {
+        for (Index first = task * span, end = std::min(N, first + span); first < end; first += LANES) {
+            const Index rows = std::min<Index>(LANES, end - first);
+            Vec rms = eps + row_means(first, rows, x.size[1], [&](Index row, Index c, Index count) INLINE_LAMBDA {
+                const Vec value = load(x.at(row) + c, count);
+                return value * value;
+            });
+            for (int i = 0; i < LANES; i++) rms[i] = __builtin_sqrtf(rms[i]);
+            run(first, rows, 1.f / rms, task);
         }
     });
 }
@@ -37,14 +40,14 @@ void for_rows(const Threads& threads, const Tensor x, float eps, Run run) {
 // t: x, weight, gate; then y.
 EXPORT int rms_norm_forward(const Threads* threads, const Tensor* t, float eps) {
     const Tensor x = t[0], weight = t[1], gate = t[2], y = t[3];
-    const Index D = x.size[1];
     return guarded([&] {
-        for_rows(*threads, x, eps, [=](Index row, float inverse, Index) INLINE_LAMBDA {
-            for (Index i = 0; i < D; i += LANES) {
-                Vec out = load(x.at(row) + i, D - i) * inverse * load(weight.data + i, D - i);
-                if (gate) out *= silu(load(gate.at(row) + i, D - i));
-                store(y.at(row) + i, out, D - i);
-            }
+        for_groups(*threads, x, eps, [=](Index first, Index rows, Vec inverse, Index) INLINE_LAMBDA {
+            for (Index row = first; row < first + rows; row++)
+                for_vectors(x.size[1], [&](Index c, Index count) INLINE_LAMBDA {
+                    Vec out = load(x.at(row) + c, count) * inverse[row - first] * load(weight.data + c, count);
+                    if (gate) out *= silu(load(gate.at(row) + c, count));
+                    store(y.at(row) + c, out, count);
+                });
         });
     });
 }
@@ -56,25 +59,26 @@ EXPORT int rms_norm_backward(const Threads* threads, const Tensor* t, float eps)
     return guarded([&] {
         std::vector<Vec> partials(tasks * vectors);
         Vec* partial = partials.data();
-        for_rows(*threads, x, eps, [=](Index row, float inverse, Index task) INLINE_LAMBDA {
-            Vec along{};  // the gradient's component along x, which normalising removes
-            for (Index i = 0; i < D; i += LANES) {
-                const Vec unit = load(x.at(row) + i, D - i) * inverse, w = load(weight.data + i, D - i);
-                Vec g = load(dy.at(row) + i, D - i);
+        for_groups(*threads, x, eps, [=](Index first, Index rows, Vec inverse, Index task) INLINE_LAMBDA {
+            // The gradient's component along x, which normalising removes. Meanwhile dx holds the whole gradient.
+            const Vec along = row_means(first, rows, D, [&](Index row, Index c, Index count) INLINE_LAMBDA {
+                const Vec unit = load(x.at(row) + c, count) * inverse[row - first], w = load(weight.data + c, count);
+                Vec g = load(dy.at(row) + c, count);
                 if (gate) {
-                    const Vec z = load(gate.at(row) + i, D - i), s = sigmoid(z);
-                    store(dgate.at(row) + i, g * unit * w * silu_slope(z, s), D - i);
+                    const Vec z = load(gate.at(row) + c, count), s = sigmoid(z);
+                    store(dgate.at(row) + c, g * unit * w * silu_slope(z, s), count);
                     g *= z * s;
                 }
-                partial[task * vectors + i / LANES] += g * unit;
-                along += g * w * unit;
-                store(dx.at(row) + i, g * w, D - i);
-            }
-            const float removed = sum(along) * (1.f / D) * inverse;
-            for (Index i = 0; i < D; i += LANES) {
-                const Vec g = load(dx.at(row) + i, D - i) - removed * load(x.at(row) + i, D - i);
-                store(dx.at(row) + i, g * inverse, D - i);
-            }
+                partial[task * vectors + c / LANES] += g * unit;
+                store(dx.at(row) + c, g * w, count);
+                return g * w * unit;
+            });
+            const Vec removed = along * inverse;
+            for (Index row = first; row < first + rows; row++)
+                for_vectors(D, [&](Index c, Index count) INLINE_LAMBDA {
+                    const Vec g = load(dx.at(row) + c, count) - removed[row - first] * load(x.at(row) + c, count);
+                    store(dx.at(row) + c, g * inverse[row - first], count);
+                });
         });
         add_partials(partial, tasks, vectors, dweight.data, D);
     });

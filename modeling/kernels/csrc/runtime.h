@@ -1,7 +1,8 @@
-// What every kernel is handed: tensors as pointers and strides, and torch's threads.
+// What every kernel is handed: tensors as pointers and strides, and threads.
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <new>
 #include <thread>
 #include <type_traits>
@@ -23,11 +24,14 @@ struct Tensor {
 };
 
 struct Threads {
-    // GOMP_parallel, from the OpenMP runtime that torch loaded. Torch's idle threads spin, so a pool of our own
-    // would compete with them for the cores. Null where torch has no such runtime.
+    // GOMP_parallel, from the OpenMP runtime that torch loaded, if torch has threads at work. Its idle ones spin, so
+    // ours would compete with them for the cores. Otherwise null, and the threads are those of pool.cpp.
     void (*parallel)(void (*)(void*), void*, unsigned, unsigned);
     Index count;
 };
+
+// Calls work(context) on this thread, and on as many as `helpers` others if they are free. Returns when all calls have.
+void run_on_pool(void (*work)(void*), void* context, Index helpers);
 
 // A decaying state passes through the denormal range, where arithmetic is many times slower.
 struct FlushDenormals {
@@ -42,29 +46,33 @@ struct FlushDenormals {
 // number, so results have the same bits at any thread count.
 template <class Run>
 void parallel_for(const Threads& threads, Index tasks, Run run) {
-    const Index shares = std::min(threads.count, tasks);
-    std::atomic<Index> next{0};
+    // Neighbouring tasks write to neighbouring memory, so each thread starts on one unbroken share. Then it helps
+    // with the other shares, so that none waits for a thread that is slow to come.
+    struct alignas(64) Share {
+        std::atomic<Index> taken{0};
+    };
+    const Index count = std::max<Index>(std::min(threads.count, tasks), 1);
+    std::vector<Share> shares(count);
+    std::atomic<Index> arrivals{1};
     std::atomic<bool> out_of_memory{false};
+    const auto caller = std::this_thread::get_id();
     auto work = [&] {
         [[maybe_unused]] FlushDenormals flush;
+        const Index own = std::this_thread::get_id() == caller ? 0 : arrivals++;
         try {
-            // Neighbouring tasks write to neighbouring memory, so each thread takes one unbroken share.
-            for (Index share; (share = next++) < shares;)
-                for (Index task = tasks * share / shares; task < tasks * (share + 1) / shares; task++) run(task);
+            for (Index turn = 0; turn < count; turn++) {
+                const Index share = (own + turn) % count;
+                const Index first = tasks * share / count, end = tasks * (share + 1) / count;
+                for (Index task; (task = first + shares[share].taken++) < end;) run(task);
+            }
         } catch (const std::bad_alloc&) {
             out_of_memory = true;
         }
     };
-    if (shares <= 1) {
-        work();
-    } else if (threads.parallel) {
-        threads.parallel([](void* f) { (*static_cast<decltype(work)*>(f))(); }, &work, threads.count, 0);
-    } else {
-        std::vector<std::thread> helpers;
-        for (Index i = 1; i < shares; i++) helpers.emplace_back(work);
-        work();
-        for (auto& helper : helpers) helper.join();
-    }
+    const auto call = [](void* function) { (*static_cast<decltype(work)*>(function))(); };
+    if (count == 1) work();
+    else if (threads.parallel) threads.parallel(call, &work, threads.count, 0);
+    else run_on_pool(call, &work, count - 1);
     if (out_of_memory) throw std::bad_alloc();
 }
 
@@ -93,6 +101,16 @@ template <class Run>
 INLINE void specialise(bool flag, Run run) {
     flag ? run(std::true_type{}) : run(std::false_type{});
 }
+
+// Working memory that is not filled with zeros first.
+class Scratch {
+  public:
+    explicit Scratch(Index floats) : vectors(new Vec[ceil_div(floats, LANES)]) {}
+    float* data() const { return reinterpret_cast<float*>(vectors.get()); }
+
+  private:
+    std::unique_ptr<Vec[]> vectors;
+};
 
 // out[i] = the sum over tasks of partial[task][i], in a fixed order. Tasks lie `stride` vectors apart.
 inline void add_partials(const Vec* partial, Index tasks, Index stride, float* out, Index count) {

@@ -1,8 +1,8 @@
 """The C++ kernels of ../csrc as torch operators. Importing this raises ImportError if they were not built."""
 
 from .delta import delta_rule
-from .fused import cross_entropy, rms_norm, short_conv, swiglu
-from .library import instruction_set, instruction_sets
+from .fused import cross_entropy, linear, rms_norm, short_conv, swiglu
+from .library import instruction_set, instruction_sets, own_threads, thread_count
 from .scans import belief_scan, diagonal_scan, matrix_rnn, selective_scan
 
 __all__ = [
@@ -12,9 +12,12 @@ __all__ = [
     "diagonal_scan",
     "instruction_set",
     "instruction_sets",
+    "linear",
     "matrix_rnn",
+    "own_threads",
     "rms_norm",
     "selective_scan",
     "short_conv",
     "swiglu",
+    "thread_count",
 ]

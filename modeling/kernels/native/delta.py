@@ -1,5 +1,7 @@
 """The native delta rule, registered so that autograd and torch.compile can see it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,13 +10,14 @@ from torch import Tensor
 from ..derivatives import require_plain_backward
 from ..shapes import check_delta_rule, expect_shape
 from .library import call, empty_like
+from .operators import without_dispatcher
 
 INPUTS = 7  # q, k, v, beta, decay, state, read
 
 
 def delta_rule(*inputs: Tensor | None, scale: float) -> tuple[Tensor, Tensor]:
     training = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs)
-    output, final_state, _ = _forward(*(x if x is None else x.float() for x in inputs), scale, training)
+    output, final_state, _ = _run(*(x if x is None else x.float() for x in inputs), scale, training)
     return output, final_state
 
 
@@ -28,7 +31,6 @@ def _allocate_forward(q: Tensor, v: Tensor, training: bool) -> tuple[Tensor, Ten
     return q.new_empty(B, T, H, V), q.new_empty(B, H, K, V), empty_like(v if training else None, q)
 
 
-@torch.library.custom_op("statetrack::delta_rule", mutates_args=(), device_types="cpu")
 def _forward(
     q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, read: Tensor | None,
     scale: float, training: bool,
@@ -41,7 +43,6 @@ def _forward(
     return output, final_state, error
 
 
-@torch.library.custom_op("statetrack::delta_rule_backward", mutates_args=(), device_types="cpu")
 def _backward(
     q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, read: Tensor | None,
     error: Tensor, d_output: Tensor, d_final: Tensor, scale: float,
@@ -65,14 +66,18 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> 
     ctx.set_materialize_grads(False)  # or autograd would fill a tensor of zeros for the errors
 
 
-def _differentiate(ctx: Any, *d_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
+def _differentiate(run: Callable[..., list[Tensor]], ctx: Any, *d_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
     require_plain_backward(*d_outputs)
     saved = ctx.saved_tensors
     given = [saved[0].new_zeros(shape) if d is None else d for d, shape in zip(d_outputs, ctx.shapes, strict=False)]
-    gradients = _backward(*saved, *given, ctx.scale)
+    gradients = run(*saved, *given, ctx.scale)
     return *(None if x is None else d for x, d in zip(saved[:INPUTS], gradients, strict=True)), None, None
 
 
-_forward.register_fake(lambda q, k, v, *others: _allocate_forward(q, v, training=others[-1]))
-_backward.register_fake(lambda *args: [empty_like(x, args[0]) for x in args[:INPUTS]])
-_forward.register_autograd(_differentiate, setup_context=_remember)
+_register: Callable[..., Any] = partial(torch.library.custom_op, mutates_args=(), device_types="cpu")
+_forward_op = _register("statetrack::delta_rule", _forward)
+_backward_op = _register("statetrack::delta_rule_backward", _backward)
+_forward_op.register_fake(lambda q, k, v, *others: _allocate_forward(q, v, training=others[-1]))
+_backward_op.register_fake(lambda *args: [empty_like(x, args[0]) for x in args[:INPUTS]])
+_forward_op.register_autograd(partial(_differentiate, _backward_op), setup_context=_remember)
+_run = without_dispatcher("delta_rule", _forward_op, _forward, _remember, partial(_differentiate, _backward))

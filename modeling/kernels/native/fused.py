@@ -6,16 +6,27 @@ from ..shapes import expect_shape
 from .operators import Shape, expect_axes, operator
 
 
+def _expect_rows(x: Tensor) -> None:
+    expect_axes("x", x, max(x.ndim, 2))
+
+
 def _short_conv_shapes(x: Tensor, weight: Tensor) -> list[Shape]:
     expect_axes("x", x, 3)
     expect_axes("weight", weight, 2)
-    expect_shape("weight", weight, (weight.shape[0], x.shape[2]))
+    expect_shape("weight", weight, (x.shape[2], weight.shape[1]))
     return [x.shape]
 
 
+def _linear_shapes(x: Tensor, weight: Tensor) -> list[Shape]:
+    _expect_rows(x)
+    expect_axes("weight", weight, 2)
+    expect_shape("weight", weight, (weight.shape[0], x.shape[-1]))
+    return [(*x.shape[:-1], weight.shape[0])]
+
+
 def _rms_norm_shapes(x: Tensor, weight: Tensor, gate: Tensor | None) -> list[Shape]:
-    expect_axes("x", x, 2)
-    expect_shape("weight", weight, (x.shape[1],))
+    _expect_rows(x)
+    expect_shape("weight", weight, x.shape[-1:])
     expect_shape("gate", gate, x.shape)
     return [x.shape]
 
@@ -33,18 +44,22 @@ def _cross_entropy_shapes(logits: Tensor, targets: Tensor) -> list[Shape]:
 
 
 _cross_entropy = operator("cross_entropy", "Tensor logits, Tensor targets, float unused", _cross_entropy_shapes)
+_linear = operator("linear", "Tensor x, Tensor weight, float unused", _linear_shapes, by_rows=True)
 _short_conv = operator("short_conv", "Tensor x, Tensor weight, bool activate", _short_conv_shapes)
-_rms_norm = operator("rms_norm", "Tensor x, Tensor weight, Tensor? gate, float eps", _rms_norm_shapes)
+_rms_norm = operator("rms_norm", "Tensor x, Tensor weight, Tensor? gate, float eps", _rms_norm_shapes, by_rows=True)
 _swiglu = operator("swiglu", "Tensor x, Tensor gate, float unused", _swiglu_shapes)
 
 
+def linear(x: Tensor, weight: Tensor) -> Tensor:
+    return _linear(x, weight, 0.0)
+
+
 def short_conv(x: Tensor, weight: Tensor, activate: bool) -> Tensor:
-    return _short_conv(x.float(), weight.float().T, activate).to(x.dtype)
+    return _short_conv(x.float(), weight.float(), activate).to(x.dtype)
 
 
 def rms_norm(x: Tensor, weight: Tensor, gate: Tensor | None, eps: float) -> Tensor:
-    gate = gate if gate is None else gate.float().flatten(0, -2)
-    return _rms_norm(x.float().flatten(0, -2), weight.float(), gate, eps).view(x.shape).to(x.dtype)
+    return _rms_norm(x.float(), weight.float(), gate if gate is None else gate.float(), eps).to(x.dtype)
 
 
 def swiglu(x: Tensor, gate: Tensor) -> Tensor:

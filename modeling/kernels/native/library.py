@@ -4,18 +4,19 @@ import ctypes
 import functools
 import importlib.util
 import os
-from collections.abc import Sequence
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
+# The structs of ../csrc/runtime.h. A tensor is its address, four sizes and four strides; here by its number of axes.
+THREADS = struct.Struct("Pq")
+TENSORS = [struct.Struct("P" + f"{axes}q{8 * (4 - axes)}x" * 2) for axes in range(5)]
+ABSENT = TENSORS[0].pack(0)
 
-class _Tensor(ctypes.Structure):
-    _fields_ = (("data", ctypes.c_void_p), ("size", ctypes.c_int64 * 4), ("stride", ctypes.c_int64 * 4))
-
-
-class _Threads(ctypes.Structure):
-    _fields_ = (("parallel", ctypes.c_void_p), ("count", ctypes.c_int64))
+_own_threads = 0
 
 
 def _path(name: str) -> str | None:
@@ -49,24 +50,44 @@ def instruction_set() -> str:
 
 
 @functools.cache
-def _torch_parallel() -> int | None:
-    """Returns the address of the function that runs work on torch's own OpenMP threads."""
-    function = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    return function and ctypes.cast(function, ctypes.c_void_p).value
+def _torch_parallel() -> int:
+    """Returns the address of the function that runs work on torch's own OpenMP threads, or 0 if there is none."""
+    function = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def thread_count() -> int:
+    """Returns how many threads the kernels use."""
+    return _own_threads or torch.get_num_threads()
+
+
+@contextmanager
+def own_threads() -> Iterator[None]:
+    """Takes torch's threads away from it, and gives the kernels as many that step aside for other programs.
+
+    Each of torch's parallel operators waits for all its threads, so one busy core stalls every operator.
+    """
+    global _own_threads
+    before = _own_threads, torch.get_num_threads()
+    _own_threads = thread_count()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        _own_threads = before[0]
+        torch.set_num_threads(before[1])
 
 
 def call(function: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None], scalar: float = 0) -> None:
     """Runs a kernel. The caller has checked the shapes, and `outputs` are contiguous."""
     tensors = [x if x is None or x.stride(-1) == 1 else x.contiguous() for x in inputs] + list(outputs)
-    views = (_Tensor * len(tensors))()
-    for view, x in zip(views, tensors, strict=True):
-        if x is None:
-            continue
-        if x.dtype != torch.float32 or not x.is_cpu:
+    views = []
+    for x in tensors:
+        if x is not None and (x.dtype != torch.float32 or not x.is_cpu):
             raise TypeError(f"{function} takes float32 tensors on the CPU, not {x.dtype} on {x.device}")
-        view.data, view.size, view.stride = x.data_ptr(), tuple(x.shape), x.stride()
-    threads = _Threads(_torch_parallel(), torch.get_num_threads())
-    if getattr(_library(instruction_set()), function)(ctypes.byref(threads), views, ctypes.c_float(scalar)):
+        views.append(ABSENT if x is None else TENSORS[x.ndim].pack(x.data_ptr(), *x.shape, *x.stride()))
+    threads = THREADS.pack(0 if _own_threads else _torch_parallel(), thread_count())
+    if getattr(_library(instruction_set()), function)(threads, b"".join(views), ctypes.c_float(scalar)):
         raise MemoryError(f"{function} could not allocate its working memory")
 
 

@@ -14,7 +14,9 @@ from .library import call, empty_like
 Shape = Sequence[int]
 
 
-def operator(name: str, arguments: str, shapes: Callable[..., list[Shape]], outputs: int = 1) -> Callable[..., Any]:
+def operator(
+    name: str, arguments: str, shapes: Callable[..., list[Shape]], outputs: int = 1, by_rows: bool = False
+) -> Callable[..., Any]:
     """Returns a function that runs the kernels `<name>_forward` and `<name>_backward` under autograd.
 
     Args:
@@ -22,7 +24,11 @@ def operator(name: str, arguments: str, shapes: Callable[..., list[Shape]], outp
         arguments: Its schema's arguments: some tensors, and then one scalar.
         shapes: Checks the tensors, and returns the shape of each output.
         outputs: How many tensors it returns.
+        by_rows: Whether the kernel sees all the leading axes of a tensor as one.
     """
+
+    def seen(tensors: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
+        return [x.flatten(0, -2) if x is not None and x.ndim > 2 else x for x in tensors] if by_rows else tensors
 
     def allocate(*args: Any) -> list[Tensor]:
         return [args[0].new_empty(shape) for shape in shapes(*args[:-1])]
@@ -32,7 +38,7 @@ def operator(name: str, arguments: str, shapes: Callable[..., list[Shape]], outp
 
     def forward(*args: Any) -> Tensor | tuple[Tensor, ...]:
         results = allocate(*args)
-        call(f"{name}_forward", args[:-1], results, args[-1])
+        call(f"{name}_forward", seen(args[:-1]), seen(results), args[-1])
         return returned(results)
 
     def allocate_gradients(*args: Any) -> list[Tensor]:
@@ -43,7 +49,7 @@ def operator(name: str, arguments: str, shapes: Callable[..., list[Shape]], outp
         for gradient, shape in zip(given, shapes(*inputs), strict=True):
             expect_shape("an output's gradient", gradient, tuple(shape))
         gradients = allocate_gradients(*args)
-        call(f"{name}_backward", [*inputs, *given], gradients, args[-1])
+        call(f"{name}_backward", seen([*inputs, *given]), seen(gradients), args[-1])
         return gradients
 
     def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -67,19 +73,29 @@ def operator(name: str, arguments: str, shapes: Callable[..., list[Shape]], outp
     forward_op.register_fake(lambda *args: returned(allocate(*args)))
     backward_op.register_fake(allocate_gradients)
     forward_op.register_autograd(partial(differentiate, backward_op), setup_context=remember)
+    return without_dispatcher(name, forward_op, forward, remember, partial(differentiate, backward))
 
-    def forward_directly(ctx: Any, *args: Any) -> Tensor | tuple[Tensor, ...]:
-        remember(ctx, args, None)
-        return forward(*args)
 
-    # Only tracing needs the dispatcher, which costs more than these kernels do on a small model.
-    backward_directly = partial(differentiate, backward)
-    passes = {"forward": staticmethod(forward_directly), "backward": staticmethod(backward_directly)}
+def without_dispatcher(
+    name: str, registered: Callable[..., Any], forward: Callable[..., Any], remember: Callable[..., None],
+    differentiate: Callable[..., Any],
+) -> Callable[..., Any]:  # fmt: skip
+    """Returns a function that calls the registered operator when it is traced, and otherwise a plain autograd function.
+
+    The dispatcher costs more than these kernels do on a small model.
+    """
+
+    def forward_and_remember(ctx: Any, *args: Any) -> Any:
+        output = forward(*args)
+        remember(ctx, args, output)
+        return output
+
+    passes = {"forward": staticmethod(forward_and_remember), "backward": staticmethod(differentiate)}
     direct: Any = type(name, (torch.autograd.Function,), passes)
 
     def run(*args: Any) -> Any:
         traced = torch.compiler.is_compiling() or type(args[0]) not in (Tensor, torch.nn.Parameter)
-        return forward_op(*args) if traced else direct.apply(*args)
+        return registered(*args) if traced else direct.apply(*args)
 
     return run
 

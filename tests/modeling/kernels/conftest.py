@@ -29,6 +29,8 @@ def at_each_thread_count():
         for count in (1, 2, 3, 7):
             torch.set_num_threads(count)
             results.append(function())
+            with native.own_threads():
+                results.append(function())
         return results
 
     yield run

@@ -110,7 +110,7 @@ def test_bf16_is_computed_in_fp32(backend):
 @pytest.mark.parametrize("decay", DECAYS)
 def test_same_bits_at_any_thread_count(instruction_set, at_each_thread_count, monkeypatch, decay, openmp):
     if not openmp:
-        monkeypatch.setattr(library, "_torch_parallel", lambda: None)
+        monkeypatch.setattr(library, "_torch_parallel", lambda: 0)
     inputs = delta_inputs(K=40, V=70, n=2, decay=decay)
     first, *others = at_each_thread_count(lambda: outputs_and_gradients(native, inputs))
     assert all(torch.equal(first[name], other[name]) for other in others for name in first)
@@ -184,7 +184,7 @@ def test_unsuitable_back_end_is_refused(monkeypatch):
 
 def test_auto_is_native_on_the_cpu():
     inputs = {name: x.requires_grad_() for name, x in delta_inputs().items()}
-    assert "statetrack_delta_rule" in delta_rule(**inputs)[0].grad_fn.name()
+    assert delta_rule(**inputs)[0].grad_fn.name() == "delta_ruleBackward"
 
 
 def test_missing_library_warns_once_and_falls_back(monkeypatch):

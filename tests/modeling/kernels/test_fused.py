@@ -3,12 +3,21 @@ from functools import partial
 import pytest
 import torch
 
+from statetrack.modeling.kernels import native
 from statetrack.modeling.kernels.fused import cross_entropy, l2_norm, rms_norm, short_conv, swiglu
 from support.operators import assert_matches, outputs_and_gradients
+
+
+def linear(x, weight, backend="native"):
+    return native.linear(x, weight) if backend == "native" else x @ weight.T
+
 
 TARGETS = torch.arange(-3, 130).remainder(23).masked_fill(torch.arange(133) % 7 == 0, -100)
 CASES = {
     "loss": (partial(cross_entropy, targets=TARGETS), {"logits": (133, 23)}),
+    "linear": (linear, {"x": (3, 131, 37), "weight": (115, 37)}),
+    "linear, many rows": (linear, {"x": (4201, 64), "weight": (3, 64)}),
+    "linear, one entry": (linear, {"x": (1, 1), "weight": (1, 1)}),
     "conv": (partial(short_conv, activate=True), {"x": (3, 131, 60), "weight": (60, 4)}),
     "conv, wide and linear": (partial(short_conv, activate=False), {"x": (2, 65, 16), "weight": (16, 9)}),
     "conv, one token": (partial(short_conv, activate=True), {"x": (1, 1, 5), "weight": (5, 4)}),
@@ -54,7 +63,8 @@ def test_silu_is_accurate_everywhere_and_keeps_nan(instruction_set):
 @pytest.mark.parametrize(
     ("name", "shapes", "scalar"),
     [
-        ("short_conv", [(2, 5, 6), (4, 6)], True),
+        ("short_conv", [(2, 5, 6), (6, 4)], True),
+        ("linear", [(2, 5, 6), (4, 6)], 0.0),
         ("rms_norm", [(5, 6), (6,), (5, 6)], 1e-6),
         ("swiglu", [(9,), (9,)], 0.0),
     ],
@@ -64,7 +74,7 @@ def test_opcheck_and_wrong_shapes(name, shapes, scalar):
     tensors = [torch.randn(shape, requires_grad=True) for shape in shapes]
     torch.library.opcheck(operator, (*tensors, scalar))
     with pytest.raises(ValueError, match="has shape"):
-        operator(*tensors[:-1], tensors[-1][..., 1:], scalar)
+        operator(tensors[0][..., 1:], *tensors[1:], scalar)
 
 
 def test_loss_of_extreme_logits(instruction_set):
