@@ -16,6 +16,7 @@ from accelerate.state import AcceleratorState
 from accelerate.utils import patch_environment
 
 from ..errors import InputError, check_names, first_line
+from ..modeling.kernels.backends import native
 
 PRECISIONS = ("no", "bf16", "fp16")
 
@@ -83,7 +84,7 @@ def processor(info: Path = Path("/proc/cpuinfo")) -> str:
 
 def hardware(accelerator: Accelerator) -> str:
     if accelerator.device.type == "cpu":
-        each = f"{processor()}, {torch.get_num_threads()} threads"
+        each = f"{processor()}, {native.thread_count() if native else torch.get_num_threads()} threads"
     else:
         each = torch.cuda.get_device_name() if accelerator.device.type == "cuda" else accelerator.device.type
     if accelerator.mixed_precision != "no":

@@ -19,6 +19,7 @@ from statetrack.train import machine
 from statetrack.train.recipe import TEST_FIELDS, Recipe
 from statetrack.train.run import Run
 from statetrack.train.run_folder import LOGS, RunFolder
+from statetrack.train.small_models import tuned_if_small
 from statetrack.train.stored_data import StoredData, data_checksums, generated_checksum
 
 logger = logging.getLogger("statetrack.train")
@@ -68,6 +69,7 @@ def train(
         machine.keep_freed_memory()
         # Any bad input shows before the folder is touched.
         run = Run(recipe, folder, accelerator, trust_remote_code, resuming)
+        stack.enter_context(tuned_if_small(run.model, recipe, accelerator))
         accelerator.wait_for_everyone()
         if accelerator.is_main_process:
             stack.enter_context(folder.claim(recipe, resume, overwrite))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedType
 from torch import Tensor, nn
 
 from ..dataset_scripts.encoding import Encoded
@@ -26,10 +26,12 @@ PASS_COST = 600  # a forward and backward pass costs about this many tokens beyo
 
 
 class Batch(NamedTuple):
-    inputs: Tensor
-    targets: Tensor  # the next token, where it counts towards the loss
-    reveal: Tensor  # the number of the reveal that the next token is part of, from 1; otherwise 0
-    real: Tensor  # whether there is a next token
+    """Each part is [B,T]. They are NumPy's, whose operators cost a fraction of torch's at this size."""
+
+    inputs: np.ndarray
+    targets: np.ndarray  # the next token, where it counts towards the loss
+    reveal: np.ndarray  # the number of the reveal that the next token is part of, from 1; otherwise 0
+    real: np.ndarray  # whether there is a next token
 
 
 class Outcome(NamedTuple):
@@ -47,17 +49,18 @@ def collate(rows: Sequence[Encoded], loss: str) -> Batch:
     Rows with labels have no other targets.
     """
     if not rows:  # this process must still take part in the step
-        zero = torch.zeros(1, 1).long()
-        return Batch(zero, zero + IGNORED, zero, zero.bool())
-    ids = pad_right([row.ids for row in rows], fill=IGNORED)
+        zero = np.zeros((1, 1), dtype=np.int64)
+        return Batch(zero, zero + IGNORED, zero, zero.astype(bool))
+    ids = pad_right([row.ids for row in rows], fill=IGNORED).numpy()
     reveal, counted = np.zeros(ids.shape, dtype=np.int64), np.full(ids.shape, loss == "next_token")
     spans = ((index, start, end) for index, row in enumerate(rows) for start, end in row.spans)
     for number, (index, start, end) in enumerate(spans, start=1):
         reveal[index, start:end], counted[index, start : end + 1] = number, True
-    targets = ids.where(torch.from_numpy(counted), IGNORED)
+    targets = np.where(counted, ids, IGNORED)
     if labels := [label for row in rows for label in row.labels or ()]:
-        targets = torch.full_like(ids, IGNORED).masked_scatter(torch.from_numpy(reveal > 0), torch.tensor(labels))
-    return Batch(ids[:, :-1].clamp(min=0), targets[:, 1:], torch.from_numpy(reveal[:, 1:]), ids[:, 1:] != IGNORED)
+        targets = np.full_like(ids, IGNORED)
+        targets[reveal > 0] = labels
+    return Batch(np.maximum(ids[:, :-1], 0), targets[:, 1:], reveal[:, 1:], ids[:, 1:] != IGNORED)
 
 
 def split_off_longest(rows: Sequence[Encoded]) -> list[Sequence[Encoded]]:
@@ -76,6 +79,13 @@ def kept_logits(model: nn.Module, bare: nn.Module, inputs: Tensor, kept: Tensor)
         columns = kept.any(0).nonzero().squeeze(1)
         return model(inputs, use_cache=False, logits_to_keep=columns).logits[kept[:, columns]]
     return model(inputs, use_cache=False).logits[kept]
+
+
+def wrong_reveals(logits: Tensor, targets: np.ndarray, reveal: np.ndarray) -> int:
+    """Counts the reveals in which the likeliest token is not always the target."""
+    scored = np.flatnonzero(reveal)
+    chosen = logits.detach().index_select(0, torch.as_tensor(scored, device=logits.device)).argmax(-1).cpu().numpy()
+    return len(set(reveal[scored][chosen != targets[scored]].tolist()))
 
 
 def take_step(
@@ -97,6 +107,8 @@ def take_step(
     batches = [collate(share, recipe.loss) for share in shares]
 
     def pooled(*numbers: float) -> list[float]:
+        if accelerator.num_processes == 1:
+            return list(numbers)
         dtype = torch.float32 if device.type == "mps" else torch.float64
         return accelerator.reduce(torch.tensor(numbers, dtype=dtype, device=device), "sum").tolist()
 
@@ -110,21 +122,26 @@ def take_step(
     backend = getattr(bare.config, "backend", "auto")
     loss, wrong = 0.0, 0
     for part, batch in enumerate(batches, start=1):
-        inputs, targets, reveal, real = (x.to(device) for x in batch)
+        kept = batch.targets != IGNORED
+        kept[0, 0] = True  # so that a process without rows still has a loss
+        arrays = batch.inputs, kept, batch.targets[kept], batch.real
+        inputs, wanted, targets, real = (torch.as_tensor(x, device=device) for x in arrays)
         with accelerator.no_sync(model) if part < len(batches) else nullcontext():
-            kept = targets != IGNORED
-            kept[0, 0] = True  # so that a process without rows still has a loss
-            targets, reveal = targets[kept], reveal[kept]
             with recording(gates_of(bare) if penalties.on_gates else [], inputs=True) as gates:
-                logits = kept_logits(model, bare, inputs, kept)
+                logits = kept_logits(model, bare, inputs, wanted)
             share = cross_entropy(logits, targets, backend=backend).sum() / counted
             extra = penalties.of_gates(gates, real) / tokens + penalties.of_logits(logits, targets) / counted
             accelerator.backward((share + extra) * accelerator.num_processes)  # gradients are averaged over processes
-        scored = reveal > 0
-        wrong += len(reveal[scored][logits.detach()[scored].argmax(-1) != targets[scored]].unique())
+        wrong += wrong_reveals(logits, batch.targets[kept], batch.reveal[kept])
         loss += share.item()
 
-    norm = float(accelerator.clip_grad_norm_(model.parameters(), recipe.max_grad_norm))
+    # Accelerate's wrappers add nothing to one process without loss scaling, and take a tenth of a small model's step.
+    if accelerator.distributed_type == DistributedType.NO and accelerator.scaler is None:
+        optimizer = getattr(optimizer, "optimizer", optimizer)
+        parameters = [each for group in optimizer.param_groups for each in group["params"]]
+        norm = float(nn.utils.clip_grad_norm_(parameters, recipe.max_grad_norm))
+    else:
+        norm = float(accelerator.clip_grad_norm_(model.parameters(), recipe.max_grad_norm))
     loss, all_wrong = pooled(loss, wrong)
     # In fp16 an infinite gradient is routine: the scaler skips that step.
     if not math.isfinite(loss) or (accelerator.scaler is None and not math.isfinite(norm)):
