@@ -8,8 +8,6 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from huggingface_hub import metadata_load
-
 from ...errors import InputError, check_names, reasons
 from ...formats import CORPUS_FORMAT, MANIFEST, read_versioned
 from ...text_files import numbered_lines, open_text
@@ -68,6 +66,10 @@ def is_corpus(data: str | os.PathLike) -> bool:
     path = Path(data)
     if not path.exists():
         return path.suffix.lower() not in SUFFIXES and bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", os.fspath(data)))
+    if not path.is_dir():
+        return False
+    from huggingface_hub import metadata_load
+
     try:
         return "configs" in (metadata_load(path / "README.md") or {})
     except Exception:  # no card, or a README that is not one

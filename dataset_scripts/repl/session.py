@@ -1,9 +1,11 @@
 """A transcript: its statements, its text, and what each of its reveals shows."""
 
 import io
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import cast
 
 from ...errors import InputError
 from ..pfsa.automata import Automaton
@@ -107,6 +109,14 @@ class Session:
         else:
             self.run(statement)
 
+    def type_commands(self, commands: Sequence[Command]) -> None:
+        """Does what `type` does for each, in half the time. Nearly every line of a trace is one."""
+        self.write("".join([command.line for command in commands]))
+        self.statements += commands
+        self._commands += len(commands)
+        for command in commands:
+            command.apply(self.state)
+
     def import_random(self) -> None:
         self.write(IMPORT)
         self.probabilistic = True
@@ -129,6 +139,10 @@ def render(
     session, shown = Session(automaton), iter(values)
     if imports:
         session.import_random()
-    for statement in statements:
-        session.type(statement, next(shown, None) if isinstance(statement, Print) else None)
+    for kind, run in itertools.groupby(statements, type):
+        if kind is Command:
+            session.type_commands(cast(list[Command], list(run)))
+            continue
+        for statement in run:
+            session.type(statement, next(shown, None) if isinstance(statement, Print) else None)
     return session.trace()
