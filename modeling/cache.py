@@ -27,13 +27,14 @@ def write_state(cache: Cache, layer: int, state: State, x: Tensor) -> None:
     slots = cache.layers[layer].number_of_states
     if len(state) > slots:
         raise ValueError(f"a mixer's state may have {slots} tensors, not {len(state)}")
-    # Only a convolution update counts the tokens and marks a slot as filled, so each gets one of no channels.
+    # Only a convolution update counts the tokens, in slot 0, and marks a slot as filled. This one has no channels.
     no_channels = x.new_empty(x.shape[0], 0, x.shape[1])
     for slot, part in enumerate([part.clone() for part in state]):  # a part may be another slot's old tensor
         old = cache.layers[layer].recurrent_states[slot]
         if old is not None and old.shape != part.shape:
             raise ValueError(f"a mixer's state must keep its shape, not go from {[*old.shape]} to {[*part.shape]}")
-        cache.update_conv_state(no_channels, layer, slot, conv_kernel_size=1)
+        if slot == 0 or not cache.layers[layer].has_previous_state[slot]:
+            cache.update_conv_state(no_channels, layer, slot, conv_kernel_size=1)
         cache.update_recurrent_state(part, layer, slot)
 
 

@@ -14,7 +14,8 @@ from torch import Tensor
 # The structs of ../csrc/runtime.h. A tensor is its address, four sizes and four strides; here by its number of axes.
 THREADS = struct.Struct("Pq")
 TENSORS = [struct.Struct("P" + f"{axes}q{8 * (4 - axes)}x" * 2) for axes in range(5)]
-ABSENT = TENSORS[0].pack(0)
+ABSENT, ALONE = TENSORS[0].pack(0), THREADS.pack(0, 1)
+FEW_NUMBERS = 2**15  # in all of a call's tensors: waking another thread would take longer than the work
 
 _own_threads = 0
 
@@ -81,12 +82,16 @@ def own_threads() -> Iterator[None]:
 def call(function: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None], scalar: float = 0) -> None:
     """Runs a kernel. The caller has checked the shapes, and `outputs` are contiguous."""
     tensors = [x if x is None or x.stride(-1) == 1 else x.contiguous() for x in inputs] + list(outputs)
-    views = []
+    views, numbers = [], 0
     for x in tensors:
-        if x is not None and (x.dtype != torch.float32 or not x.is_cpu):
+        if x is None:
+            views.append(ABSENT)
+            continue
+        if x.dtype is not torch.float32 or not x.is_cpu:
             raise TypeError(f"{function} takes float32 tensors on the CPU, not {x.dtype} on {x.device}")
-        views.append(ABSENT if x is None else TENSORS[x.ndim].pack(x.data_ptr(), *x.shape, *x.stride()))
-    threads = THREADS.pack(0 if _own_threads else _torch_parallel(), thread_count())
+        views.append(TENSORS[x.ndim].pack(x.data_ptr(), *x.shape, *x.stride()))
+        numbers += x.numel()
+    threads = ALONE if numbers < FEW_NUMBERS else THREADS.pack(0 if _own_threads else _torch_parallel(), thread_count())
     if getattr(_library(instruction_set()), function)(threads, b"".join(views), ctypes.c_float(scalar)):
         raise MemoryError(f"{function} could not allocate its working memory")
 

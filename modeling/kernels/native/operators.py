@@ -94,8 +94,9 @@ def without_dispatcher(
     direct: Any = type(name, (torch.autograd.Function,), passes)
 
     def run(*args: Any) -> Any:
-        traced = torch.compiler.is_compiling() or type(args[0]) not in (Tensor, torch.nn.Parameter)
-        return registered(*args) if traced else direct.apply(*args)
+        if torch.compiler.is_compiling() or type(args[0]) not in (Tensor, torch.nn.Parameter):
+            return registered(*args)
+        return direct.apply(*args) if torch.is_grad_enabled() or torch.jit.is_tracing() else forward(*args)
 
     return run
 

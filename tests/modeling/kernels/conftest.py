@@ -21,7 +21,8 @@ def fresh_memory_is_nan():
 
 
 @pytest.fixture
-def at_each_thread_count():
+def at_each_thread_count(monkeypatch):
+    monkeypatch.setattr(native.library, "FEW_NUMBERS", 0)
     before = torch.get_num_threads()
 
     def run(function):
