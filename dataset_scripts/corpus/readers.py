@@ -12,7 +12,7 @@ from ...errors import InputError, check_names, reasons
 from ...formats import CORPUS_FORMAT, MANIFEST, read_versioned
 from ...text_files import numbered_lines, open_text
 from ..pfsa.automata import Automaton
-from ..repl.passages import NothingToScore, checked_traces, trusted_traces
+from ..repl.passages import NoOutputs, NothingToScore, checked_traces, trusted_traces
 from ..repl.prompts import MAX_LINE_BYTES, session_lines
 from ..repl.transcripts import PIECE, parse_lines, refuse_too_long, with_automaton
 from ..repl.trusted import trusted_trace
@@ -98,6 +98,8 @@ def _read_file(path: Path, trust_outputs: bool) -> Iterator[Trace]:
         lines = session_lines(numbered_lines(path, MAX_LINE_BYTES), source)
         if trace := (trusted_trace if trust_outputs else parse_lines)(lines, source):
             yield trace
+        else:
+            raise NoOutputs(source)
 
 
 def _read_folder(folder: Path, trust_outputs: bool) -> Iterator[Trace]:

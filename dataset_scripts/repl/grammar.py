@@ -2,6 +2,8 @@
 
 import ast
 import functools
+import re
+import string
 import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -56,7 +58,10 @@ def parse_source(source: str) -> Typed:
     for node in body:
         if typed.exits or typed.output:
             raise Unsupported("goes on after a reveal or an exit")
-        part = _statement(node)
+        try:
+            part = _statement(node)
+        except RecursionError:
+            raise Unsupported("is nested too deeply") from None
         typed = part._replace(actions=typed.actions + part.actions, imports=typed.imports or part.imports)
     return typed
 
@@ -71,7 +76,7 @@ def _statement(node: ast.stmt) -> Typed:
             return Typed(_assignment([target], [value]))
         case ast.Expr(shown) if echo := _echo(shown, quoted=True):
             return Typed(output=echo)
-        case ast.Expr(ast.Call(ast.Name("print"), arguments, [])) if printed := _joined(map(_printed, arguments), " "):
+        case ast.Expr(ast.Call(ast.Name("print"), arguments, keywords)) if printed := _print(arguments, keywords):
             return Typed(output=printed)
         case ast.Expr(ast.Call(ast.Attribute(ast.Name("m"), "step"), [ast.Constant(str(move))], [])):
             return Typed((Step(move),))
@@ -94,6 +99,15 @@ def _echo(node: ast.expr, quoted: bool) -> Output | None:
     return items and ("(", *items, ",)" if len(node.elts) == 1 else ")")
 
 
+def _print(arguments: list[ast.expr], keywords: list[ast.keyword]) -> Output | None:
+    match keywords:
+        case []:
+            return _joined(map(_printed, arguments), " ")
+        case [ast.keyword("sep", ast.Constant(str(separator)))] if separator.isprintable():
+            return _joined(map(_printed, arguments), separator)
+    return None
+
+
 def _printed(node: ast.expr) -> Output | None:
     """Returns what one argument of `print` shows."""
     match node:
@@ -103,7 +117,60 @@ def _printed(node: ast.expr) -> Output | None:
             return _joined(map(_printed, parts), "")
         case ast.FormattedValue(value, conversion, None):
             return _echo(value, quoted=conversion in (ord("r"), ord("a")))
+        case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), arguments, keywords):
+            return _formatted(template, arguments, keywords)
+        case ast.BinOp(ast.Constant(str(template)), ast.Mod(), right):
+            return _interpolated(template, right.elts if isinstance(right, ast.Tuple) else [right])
+        case ast.BinOp(left, ast.Add(), right) if _is_text(left) and _is_text(right):
+            return _joined(map(_printed, (left, right)), "")
+        case ast.Call(ast.Name("str" | "repr" as function), [value], []):
+            return _echo(value, quoted=function == "repr")
     return _echo(node, quoted=False)
+
+
+def _is_text(node: ast.expr) -> bool:
+    """Adding a bare name might be arithmetic."""
+    return isinstance(node, ast.Constant | ast.JoinedStr | ast.Call | ast.BinOp)
+
+
+def _formatted(template: str, arguments: list[ast.expr], keywords: list[ast.keyword]) -> Output | None:
+    """Returns what `template.format(…)` shows, if no field has a format of its own."""
+    given = {str(index): argument for index, argument in enumerate(arguments)}
+    given |= {keyword.arg: keyword.value for keyword in keywords if keyword.arg}
+    try:
+        fields = list(string.Formatter().parse(template))
+    except ValueError:
+        return None
+    if not template.isprintable() or any(_echo(argument, quoted=False) is None for argument in given.values()):
+        return None
+    parts: list[Output | None] = []
+    unnamed = 0
+    for label, name, specification, conversion in fields:
+        parts.append((label,))
+        if name is None:
+            continue
+        if not name:
+            name, unnamed = str(unnamed), unnamed + 1
+        if name not in given or specification not in ("", "d", "s"):
+            return None
+        parts.append(_echo(given[name], quoted=conversion in ("r", "a")))
+    return _joined(parts, "")
+
+
+def _interpolated(template: str, arguments: list[ast.expr]) -> Output | None:
+    """Returns what `template % arguments` shows, if no field has a width or a precision."""
+    pieces = re.split("%(.?)", template)
+    remaining = list(arguments)
+    parts: list[Output | None] = [(pieces[0],)]
+    for kind, label in zip(pieces[1::2], pieces[2::2], strict=True):
+        if kind == "%":
+            parts.append(("%",))
+        elif kind in ("s", "d", "i", "r") and remaining:
+            parts.append(_echo(remaining.pop(0), quoted=kind == "r"))
+        else:
+            return None
+        parts.append((label,))
+    return _joined(parts, "") if template.isprintable() and not remaining else None
 
 
 def _joined(outputs: Iterable[Output | None], separator: str) -> Output | None:

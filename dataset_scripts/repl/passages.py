@@ -69,8 +69,10 @@ class _Chains:
         return filter(None, self.chains)
 
 
-def trusted_traces(scopes: Iterable[Scope], source: str) -> Iterator[Trace]:
+def trusted_traces(scopes: Sequence[Scope], source: str) -> Iterator[Trace]:
     """Yields every session that has an output, as it stands."""
+    if any(scopes) and not _has_outputs(scopes, source):
+        raise NoOutputs(source)
     for scope in scopes:
         chains = _Chains()
         for number, passage in enumerate(scope):
@@ -83,7 +85,7 @@ def trusted_traces(scopes: Iterable[Scope], source: str) -> Iterator[Trace]:
                 yield trace
 
 
-def checked_traces(scopes: Iterable[Scope], source: str) -> list[Transcript]:
+def checked_traces(scopes: Sequence[Scope], source: str) -> list[Transcript]:
     """Returns the traces in our language, and warns of the sessions that are left out.
 
     An output that contradicts its statements is an error, unless code that was left out might explain it.
@@ -105,6 +107,8 @@ def checked_traces(scopes: Iterable[Scope], source: str) -> list[Transcript]:
     errors = [causes[passage] for passage in sorted(causes)]
     if all(isinstance(error, Contradiction) for error in errors):
         raise errors[0]
+    if not traces and len(passages) > 1 and not _has_outputs(scopes, source):
+        raise NoOutputs(source)
     if not traces:
         others = f". None of its {len(passages)} sessions can be scored" if len(passages) > 1 else ""
         raise NothingToScore(f"{errors[0]}{others}")
@@ -117,6 +121,18 @@ def checked_traces(scopes: Iterable[Scope], source: str) -> list[Transcript]:
 
 class NothingToScore(InputError):
     """A document with no session that can be scored."""
+
+
+class NoOutputs(NothingToScore):
+    def __init__(self, source: str) -> None:
+        super().__init__(
+            f"{source} has no recorded output to score against; nothing is executed here, "
+            "so run its code and save it with its outputs"
+        )
+
+
+def _has_outputs(scopes: Iterable[Scope], source: str) -> bool:
+    return any(trusted_trace(passage, source) for scope in scopes for passage in scope)
 
 
 def _link(passage: Passage, number: int, chains: _Chains, source: str) -> LineError | None:

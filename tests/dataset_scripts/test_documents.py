@@ -63,6 +63,12 @@ def test_a_block_is_unsupported_and_not_invalid():
         ("p,\n(6,)", ["6"]),
         ("print('p =', p, 'and 6 q =', q)\np = 6 and 6 q = 3", ["6", "3"]),
         ("print(f'{p}, {q=}')\n6, q=3", ["6", "3"]),
+        ("print('p={}, q={}'.format(p, q))\np=6, q=3", ["6", "3"]),
+        ("print('{{{1}}} {0:d} {x!r}'.format(p, q, x=p))\n{3} 6 6", ["3", "6", "6"]),
+        ("print('%d%% and %s' % (p, q))\n6% and 3", ["6", "3"]),
+        ("p = 'a'\n>>> print('p is %r' % p)\np is 'a'", ["a"]),
+        ("print('p: ' + str(p) + ', q: ' + repr(q))\np: 6, q: 3", ["6", "3"]),
+        ("print(p, q, sep='-')\n6-3", ["6", "3"]),
         ("print('done')\ndone\n>>> p\n6", ["6"]),
         ("p, q = (q,\n...     p)\n>>> p\n3", ["3"]),
         ("p\n# 6\n6", ["6"]),
@@ -73,6 +79,19 @@ def test_a_block_is_unsupported_and_not_invalid():
 def test_ways_to_reveal(lines, expected):
     trace = parse_transcript(f"{SWAP}>>> {lines}\n")
     assert trace.values == [trace.text[each.start : each.end] for each in trace.reveals] == expected
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        *("'{:x}'.format(p)", "'{} {}'.format(p)", "'{'.format(p)", "'{0.real}'.format(p)", "'{}'.format(p, f())"),
+        *("'%3d' % p", "'%s' % (p, q)", "'%s %s' % p", "p + q", "1 + 2", "p, end=''", " + ".join(["str(p)"] * 900)),
+    ],
+    ids=lambda shown: shown[:20],
+)
+def test_a_format_that_is_not_followed_is_refused(shown):
+    with pytest.raises(InputError, match=r"line 3: .* is (unsupported|nested too deeply)"):
+        parse_transcript(f"{SWAP}>>> print({shown})\n6\n")
 
 
 @pytest.mark.parametrize("lines", ["p, q\n(3, 6)", "print(p, q)\n63", "print(p, q)\n6", "p\n# 3"])
@@ -153,3 +172,17 @@ def test_a_damaged_notebook_is_named(tmp_path):
     (tmp_path / "a.ipynb").write_text("{")
     with pytest.raises(InputError, match="not a readable notebook"):
         values(tmp_path / "a.ipynb")
+
+
+def test_sessions_without_outputs_are_called_that(tmp_path):
+    (tmp_path / "a.txt").write_text(SWAP)
+    cleared = notebook(tmp_path, ["p = 3\np"], ["len('x')"])
+    for path, trust in (
+        (cleared, False),
+        (cleared, True),
+        (markdown(tmp_path, SWAP), True),
+        (tmp_path / "a.txt", True),
+    ):
+        with pytest.raises(InputError, match="has no recorded output to score against") as error:
+            values(path, trust_outputs=trust)
+        assert "--trust_outputs" not in str(error.value)
