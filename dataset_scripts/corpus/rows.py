@@ -11,7 +11,7 @@ from typing import Any
 from ...errors import InputError, brief
 from ...formats import CORPUS_FORMAT, check_format
 from ..pfsa.automata import parse_automaton
-from ..repl.prompts import PROMPT, numbered, session_lines
+from ..repl.prompts import COLOUR, PROMPT, numbered, session_lines
 from ..repl.session import Transcript
 from ..repl.transcripts import Contradiction, parse_text
 from ..repl.trusted import trusted_trace
@@ -28,7 +28,15 @@ _automaton = functools.lru_cache(maxsize=8)(parse_automaton)
 
 
 def plain_names(fields: Iterable[object]) -> list[str]:
-    return [str(name).strip().casefold() for name in fields]
+    """Returns the names as FIELDS spells them, whatever their letter case and whatever stands between their words."""
+    return [_plain_name(str(name)) for name in fields]
+
+
+@functools.lru_cache(maxsize=1024)
+def _plain_name(name: str) -> str:
+    name = name.strip().casefold()
+    letters = re.sub(r"(?<=[a-z])[\s_.-]+(?=[a-z])", "", name)
+    return next((field for field in FIELDS if field.replace("_", "") == letters), name)
 
 
 def is_row(fields: Iterable[object]) -> bool:
@@ -46,12 +54,18 @@ def parse_row(row: Any, source: str, trust_outputs: bool = False) -> Trace:
     """`row` is a text, or a mapping with the fields of one of the SHAPES."""
     if not isinstance(row, dict):
         return _session(row, {}, source, trust_outputs)
-    if not is_row(row) or plain_names(row).count("text") > 1:
+    if not is_row(row):
         raise InputError(f"{source} needs one field {NEEDED}; it has {brief(list(row))}")
+    try:
+        refuse_repeats(row, "fields")
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
     fields = dict(zip(plain_names(row), row.values(), strict=True))
     check_format(source, fields.get("format_version", CORPUS_FORMAT), CORPUS_FORMAT)
     has_spans = "text" in fields and fields.get("reveal_spans") not in (None, "")
     has_pair = {"prompt", "completion"} <= fields.keys()
+    if fields.get("text") and fields.get("prompt") in (None, "") and fields.get("completion") in (None, ""):
+        has_pair = False  # a table of both kinds of row leaves these cells empty
     if not has_spans and not has_pair:
         if "text" in fields:
             return _session(fields["text"], fields, source, trust_outputs)
@@ -76,7 +90,22 @@ def _as_known_task(marked: Trace, fields: Mapping[str, Any]) -> Trace:
         raise
     except InputError:
         return marked
-    return transcript if transcript.values == marked.values else marked
+    return transcript if _have_same_reveals(transcript, marked) else marked
+
+
+def _have_same_reveals(transcript: Trace, marked: Trace) -> bool:
+    """Parsing may have changed line endings and colour codes, and so the offsets."""
+
+    def before_each(trace: Trace) -> list[str]:
+        starts = [0, *(reveal.start for reveal in trace.reveals)]
+        pieces = (trace.text[start:end] for start, end in itertools.pairwise(starts))
+        return ["".join(COLOUR.sub("", piece).replace("\ufeff", "").split()) for piece in pieces]
+
+    if transcript.values != marked.values:
+        return False
+    if transcript.text == marked.text:
+        return [reveal.start for reveal in transcript.reveals] == [reveal.start for reveal in marked.reveals]
+    return before_each(transcript) == before_each(marked)
 
 
 def _session(text: Any, fields: Mapping[str, Any], source: str, trust_outputs: bool) -> Trace:
@@ -105,7 +134,7 @@ def _by_spans(fields: Mapping[str, Any]) -> Trace:
     text, spans = _text(fields, "text"), _listed(fields, "reveal_spans")
     if not all(isinstance(span, list) and len(span) == 2 and all(map(_is_offset, span)) for span in spans):
         raise InputError(f"reveal_spans must be a list of [start, end] in whole numbers, and not {brief(spans)}")
-    pairs = [(int(start), int(end)) for start, end in spans]
+    pairs = [(int(float(start)), int(float(end))) for start, end in spans]
     trace = marked_text(text, pairs, _choices(fields, len(pairs)))
     stated, marked = _as_text(_listed(fields, "reveal_values")), [text[start:end].strip() for start, end in pairs]
     if stated and stated != marked:
@@ -142,7 +171,8 @@ def _as_text(values: list[Any]) -> list[str]:
 
 
 def _is_offset(value: object) -> bool:
-    return type(value) is int or (isinstance(value, str) and re.fullmatch(r"-?\d{1,18}", value) is not None)
+    """pandas and spreadsheets write 3 as 3.0, and NumPy as 3. with nothing after the point."""
+    return re.fullmatch(r"-?\d{1,15}(\.0*)?", str(value)) is not None
 
 
 def _listed(fields: Mapping[str, Any], name: str) -> list[Any]:
@@ -156,7 +186,8 @@ def _listed(fields: Mapping[str, Any], name: str) -> list[Any]:
         pass
     try:
         plain = re.sub(r"\barray(?=\()|,\s*dtype=[^)]*", "", cell)
-        plain = re.sub(r"\((\s*\d+\s*,\s*\d+\s*)\)", r"[\1]", plain) if name == "reveal_spans" else plain
+        plain = re.sub(r"\bnp\.\w+\(('[^']*'|[^()]*)\)", r"\1", plain)  # as in np.int64(3)
+        plain = re.sub(r"\((\s*[\d.]+\s*,\s*[\d.]+\s*)\)", r"[\1]", plain) if name == "reveal_spans" else plain
         tokens = [token if token[0] in "[]'\"" else repr(token) for token in LIST_TOKEN.findall(plain)]
         return _as_list(ast.literal_eval(",".join(tokens).replace("[,", "[")))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):

@@ -3,22 +3,26 @@
 import csv
 import itertools
 import json
+import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow
 import pyarrow.parquet
 
-from ...errors import InputError, first_line
+from ...errors import InputError, brief, first_line
 from ...text_files import numbered_lines, open_text, read_text
 from ..repl.prompts import MAX_LINE_BYTES
 from .rows import FIELDS, NEEDED, is_row, plain_names, refuse_repeats
 
+logger = logging.getLogger(__name__)
 Rows = Iterator[tuple[str, Any]]
 TITLE_ROWS = 20  # how far down a table's header may stand
+JOINED = "%s reads %s, since the header has spaces after its delimiters too; quote a completion to keep its space."
 BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
+KEPT_SPACE = "\ud800"  # stands in for a space that is no padding; no decoded text has this character
 
 
 def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -68,11 +72,17 @@ def _json_lines(path: Path) -> Rows:
 def _csv(path: Path) -> Rows:
     csv.field_size_limit(2**31 - 1)  # a cell holds a whole trace
     delimiter, header_line, header = _find_header(path)
-    # A space at the start of a completion is part of it, unless the header shows that every cell has one.
-    names = plain_names(header)
-    padded = any(name.startswith(" ") for name in header) or not {"completion", "reveal_spans"} & set(names)
+    names = plain_names(_unquoted(header))
+    # A space at the start of marked text is part of it, but for as many as the header has after every delimiter.
+    padding = min((len(name) - len(name.lstrip(" ")) for name in header[1:] if name.strip()), default=0)
+    marked = "completion" in names or "reveal_spans" in names
+    doubtful = padding > 0 and {"prompt", "completion"} <= set(names)
     with open_text(path) as stream:
-        rows = csv.reader(itertools.islice(stream, header_line, None), delimiter=delimiter, skipinitialspace=padded)
+        lines: Iterable[str] = itertools.islice(stream, header_line, None)
+        if marked and padding:
+            own_space = re.compile(rf'(^|{re.escape(delimiter)} {{{padding}}}) (?! *")')
+            lines = (own_space.sub(rf"\1{KEPT_SPACE}", line) for line in lines)
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=padding > 0 or not marked)
         while True:
             source = f"{path}, the row on line {header_line + rows.line_num + 1}"
             try:
@@ -81,12 +91,16 @@ def _csv(path: Path) -> Rows:
                 raise InputError(f"{source}: {error}") from None
             if row is None:
                 return
+            row = [cell.replace(KEPT_SPACE, " ") for cell in row]
             if any(map(str.strip, row[len(header) :])):
                 raise InputError(f"{source} has more cells than the header; put quotes around each text")
             if any(map(str.strip, row)):
-                cells: dict[str, Any] = dict(itertools.zip_longest(_unquoted(names), row[: len(names)], fillvalue=""))
+                cells: dict[str, Any] = dict(itertools.zip_longest(names, row[: len(names)], fillvalue=""))
                 if "format_version" in cells:  # a spreadsheet may have changed it, and it is no version of the file
                     cells["format_version"] = 1
+                if doubtful and cells["prompt"][-1:].isalnum() and cells["completion"][:1].isalnum():
+                    logger.warning(JOINED, source, brief(cells["prompt"][-20:] + cells["completion"][:20]))
+                    doubtful = False
                 yield source, cells
 
 

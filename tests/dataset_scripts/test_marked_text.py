@@ -84,6 +84,46 @@ def test_a_trace_of_a_known_task_stays_one_unless_it_is_marked_otherwise(tmp_pat
     assert read(tmp_path, wrong, trust_outputs=True)[0].values == ["2"]
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_mark_on_an_equal_value_is_not_moved_to_the_reveal(tmp_path, newline):
+    text = ">>> a = 1\n>>> a\n1\n".replace("\n", newline)
+    rows = [{"text": text, "reveal_spans": [[start, start + 1]]} for start in (text.index("1"), text.rindex("1"))]
+    assigned, revealed = read(tmp_path, *rows)
+    assert (assigned.task, assigned.reveals[0].start, revealed.task) == (None, 8, "repl")
+
+
+@pytest.mark.parametrize("name", ["Reveal Spans", "reveal-spans", "revealSpans", "reveal.spans"])
+@pytest.mark.parametrize(
+    "spans", [[[7.0, 8.0]], "[[7.0, 8.0]]", "[array([7., 8.])]", "[(7.0, 8.0)]", "[[np.int64(7), np.int64(8)]]"]
+)
+def test_names_and_offsets_as_other_programs_write_them(tmp_path, name, spans):
+    (trace,) = read(tmp_path, {"text": SPANS["text"], name: spans, "Reveal Choices": ["0", "1"]})
+    assert (trace.values, trace.choices(0)) == (["1"], ("0", "1"))
+
+
+def test_a_table_may_mix_transcripts_and_pairs(tmp_path):
+    (tmp_path / "a.csv").write_text('text,prompt,completion\n">>> a = 1\n>>> a\n1",,\n,2+2=,4\n')
+    assert [trace.values for trace in read_traces(tmp_path / "a.csv")] == [["1"], ["4"]]
+
+
+@pytest.mark.parametrize(
+    ("table", "text"),
+    [
+        ("prompt,completion\nIt is, on", "It is on"),
+        (" prompt ,completion \nIt is, on", "It is on"),
+        ("prompt, completion\nIt is,  on", "It is on"),
+        ('prompt, completion\n"It,  it is",   " on"', "It,  it is on"),
+        ("prompt;  completion\n2+2=;  4", "2+2=4"),
+        ('text, reveal_spans\n  is on, "[[5, 7]]"', "  is on"),
+        ("prompt, completion\nIt is, on", "It ison"),
+    ],
+)
+def test_only_the_headers_padding_is_taken_off_marked_text(tmp_path, caplog, table, text):
+    (tmp_path / "a.csv").write_text(table)
+    assert [trace.text for trace in read_traces(tmp_path / "a.csv")] == [text]
+    assert ("line 2 reads 'It ison'" in caplog.text) == (text == "It ison")
+
+
 @given(st.text("ab é\n", min_size=1, max_size=20), st.sets(st.integers(0, 20)))
 def test_encoding_by_line_finds_answers_anywhere(text, cuts):
     cuts = sorted({0, len(text), *(cut for cut in cuts if cut < len(text))})
