@@ -1,5 +1,6 @@
 """Whether a model that has said a value stops there, or goes on to make another value of it."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -41,7 +42,12 @@ def endings(trace: Trace) -> list[Ending]:
     found = []
     for index, reveal in enumerate(trace.reveals):
         value, following = reveal.value, trace.text[reveal.end : reveal.end + LOOKED_AT]
-        longer = tuple(each[len(value) :] for each in reveal.choices if each != value and each.startswith(value))
-        whole_line = following[:1] in ("\r", "\n") and not trace.choices(index)
-        found.append(Ending(value, following, longer, whole_line))
+        choices = trace.choices(index)
+        whole_line = following[:1] in ("\r", "\n") and not choices
+        found.append(Ending(value, following, _continuations(value, choices), whole_line))
     return found
+
+
+@functools.lru_cache(maxsize=4096)
+def _continuations(value: str, choices: tuple[object, ...]) -> tuple[str, ...]:
+    return tuple(each[len(value) :] for each in map(str, choices) if each != value and each.startswith(value))

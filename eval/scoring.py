@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -15,6 +14,7 @@ from ..errors import InputError
 from ..modeling import UnsoundMixerError, require_sound
 from ..progress import progress
 from ..records import Scores, Wrong
+from .causality import evaluating, require_causal
 from .endings import endings
 from .greedy import Greedy, Question, context_length
 from .log_loss import log_loss_terms
@@ -43,6 +43,7 @@ def score(
         show_wrong: list up to this many wrong reveals, as `wrong`.
     """
     checks = mixer_checks(model)
+    require_causal(model)
     with progress(traces, "Scoring", "trace") as shown:
         total = tally(model, tokenizer, shown, raw=raw, skip_too_long=skip_too_long, show_wrong=show_wrong)
     scores = total.scores()
@@ -123,16 +124,6 @@ def _groups(asked: Iterable[_Asked]) -> Iterator[list[_Asked]]:
             yield group
             group, tokens = [], 0
     yield group
-
-
-@contextmanager
-def evaluating(model: PreTrainedModel) -> Iterator[None]:
-    training = model.training
-    try:
-        model.eval()
-        yield
-    finally:
-        model.train(training)
 
 
 def trained_on(model: PreTrainedModel) -> TrainedOn | None:

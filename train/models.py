@@ -7,6 +7,7 @@ from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import InputError, check_names
+from ..eval.causality import require_causal
 from ..eval.loading import load_model
 from ..modeling.architectures import ARCHITECTURES
 from ..modeling.config import PREFIX, StateTrackConfig
@@ -18,7 +19,9 @@ SMALL = 64  # a model with no larger number among its settings is built without 
 
 def starting_model(recipe: Recipe, trust_remote_code: bool = False) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     if recipe.model_name_or_path:
-        return load_model(recipe.model_name_or_path, trust_remote_code=trust_remote_code)
+        model, tokenizer = load_model(recipe.model_name_or_path, trust_remote_code=trust_remote_code)
+        require_causal(model)
+        return model, tokenizer
     tokenizer = new_tokenizer(recipe)
     config = _config(recipe, tokenizer)
     if any(float(number) > SMALL for number in re.findall(r"\d+(?:\.\d+)?(?:e\+?\d+)?", repr(recipe.model))):

@@ -22,9 +22,10 @@ from ...errors import InputError, NotFinite
 from ...files import require_absent, write_json, write_text
 from ...progress import progress
 from ...validation import require_whole
+from ..causality import evaluating
 from ..endings import endings
 from ..greedy import Greedy, Question, is_recurrent
-from ..scoring import evaluating, score, tally, trained_on
+from ..scoring import score, tally, trained_on
 from ..tallies import BELIEF_FIGURES
 from .keys import swap_keys
 from .page import render_page

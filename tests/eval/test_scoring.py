@@ -6,7 +6,7 @@ import statistics
 import pytest
 import torch
 import torch.nn.functional as F
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import BertConfig, BertLMHeadModel, GPT2Config, GPT2LMHeadModel
 from transformers.modeling_outputs import CausalLMOutput
 
 from statetrack.dataset_scripts import TraceSettings, build_tokenizer, parse_transcript, stream_traces
@@ -89,6 +89,13 @@ def test_several_reveals_on_a_line_of_a_transcript():
     assert score(Parrot(trace.text.replace("3)", "6)")), TOKENIZER, [trace], raw=True)["reveal_accuracy"] == 0.5
 
 
+def test_a_transcripts_value_is_not_the_start_of_another():
+    trace = parse_transcript(">>> a, b = 'tea', 'tea pot'\n>>> print(a)\ntea\n")
+    for said, accuracy in (("tea\n", 1), ("tea pot", 0)):
+        model = Parrot(trace.text.removesuffix("tea\n") + said)
+        assert score(model, TOKENIZER, [trace], raw=True)["reveal_accuracy"] == accuracy
+
+
 def test_baselines_of_marked_text():
     text = "x {a} {a} {a} {b} {c} {c} {c} {d}\n"
     model = Parrot("x")
@@ -112,6 +119,22 @@ def test_a_pretrained_model_on_the_doctests_of_statistics(distilgpt2, cli):
 def test_an_answer_that_nothing_precedes_is_refused(distilgpt2):
     with pytest.raises(InputError, match="no token before it"):
         score(*load_model(distilgpt2), [marked("{a} b")])
+
+
+@pytest.mark.parametrize("is_decoder", [False, True])
+def test_an_encoder_is_neither_scored_nor_fine_tuned(tmp_path, cli, is_decoder):
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    BertLMHeadModel(BertConfig(vocab_size=len(TOKENIZER), is_decoder=is_decoder, **sizes)).save_pretrained(
+        tmp_path / "m"
+    )
+    TOKENIZER.save_pretrained(tmp_path / "m")
+    (tmp_path / "a.txt").write_text(TRACE.text)
+    quickly = ("--max_train_steps", 1, "--test_lengths", "--validation_traces", 1, "--output_dir", tmp_path / "run")
+    for run in (
+        cli("eval", tmp_path / "m", tmp_path / "a.txt"),
+        cli("train", "--model_name_or_path", tmp_path / "m", *quickly),
+    ):
+        assert (run.status, "is not causal" in run.err) == ((0, False) if is_decoder else (1, True))
 
 
 def test_every_figure():
