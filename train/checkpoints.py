@@ -1,9 +1,12 @@
 """A run's checkpoints. Each appears whole or not at all, and damage to one is named and never passed over."""
 
+import hashlib
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
+
+from pydantic import TypeAdapter
 
 from ..errors import InputError, first_line
 from ..files import PARTIAL, remove, sync, write_json, writing
@@ -48,7 +51,7 @@ class Checkpoints:
                 accelerator.wait_for_everyone()
                 if accelerator.is_main_process:
                     record = {"format_version": RUN_FORMAT, "progress": asdict(progress)} | conditions
-                    write_json(partial / PROGRESS, record)
+                    write_json(partial / PROGRESS, record | {"checksums": _checksums(partial)})
                     sync(partial)
         except OSError:
             remove(partial)
@@ -63,18 +66,33 @@ class Checkpoints:
     def load(self, accelerator: "Accelerator") -> Progress:
         latest, record = self.latest(), self.record()
         assert latest and record
-        # Accelerate goes on without the random states if it cannot read them, and torch checks no checksum.
-        random_states = [latest / f"random_states_{rank}.pkl" for rank in range(record["processes"])]
-        for file in [*random_states, *latest.glob("*.bin")]:
-            if not _is_whole(file):
-                _damaged(latest, f"{file.name} is missing, cut short or changed")
+        if name := _first_damaged(latest, record):
+            _damaged(latest, f"{name} is missing, cut short or changed")
         try:
             if missing := asdict(Progress()).keys() - record["progress"].keys():
                 raise ValueError(f"{PROGRESS} has no {min(missing)}")
             accelerator.load_state(str(latest))
-            return Progress(**record["progress"])
+            return TypeAdapter(Progress).validate_python(record["progress"])
         except Exception as error:  # torch and safetensors raise many kinds
             _damaged(latest, first_line(error))
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    found = {}
+    for file in sorted(filter(Path.is_file, folder.rglob("*"))):
+        with file.open("rb") as stream:
+            found[file.relative_to(folder).as_posix()] = hashlib.file_digest(stream, "sha256").hexdigest()
+    return found
+
+
+def _first_damaged(checkpoint: Path, record: dict[str, Any]) -> str | None:
+    """Accelerate goes on without random states that it cannot read, and no library here notices a changed weight."""
+    if "checksums" in record:
+        found = _checksums(checkpoint)
+        return next((name for name, saved in record["checksums"].items() if found.get(name) != saved), None)
+    # An older checkpoint has only the checksums inside torch's archives.
+    random_states = [checkpoint / f"random_states_{rank}.pkl" for rank in range(record["processes"])]
+    return next((file.name for file in [*random_states, *checkpoint.glob("*.bin")] if not _is_whole(file)), None)
 
 
 def _is_whole(file: Path) -> bool:

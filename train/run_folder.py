@@ -128,6 +128,8 @@ class RunFolder:
         steps = list(map(_step_of, lines))
         if None in steps[:-1] or (step and not file.is_file()):
             logger.warning("%s is missing or damaged, so some earlier steps are not in it.", file)
+        if not step and any(steps):
+            logger.warning("%s has no checkpoint, so its run starts again from step 0.", self.path)
         write_text(
             file, "".join(f"{line}\n" for line, at in zip(lines, steps, strict=True) if at is not None and at <= step)
         )

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -85,7 +86,7 @@ def given_validation(recipe: Recipe, trained_on: TrainedOn, by_position: bool = 
     """Returns a sample of the recipe's validation file, or of its corpus's split. It is empty if there is neither."""
     traces = _validation_traces(recipe)
     count = recipe.validation_traces
-    sample = traces[:count] if by_position else _spread(sorted(traces, key=lambda trace: len(trace.text)), count)
+    sample = traces[:count] if by_position else _spread(sorted(traces, key=_size_then_chance), count)
     _as_shown(sample, trained_on)  # refuses now what could not be scored later
     return sample
 
@@ -109,10 +110,15 @@ def _held_out(traces: Sequence[Trace], most: int, by_position: bool) -> tuple[li
         held = list(range(HELD_OUT - 1, len(traces), HELD_OUT))[:most]
         return held, set(held)
     index_of = {trace.text: index for index, trace in enumerate(traces)}
-    by_size = sorted(index_of.values(), key=lambda index: len(traces[index].text))
+    by_size = sorted(index_of.values(), key=lambda index: _size_then_chance(traces[index]))
     held = _spread(by_size, min(len(by_size) // HELD_OUT, most))
     texts = {traces[index].text for index in held}
     return held, {index for index, trace in enumerate(traces) if trace.text in texts}
+
+
+def _size_then_chance(trace: Trace) -> tuple[int, int]:
+    """Traces of one size are mixed, or every twentieth row of a file that alternates two kinds would be of one."""
+    return len(trace.text), zlib.crc32(trace.text.encode(errors="surrogatepass"))
 
 
 def _spread(items: Sequence[Item], count: int) -> list[Item]:

@@ -1,5 +1,6 @@
 """A run resumes after any damage, or names it."""
 
+import json
 import os
 import shutil
 
@@ -31,13 +32,36 @@ def stopped(runs, tmp_path):
     return shutil.copytree(runs / "stopped", tmp_path / "run")
 
 
-@pytest.mark.parametrize("damage", [os.unlink, lambda file: os.truncate(file, 40)], ids=["missing", "cut"])
+def cut(file):
+    os.truncate(file, 40)
+
+
+def zero_the_end(file):
+    file.write_bytes(file.read_bytes()[:-40] + bytes(40))
+
+
+@pytest.mark.parametrize("damage", [os.unlink, cut, zero_the_end])
 @pytest.mark.parametrize("name", ["random_states_0.pkl", "progress.json", "optimizer.bin", "model.safetensors"])
 def test_damage_to_a_checkpoint_is_named(stopped, name, damage):
     damage(stopped / STEP / name)
     with pytest.raises(InputError, match="damaged") as error:
         train(tiny_recipe(), stopped, resume=True)
     assert "overwrite" not in str(error.value) and (stopped / STEP).is_dir()
+
+
+def test_damage_to_a_checkpoint_without_checksums_is_named(stopped):
+    record = json.loads((stopped / STEP / "progress.json").read_text())
+    del record["checksums"]
+    (stopped / STEP / "progress.json").write_text(json.dumps(record))
+    cut(stopped / STEP / "random_states_0.pkl")
+    with pytest.raises(InputError, match="damaged: random_states_0"):
+        train(tiny_recipe(), stopped, resume=True)
+
+
+def test_a_run_that_lost_its_checkpoint_says_that_it_starts_again(stopped, caplog):
+    shutil.rmtree(stopped / "checkpoints")
+    train(tiny_recipe(), stopped, resume=True)
+    assert "starts again from step 0" in caplog.text
 
 
 def killed_at_the_start(folder):

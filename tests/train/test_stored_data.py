@@ -27,6 +27,13 @@ def test_the_held_out_traces_are_a_sample_of_the_whole_file_and_are_not_trained_
     assert sum(trace.reveals[-1].commands == 20 for trace in data.validation) == 3  # 20 · 60 / 460
 
 
+def test_a_file_that_alternates_two_answers_has_both_held_out(tmp_path):
+    file = write(tmp_path / "a.jsonl", [{"prompt": f"{n} is ", "completion": str(n % 2)} for n in range(100, 900)])
+    for validation_file in (None, file):
+        data = StoredData(tiny_recipe(train_file=file, validation_file=validation_file, validation_traces=40))
+        assert 12 <= sum(trace.values == ["1"] for trace in data.validation) <= 28
+
+
 def test_a_validation_file_is_sampled_whole_and_its_overlap_is_told(tmp_path, caplog):
     files = write(tmp_path / "a.jsonl", texts(9, 1)), write(tmp_path / "b.jsonl", texts(9, 1) + texts(9, 5))
     data = StoredData(tiny_recipe(train_file=files[0], validation_file=files[1], validation_traces=4))
