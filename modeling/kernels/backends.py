@@ -16,6 +16,11 @@ except ImportError:  # not compiled, or this is the copy of the code that a save
 _warned = False
 
 
+def check_backend(backend: str) -> None:
+    if backend not in BACKENDS:
+        raise ValueError(f"backend is {backend!r}, expected one of {', '.join(BACKENDS)}")
+
+
 def working_dtype(*tensors: Tensor | None) -> torch.dtype:
     """Returns the dtype that a recurrence runs in: fp32, or fp64 if an input is."""
     return torch.float64 if any(x is not None and x.dtype == torch.float64 for x in tensors) else torch.float32

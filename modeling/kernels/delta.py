@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .backends import BACKENDS, native, use_native, widen, working_dtype
+from .backends import check_backend, native, use_native, widen, working_dtype
 from .chunked import chunked_delta_rule
 from .reference import reference_delta_rule
 from .shapes import check_delta_rule
@@ -38,8 +38,7 @@ def delta_rule(
     Returns:
         The output [B,T,H,V] in v's dtype, and the final state [B,H,K,V] in fp32 (fp64 if any input is).
     """
-    if backend not in BACKENDS:
-        raise ValueError(f"backend is {backend!r}, expected one of {', '.join(BACKENDS)}")
+    check_backend(backend)
     check_delta_rule(q, k, v, beta, decay, initial_state)
     scale = q.shape[-1] ** -0.5 if scale is None else float(scale)
     if use_fla(backend, q, v):

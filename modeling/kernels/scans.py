@@ -6,7 +6,8 @@ All compute in fp32, or in fp64 if an input is. A state of None is zero.
 import torch
 from torch import Tensor
 
-from .backends import native, use_native, widen
+from .backends import check_backend, native, use_native, widen
+from .shapes import expect_floats, expect_shape
 from .triton_adapter import fla_diagonal_scan, use_fla_scan
 
 # Evidence for a state whose belief has underflowed to 0 multiplies its gradient at every step, and ∞ × 0 is NaN.
@@ -14,11 +15,29 @@ LARGEST_GRADIENT = 1e30
 
 
 def diagonal_scan(x: Tensor, *, decay: Tensor, state: Tensor | None = None, backend: str = "auto") -> Tensor:
-    """Returns every h_t = decay_t ⊙ h_{t-1} + x_t, for x and decay [B,T,C] and a state [B,C].
+    """Returns every h_t = decay_t ⊙ h_{t-1} + x_t, with gradients.
 
-    The decay must be positive where the call can reach flash-linear-attention.
+    Args:
+        x: [B,T,C], or with more axes after T. All tensors are real.
+        decay: Of x's shape, or with 1 for any of its sizes. A signed factor, not a logarithm.
+        state: The h before the first token, of x's shape without T; zero by default.
+        backend: `auto`, `native`, `fla`, `torch` or `reference`.
+
+    Returns:
+        h, of x's shape and in fp32 (fp64 if any input is). `h[:, -1]` is the state for the next call.
     """
+    check_backend(backend)
+    expect_floats(x=x, decay=decay, **({} if state is None else {"state": state}))
+    if x.ndim < 3 or x.numel() == 0:
+        raise ValueError(f"x has shape {list(x.shape)}, expected at least three axes [B,T,C], none of them empty")
+    if decay.ndim != x.ndim or any(size not in (1, whole) for size, whole in zip(decay.shape, x.shape, strict=True)):
+        raise ValueError(f"decay has shape {list(decay.shape)}, expected {list(x.shape)}, or 1 for any of these sizes")
+    expect_shape("state", state, (x.shape[0], *x.shape[2:]))
     x, decay, h = widen(x, decay, torch.zeros_like(x[:, 0]) if state is None else state)
+    return _flat_scan(x.flatten(2), decay.expand_as(x).flatten(2), h.flatten(1), backend).reshape(x.shape)
+
+
+def _flat_scan(x: Tensor, decay: Tensor, h: Tensor, backend: str) -> Tensor:
     if use_native(backend, x.device, x.dtype):
         return native.diagonal_scan(x, decay, h)
     if use_fla_scan(backend, x):
@@ -60,8 +79,7 @@ def selective_scan(
         decay = 2 * decay - 1
     written = write.unsqueeze(3) * (dt * x).unsqueeze(2)
     backend = "reference" if backend == "reference" else "torch"
-    h = diagonal_scan(written.flatten(2), decay=decay.flatten(2), state=state.flatten(1), backend=backend)
-    h = h.unflatten(2, A.shape)
+    h = diagonal_scan(written, decay=decay, state=state, backend=backend)
     return (h * read.unsqueeze(3)).sum(2), h[:, -1]
 
 

@@ -8,18 +8,23 @@ def expect_shape(name: str, x: Tensor | None, *shapes: tuple[int, ...]) -> None:
         raise ValueError(f"{name} has shape {list(x.shape)}, expected {' or '.join(str(list(s)) for s in shapes)}")
 
 
+def expect_floats(**tensors: Tensor) -> None:
+    """Refuses all but real floating-point tensors, on the device of the first."""
+    first = next(iter(tensors))
+    for name, x in tensors.items():
+        if not isinstance(x, Tensor) or not x.is_floating_point():
+            raise TypeError(f"{name} must be a floating-point tensor, not {getattr(x, 'dtype', type(x).__name__)}")
+        if x.device != tensors[first].device:
+            raise ValueError(f"{name} is on {x.device}, but {first} is on {tensors[first].device}")
+
+
 def check_delta_rule(
     q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, initial_state: Tensor | None
 ) -> None:
-    tensors = {"q": q, "k": k, "v": v, "beta": beta, "decay": decay, "initial_state": initial_state}
-    for name, x in tensors.items():
-        if x is None and name in ("decay", "initial_state"):
-            continue
-        if not isinstance(x, Tensor) or not x.is_floating_point():
-            raise TypeError(f"{name} must be a floating-point tensor, not {getattr(x, 'dtype', type(x).__name__)}")
-        if x.device != q.device:
-            raise ValueError(f"{name} is on {x.device}, but q is on {q.device}")
-        if name in ("q", "k", "v") and (x.ndim != 4 or x.numel() == 0):
+    optional = {"decay": decay, "initial_state": initial_state}
+    expect_floats(q=q, k=k, v=v, beta=beta, **{name: x for name, x in optional.items() if x is not None})
+    for name, x in {"q": q, "k": k, "v": v}.items():
+        if x.ndim != 4 or x.numel() == 0:
             raise ValueError(f"{name} has shape {list(x.shape)}, expected four axes [B,T,H,D], none of them empty")
 
     B, T, H, K = q.shape

@@ -105,6 +105,11 @@ def _log(decay: Tensor) -> Tensor:
     return decay.float().clamp(min=SMALLEST_DECAY).log()
 
 
+def _signs(decay: Tensor) -> Tensor:
+    """Returns P_t, the product of the signs up to each token."""
+    return 1 - 2 * ((decay < 0).cumsum(1) % 2)
+
+
 def fla_delta_rule(
     q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, scale: float
 ) -> tuple[Tensor, Tensor]:
@@ -117,7 +122,7 @@ def fla_delta_rule(
         return run("delta_rule", q, k) if n == 1 else run("gated_delta_product", q, k, g=None, num_householder=n)
 
     decay = decay.reshape(*q.shape[:3], -1)
-    signs = 1 - 2 * ((decay < 0).cumsum(1) % 2)
+    signs = _signs(decay)
     q, k = q * signs, k * signs.repeat_interleave(n, dim=1)
     q, size = one_step_a_token(q, decay.abs(), n)
     if decay.shape[-1] == 1:
@@ -142,5 +147,6 @@ def fla_rwkv7_rule(
 
 
 def fla_diagonal_scan(x: Tensor, decay: Tensor, state: Tensor) -> Tensor:
-    states, _ = _kernel("hgrn", "fused_recurrent_hgrn")(x.contiguous(), _log(decay), state.contiguous())
-    return _first_order(states)
+    signs, scan = _signs(decay), _kernel("hgrn", "fused_recurrent_hgrn")
+    states, _ = scan((x * signs).contiguous(), _log(decay.abs()).contiguous(), state.contiguous())
+    return _first_order(states) * signs

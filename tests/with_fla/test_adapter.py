@@ -35,5 +35,5 @@ def test_rwkv7_rule(device):
 
 
 def test_diagonal_scan(device):
-    inputs = {"x": torch.randn(2, 37, 20), "decay": torch.rand(2, 37, 20), "state": torch.randn(2, 20)}
+    inputs = {"x": torch.randn(2, 37, 20), "decay": 2 * torch.rand(2, 37, 20) - 1, "state": torch.randn(2, 20)}
     check(diagonal_scan, inputs, device, 1e-5)
