@@ -18,7 +18,9 @@ from .mixers.lstm import LSTMConfig, LSTMForCausalLM, LSTMModel
 from .mixers.m2rnn import M2RNNConfig, M2RNNForCausalLM, M2RNNModel
 from .mixers.mamba import MambaConfig, MambaForCausalLM, MambaModel
 from .mixers.mamba2 import Mamba2Config, Mamba2ForCausalLM, Mamba2Model
+from .mixers.mamba3 import Mamba3Config, Mamba3ForCausalLM, Mamba3Model
 from .mixers.mlstm import MLSTMConfig, MLSTMForCausalLM, MLSTMModel
+from .mixers.pd_ssm import PDSSMConfig, PDSSMForCausalLM, PDSSMModel
 from .mixers.rwkv7 import RWKV7Config, RWKV7ForCausalLM, RWKV7Model
 from .mixers.transformer import TransformerConfig, TransformerForCausalLM, TransformerModel
 from .soundness import UnsoundMixerError, require_sound
@@ -70,9 +72,15 @@ __all__ = [
     "Mamba2Config",
     "Mamba2ForCausalLM",
     "Mamba2Model",
+    "Mamba3Config",
+    "Mamba3ForCausalLM",
+    "Mamba3Model",
     "MambaConfig",
     "MambaForCausalLM",
     "MambaModel",
+    "PDSSMConfig",
+    "PDSSMForCausalLM",
+    "PDSSMModel",
     "RWKV7Config",
     "RWKV7ForCausalLM",
     "RWKV7Model",

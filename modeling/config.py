@@ -26,6 +26,7 @@ LIMITS = {
     "head_dim": 2**14,
     "state_size": 2**16,
     "num_events": 2**16,
+    "dictionary_size": 2**16,
     "gate_low_rank_dim": 2**16,
     "conv_size": 2**16,
     "num_sweeps": 4096,

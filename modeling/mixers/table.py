@@ -15,7 +15,9 @@ from .lstm import LSTMForCausalLM
 from .m2rnn import M2RNNForCausalLM
 from .mamba import MambaForCausalLM
 from .mamba2 import Mamba2ForCausalLM
+from .mamba3 import Mamba3ForCausalLM
 from .mlstm import MLSTMForCausalLM
+from .pd_ssm import PDSSMForCausalLM
 from .rwkv7 import RWKV7ForCausalLM
 from .transformer import TransformerForCausalLM
 
@@ -31,9 +33,11 @@ MIXERS: dict[str, type[CausalLM]] = {
         GLAForCausalLM,
         MambaForCausalLM,
         Mamba2ForCausalLM,
+        Mamba3ForCausalLM,
         RWKV7ForCausalLM,
         MLSTMForCausalLM,
         FixedPointForCausalLM,
+        PDSSMForCausalLM,
         M2RNNForCausalLM,
         BeliefRNNForCausalLM,
         LSTMForCausalLM,

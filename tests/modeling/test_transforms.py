@@ -24,6 +24,15 @@ def of_embeddings(model):
     return lambda x: model(inputs_embeds=x).logits.square().mean(), x, torch.randn_like(x)
 
 
+def smooth_model(name, **settings):
+    """PD-SSM's derivative through its argmax is not the true one, so here that choice ignores the input."""
+    model = small_model(name, **settings)
+    if name == "pd_ssm":
+        for block in model.model.layers:
+            block.attn.select_proj.weight.data.zero_()
+    return model
+
+
 def test_an_exported_model_takes_any_mask_and_refuses_packing():
     model = small_model("hybrid", mixers=["deltanet", "transformer", "gru"])
     exported = torch.export.export(model, (IDS,), {"attention_mask": LEFT}).module()
@@ -49,7 +58,7 @@ def test_vmap(name):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_forward_mode(name):
-    model = small_model(name)
+    model = smooth_model(name)
     function, x, direction = of_embeddings(model)
     with forward_ad.dual_level():
         tangent = forward_ad.unpack_dual(function(forward_ad.make_dual(x, direction))).tangent
@@ -60,7 +69,7 @@ def test_forward_mode(name):
 
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "fixed_point"])  # whose gradient is one sweep's
 def test_the_torch_back_end_has_second_derivatives(name):
-    function, x, direction = of_embeddings(small_model(name, backend="torch").double())
+    function, x, direction = of_embeddings(smooth_model(name, backend="torch").double())
     step = 1e-6 * direction
     expected = (jacobian(function, x + step) - jacobian(function, x - step)) / 2e-6
     torch.testing.assert_close(vhp(function, x, direction)[1], expected, rtol=0, atol=1e-6)

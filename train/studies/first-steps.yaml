@@ -10,9 +10,11 @@ models:
   gla:
   mamba:
   mamba2:
+  mamba3:
   rwkv7:
   mlstm:
   fixed_point:
+  pd_ssm: {model: {dictionary_size: 8}}
   m2rnn:
   belief_rnn:
   lstm:

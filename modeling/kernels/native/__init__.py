@@ -3,7 +3,7 @@
 from .delta import delta_rule
 from .fused import cross_entropy, linear, rms_norm, short_conv, swiglu
 from .library import instruction_set, instruction_sets, own_threads, thread_count
-from .scans import belief_scan, diagonal_scan, matrix_rnn, selective_scan
+from .scans import belief_scan, diagonal_scan, matrix_rnn, pd_scan, selective_scan
 
 __all__ = [
     "belief_scan",
@@ -15,6 +15,7 @@ __all__ = [
     "linear",
     "matrix_rnn",
     "own_threads",
+    "pd_scan",
     "rms_norm",
     "selective_scan",
     "short_conv",

@@ -1,4 +1,4 @@
-"""The native recurrences outside the delta rule. ../scans.py has their definitions.
+"""The native recurrences outside the delta rule. ../scans.py and ../pd.py have their definitions.
 
 A weight that tasks share is expanded to one copy for each task. That costs no memory, and autograd adds up the copies.
 """
@@ -51,8 +51,19 @@ def _belief_shapes(M: Tensor, state: Tensor) -> list[Shape]:
     return [(B, T, H, N)]
 
 
+def _pd_shapes(x: Tensor, decay: Tensor, scores: Tensor, state: Tensor) -> list[Shape]:
+    expect_axes("scores", scores, 4)
+    B, T, N, _ = scores.shape
+    expect_shape("scores", scores, (B, T, N, N))
+    expect_shape("x", x, (B, T, 2 * N))
+    expect_shape("decay", decay, x.shape)
+    expect_shape("state", state, (B, 2 * N))
+    return [x.shape]
+
+
 _belief = operator("belief_scan", "Tensor M, Tensor state, float unused", _belief_shapes)
 _diagonal = operator("diagonal_scan", "Tensor x, Tensor decay, Tensor state, float unused", _diagonal_shapes)
+_pd = operator("pd_scan", "Tensor x, Tensor decay, Tensor scores, Tensor state, float unused", _pd_shapes)
 _selective = operator(
     "selective_scan",
     "Tensor x, Tensor dt, Tensor A, Tensor write, Tensor read, Tensor state, bool negative",
@@ -86,3 +97,7 @@ def matrix_rnn(
 
 def belief_scan(M: Tensor, state: Tensor) -> Tensor:
     return _belief(M.flatten(-2), state, 0.0)
+
+
+def pd_scan(x: Tensor, decay: Tensor, scores: Tensor, state: Tensor) -> Tensor:
+    return _pd(x.flatten(2), decay.flatten(2), scores, state.flatten(1), 0.0).unflatten(2, (2, -1))

@@ -6,7 +6,10 @@ from transformers.models.mamba.modeling_mamba import mamba_selective_scan
 
 from statetrack.dataset_scripts import PfsaSettings, generate_trace, random_automaton
 from statetrack.dataset_scripts.repl.statements import Step
+from statetrack.modeling.kernels import triton_adapter
+from statetrack.modeling.kernels.pd import pd_scan
 from statetrack.modeling.kernels.scans import belief_scan, diagonal_scan, matrix_rnn, selective_scan
+from statetrack.modeling.kernels.trapezoid import trapezoid_rule
 from support.operators import assert_matches, fla_naive, outputs_and_gradients
 
 
@@ -32,6 +35,25 @@ def belief_inputs(B=2, T=37, H=3, N=19, power=8):
     return {"M": torch.rand(B, T, H, N, N) ** power, "state": torch.rand(B, H, N).softmax(-1)}
 
 
+def pd_inputs(B=2, T=37, N=19):
+    decay = torch.nn.functional.normalize(torch.randn(B, T, 2, N), dim=2) * torch.rand(B, T, 1, N) ** 0.1
+    vectors = {"x": torch.randn(B, T, 2, N), "decay": decay, "state": torch.randn(B, 2, N)}
+    return vectors | {"scores": torch.randn(B, T, N, N) - 3}  # mostly below the zeros that fill a short vector
+
+
+def trapezoid_inputs(B=2, T=37, H=3, K=11, V=19, A=4):
+    vectors = {"q": torch.randn(B, T, H, K), "k": torch.randn(B, T, H, K), "v": torch.randn(B, T, H, V)}
+    gates = {"decay": torch.rand(B, T, H) ** 0.1, "early": torch.rand(B, T, H), "late": torch.rand(B, T, H)}
+    state = {"state": torch.randn(B, H, K, V), "last_k": torch.randn(B, H, K), "last_v": torch.randn(B, H, V)}
+    return vectors | gates | state | {"angles": 3 * torch.randn(B, T, H, A)}
+
+
+def trapezoid(last_k, last_v, state=None, **inputs):
+    S = last_k.unsqueeze(-1) * last_v.unsqueeze(-2) if state is None else state
+    output, after = trapezoid_rule(**inputs, state=(S, last_k, last_v))
+    return output, *after
+
+
 CASES = {
     "belief": (belief_scan, belief_inputs),
     "belief, whole vectors": (belief_scan, partial(belief_inputs, N=16)),
@@ -39,6 +61,11 @@ CASES = {
     "belief, tiny": (belief_scan, partial(belief_inputs, T=1, N=2, power=1)),
     "diagonal": (diagonal_scan, diagonal_inputs),
     "diagonal, tiny": (diagonal_scan, partial(diagonal_inputs, 1, 1, 1)),
+    "pd": (pd_scan, pd_inputs),
+    "pd, whole vectors": (pd_scan, partial(pd_inputs, N=32)),
+    "pd, tiny": (pd_scan, partial(pd_inputs, 1, 1, 1)),
+    "trapezoid": (trapezoid, trapezoid_inputs),
+    "trapezoid, tiny": (trapezoid, partial(trapezoid_inputs, 1, 1, 1, 2, 1, 1)),
     "selective": (selective_scan, selective_inputs),
     "selective, negative": (partial(selective_scan, negative=True), selective_inputs),
     "selective, tiny": (selective_scan, partial(selective_inputs, 1, 1, 1, 1)),
@@ -76,7 +103,7 @@ def test_same_bits_at_any_thread_count(at_each_thread_count, case):
     assert all(torch.equal(first[name], other[name]) for other in others for name in first)
 
 
-@pytest.mark.parametrize("which", ["diagonal", "selective", "matrix", "belief"])
+@pytest.mark.parametrize("which", ["diagonal", "selective", "matrix", "belief", "pd"])
 def test_a_wrong_shape_is_an_exception(which):
     function, inputs = CASES[which][0], CASES[which][1]()
     for name, x in inputs.items():
@@ -89,6 +116,7 @@ def test_a_wrong_shape_is_an_exception(which):
     [
         ("belief_scan", [(2, 3, 2, 25), (2, 2, 5)], 0.0),
         ("diagonal_scan", [(2, 3, 5), (2, 3, 5), (2, 5)], 0.0),
+        ("pd_scan", [(2, 3, 10), (2, 3, 10), (2, 3, 5, 5), (2, 10)], 0.0),
         ("selective_scan", [(2, 3, 5), (2, 3, 5), (2, 4, 5), (2, 3, 1, 4), (2, 3, 1, 4), (2, 4, 5)], True),
         ("matrix_rnn", [(2, 3, 2, 4), (2, 3, 2, 4), (2, 3, 2, 5), (2, 3, 2, 1), (2, 2, 5, 5), (2, 2, 4, 5)], 1.0),
     ],
@@ -104,6 +132,45 @@ def test_diagonal_scan_is_hgrn():
 
     inputs = diagonal_inputs()
     assert_matches(diagonal_scan, hgrn, inputs | {"decay": inputs["decay"].abs()})
+
+
+@pytest.mark.parametrize("backend", ["native", "torch"])
+@pytest.mark.parametrize("shape", [(2, 37, 3, 5), (2, 37, 3, 1), (1, 1, 1, 5)])
+def test_diagonal_scan_takes_more_axes_and_a_shared_decay(shape, backend):
+    def loop(x, decay, state):
+        steps = zip(x.unbind(1), decay.expand_as(x).unbind(1), strict=True)
+        return torch.stack([state := factor * state + write for write, factor in steps], dim=1)
+
+    torch.manual_seed(0)
+    inputs = {"x": torch.randn(2, 37, 3, 5), "decay": 2 * torch.rand(shape) - 1, "state": torch.randn(2, 3, 5)}
+    assert_matches(partial(diagonal_scan, backend=backend), loop, inputs)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"x": torch.ones(3, 3)}, "at least three axes"),
+        ({"x": torch.ones(3, 0, 3)}, "none of them empty"),
+        ({"x": torch.ones(3, 3, 3, dtype=torch.complex64)}, "x must be a floating-point tensor, not torch.complex64"),
+        ({"decay": 0.5}, "decay must be a floating-point tensor, not float"),
+        ({"decay": torch.ones(3, 3)}, "decay has shape"),  # which would be taken for [T,C]
+        ({"state": torch.ones(3)}, "state has shape"),
+        ({"state": torch.ones(3, 3, device="meta")}, "state is on meta"),
+        ({"backend": "cuda"}, "backend is 'cuda'"),
+    ],
+)
+def test_diagonal_scan_names_a_bad_argument(changes, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        diagonal_scan(**diagonal_inputs(3, 3, 3) | {"backend": "torch"} | changes)
+
+
+def test_a_negative_decay_reaches_hgrn_through_the_sign_gauge(monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    monkeypatch.setattr(triton_adapter, "_installed", lambda: True)
+    monkeypatch.setattr(triton_adapter, "_kernel", lambda *_: fla_naive("hgrn", "naive_recurrent_hgrn"))
+    torch.manual_seed(0)
+    fla, reference = (partial(diagonal_scan, backend=backend) for backend in ("fla", "reference"))
+    assert_matches(fla, reference, diagonal_inputs())
 
 
 def test_selective_scan_is_that_of_transformers():
@@ -166,3 +233,21 @@ def test_evidence_for_a_belief_that_underflowed_leaves_the_gradient_finite(backe
     assert last[0] == 0
     # No small change in the evidence brings the state back.
     torch.testing.assert_close(evidence.grad * evidence, torch.zeros(30, 2))
+
+
+@pytest.mark.parametrize("backend", ["native", "reference"])
+def test_pd_scan_sends_a_tie_to_the_first_row_and_shows_a_score_of_nan(instruction_set, backend):
+    inputs = pd_inputs(B=1, T=1) | {"x": torch.zeros(1, 1, 2, 19), "scores": torch.zeros(1, 1, 19, 19)}
+    inputs["scores"][..., [4, 18], :] = 1
+    assert pd_scan(**inputs, backend=backend)[0, 0, 0].nonzero().tolist() == [[4]]
+    inputs["scores"][..., 7, 17] = torch.nan
+    assert pd_scan(**inputs, backend=backend).isnan().any()
+
+
+def test_the_trapezoid_rule_keeps_its_phase_over_a_thousand_turns():
+    torch.manual_seed(0)
+    inputs = trapezoid_inputs(B=1, T=2000, H=1, K=2, V=1, A=1)
+    del inputs["state"], inputs["last_k"], inputs["last_v"]
+    inputs |= {"decay": torch.ones(1, 2000, 1), "angles": 3 + torch.rand(1, 2000, 1, 1)}
+    expected, _ = trapezoid_rule(**{name: x.double() for name, x in inputs.items()}, backend="reference")
+    assert (trapezoid_rule(**inputs)[0] - expected).abs().max() < 1e-5 * expected.abs().max()

@@ -118,6 +118,85 @@ def test_the_fixed_point_is_the_dense_rnn(factors):
     torch.testing.assert_close(layer(inputs, None)[0][0], torch.stack(outputs), rtol=0, atol=1e-5)
 
 
+def assert_same_as_formula(layer, formula):
+    """The outputs, and the gradients of the input and of every weight. The formula runs in float64."""
+
+    def ours(x, **weights):
+        return torch.func.functional_call(layer, weights, (x, None))[0]
+
+    inputs = {"x": torch.randn(1, 37, 24)} | dict(layer.named_parameters())
+    assert_matches(ours, lambda x, **weights: formula(x[0], weights).unsqueeze(0), inputs)
+
+
+@pytest.mark.parametrize(("rope_fraction", "turning"), [(0.5, 2), (1, 5)])
+def test_mamba3_is_a_complex_recurrence_under_the_trapezoid_rule(rope_fraction, turning):
+    """Ten real rows are five complex ones."""
+
+    def formula(inputs, w):
+        h, write, outputs = 0, 0, []
+        for projected in inputs @ w["in_proj.weight"].T:
+            z, x, B, C, dt, A, share, theta = projected.split([48, 48, 10, 10, 4, 4, 4, turning])
+            B = F.rms_norm(B, [10], w["B_norm.weight"], 1e-5) + w["B_bias"]
+            C = F.rms_norm(C, [10], w["C_norm.weight"], 1e-5) + w["C_bias"]
+            B, C = (torch.view_as_complex(each.view(4, 5, 1, 2)) for each in (B, C))
+            dt, A, share = (each.view(4, 1, 1) for each in (F.softplus(dt + w["dt_bias"]), A, share.sigmoid()))
+            theta = F.pad(torch.pi * theta.tanh(), (0, 5 - turning)).view(5, 1)
+            step = (-dt * ((1 + A.abs()) ** A.sign() + 1j * theta)).exp()
+            last_write, write = write, B * x.view(4, 1, 12)
+            h = step * h + dt * ((1 - share) * step * last_write + share * write)
+            y = (C.conj() * h).real.sum(1) + w["D"].view(4, 1) * x.view(4, 12)
+            outputs.append(w["out_proj.weight"] @ (y.flatten() * F.silu(z)))
+        return torch.stack(outputs)
+
+    assert_same_as_formula(mixer("mamba3", state_size=10, rope_fraction=rope_fraction, timescale=3), formula)
+
+
+def test_pd_ssm_is_a_product_of_dense_complex_matrices():
+    def formula(inputs, w):
+        def linear(name, x):
+            return F.linear(x, w[f"{name}.weight"], w.get(f"{name}.bias"))
+
+        def gate(name, x):
+            return linear(f"{name}.2", F.gelu(linear(f"{name}.0", x))).sigmoid()
+
+        h, outputs = torch.eye(19, dtype=torch.complex128)[0], []
+        for x in inputs:
+            soft = torch.einsum("k,kij->ij", linear("select_proj", x).softmax(0), w["dictionary"]).softmax(0)
+            P = F.one_hot(soft.argmax(0), 19).T + soft - soft.detach()
+            delta = torch.polar(gate("magnitude", x), 2 * torch.pi * gate("phase", x))
+            h = P.to(h.dtype) @ delta.diag() @ h + torch.complex(*linear("b_proj", x).chunk(2))
+            outputs.append(linear("o_proj", torch.cat([h.real, h.imag])) + w["D"] * x)
+        return F.layer_norm(torch.stack(outputs), [24], w["norm.weight"], w["norm.bias"])
+
+    assert_same_as_formula(mixer("pd_ssm", state_size=19, timescale=10), formula)
+
+
+def test_pd_ssm_starts_afresh_only_from_a_state_that_is_all_zeros():
+    layer, x = mixer("pd_ssm"), torch.randn(1, 1, 24)
+    zeros, start = torch.zeros(1, 2, 32), torch.eye(64)[0].view(1, 2, 32)
+
+    def after(h, started):
+        return layer(x, (h, torch.tensor([started])))[1][0]
+
+    torch.testing.assert_close(after(zeros, 0.0), after(start, 1.0))
+    torch.testing.assert_close(after(3 * start, 0.0), after(3 * start, 1.0))
+    torch.testing.assert_close(after(zeros, 1.0), layer.b_proj(x).view(1, 2, 32))
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "value"),
+    [
+        ("mamba3", "rope_fraction", 1.5),
+        ("mamba3", "rope_fraction", 0.1),
+        ("mamba3", "state_size", 1),
+        ("pd_ssm", "state_size", 4096),
+    ],
+)
+def test_a_size_that_cannot_work_is_refused(name, setting, value):
+    with pytest.raises(ValueError, match=f"^{setting} is {value}"):
+        mixer(name, **{setting: value})
+
+
 def test_only_the_last_sweep_keeps_a_graph():
     def saved(sweeps):
         layer, sizes = mixer("fixed_point", num_sweeps=sweeps), []

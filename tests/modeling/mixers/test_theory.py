@@ -91,3 +91,32 @@ def test_negative_mamba_flips_its_state(negative, factor):
     mixer.dt_proj.bias.fill_(LARGE)
     h = torch.randn(1, 16, 48)
     torch.testing.assert_close(mixer(torch.randn(1, 3, 24), (h, None))[1][0], factor**3 * h)
+
+
+def test_pd_ssm_runs_any_automaton():
+    """Random moves merge states, which a matrix with one 1 in each row could not do."""
+    mixer = small_model("pd_ssm", hidden_size=3, state_size=7, dictionary_size=3).model.layers[0].attn
+    moves = torch.stack([torch.randperm(7), torch.randperm(7), torch.randint(7, (7,))])
+    mixer.requires_grad_(False).b_proj.weight.zero_()
+    mixer.select_proj.weight.copy_(LARGE * torch.eye(3))
+    mixer.dictionary.copy_(F.one_hot(moves, 7).mT)
+    mixer.magnitude[-1].bias.fill_(LARGE)
+    mixer.phase[-1].bias.fill_(-LARGE)
+    tokens, states = torch.randint(3, (20, 300)), torch.zeros(20, dtype=torch.long)
+    for token in tokens.T:
+        states = moves[token, states]
+    h, _ = mixer(F.one_hot(tokens, 3).float(), None)[1]
+    torch.testing.assert_close(h.flatten(1), F.one_hot(states, 14).float())
+
+
+def test_mamba3_counts_modulo_3():
+    sizes = {"hidden_size": 1, "num_heads": 1, "head_dim": 1, "state_size": 2, "rope_fraction": 1}
+    mixer = small_model("mamba3", **sizes).model.layers[0].attn.requires_grad_(False)
+    *_, A, _, theta = mixer.in_proj.weight.zero_()
+    A.fill_(-1e6)  # the slowest decay
+    theta.copy_(torch.tensor(2 / 3).atanh())
+    mixer.dt_bias.copy_(torch.tensor(1.0).expm1().log())
+    start = torch.tensor([1.0, 0.0])
+    state = (start.view(1, 1, 2, 1), torch.zeros(1, 1, 2), torch.zeros(1, 1, 1))
+    cosines = [mixer(torch.ones(1, count, 1), state)[1][0].flatten() @ start for count in (1, 2, 3, 4)]
+    assert cosines == pytest.approx([-0.5, -0.5, 1, -0.5], abs=1e-3)
