@@ -24,6 +24,8 @@ def run_recurrent(mixer: nn.Module, x: Tensor, real: Tensor | None, cache: Cache
         y, _ = mixer(x, None)
     else:
         state = read_state(cache, layer)
+        if state is not None and state[0].shape[0] != x.shape[0]:  # torch's LSTM would write out of bounds
+            raise ValueError(f"the cache has a batch size of {state[0].shape[0]}, but the input has {x.shape[0]}")
         if real is None:
             y, state = _step(mixer, x, state)
         else:

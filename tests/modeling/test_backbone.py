@@ -46,6 +46,13 @@ def test_the_cache_does_not_grow(name):
     assert size(1) == size(100) > 0
 
 
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_cache_of_another_batch_size_is_refused(rows):
+    model = small_model("lstm")
+    with pytest.raises(ValueError, match=f"the cache has a batch size of {rows}, but the input has 2"):
+        model(IDS, cache=model(torch.zeros(rows, 1).long()).cache)
+
+
 def test_the_older_name_of_the_cache():
     model = small_model("deltaproduct")
     cache = DynamicCache(config=model.config)
