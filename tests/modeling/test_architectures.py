@@ -121,10 +121,8 @@ def test_an_editor_can_find_each_class(name):
     lm = ARCHITECTURES[name]
     for public in (lm, lm.backbone_class, lm.config_class):
         assert getattr(modeling, public.__name__) is public and public.__name__ in modeling.__all__
-        assert (
-            f'class {public.__name__}({public.__base__.__name__}):\n    """'
-            in Path(inspect.getfile(public)).read_text()
-        )
+        bases = ", ".join(base.__name__ for base in public.__bases__)
+        assert f'class {public.__name__}({bases}):\n    """' in Path(inspect.getfile(public)).read_text()
 
 
 @pytest.mark.parametrize(
