@@ -24,6 +24,7 @@ from .mixers.pd_ssm import PDSSMConfig, PDSSMForCausalLM, PDSSMModel
 from .mixers.rwkv7 import RWKV7Config, RWKV7ForCausalLM, RWKV7Model
 from .mixers.transformer import TransformerConfig, TransformerForCausalLM, TransformerModel
 from .soundness import UnsoundMixerError, require_sound
+from .states import recurrent_states, start_cache
 
 __all__ = [
     "ARCHITECTURES",
@@ -89,6 +90,8 @@ __all__ = [
     "TransformerModel",
     "UnsoundMixerError",
     "detach_cache",
+    "recurrent_states",
     "require_sound",
+    "start_cache",
     "users_mixers",
 ]
