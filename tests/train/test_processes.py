@@ -12,10 +12,11 @@ import torch
 from statetrack.train import train
 from support.recipes import metrics, tiny_recipe, tiny_recipe_file, weights
 
-# An unbroken run, and then one that only the second process asks to stop, which is resumed.
+# An unbroken run, and then one that only the second process asks to stop, which is resumed. Then the same with FSDP.
 WORKER = """
 import json, os, signal, sys
-from statetrack.train import load_recipe, run, train
+from accelerate import DistributedType, FullyShardedDataParallelPlugin, PartialState
+from statetrack.train import load_recipe, machine, run, train
 
 recipe, folder, rank = load_recipe(sys.argv[1]), sys.argv[2], os.environ["RANK"]
 seen, take_step = [], run.take_step
@@ -26,15 +27,35 @@ def spy(*arguments):
         signal.raise_signal(signal.SIGINT)
     return take_step(*arguments)
 
+def unbroken_and_broken(prefix):
+    seen.clear()
+    train(recipe, f"{folder}/{prefix}unbroken")
+    json.dump(seen, open(f"{folder}/seen-{rank}.json", "w"))
+    try:
+        train(recipe, f"{folder}/{prefix}broken")
+    except KeyboardInterrupt:
+        train(recipe, f"{folder}/{prefix}broken", resume=True)
+    else:
+        sys.exit("it did not stop")
+
 run.take_step = spy
-train(recipe, f"{folder}/unbroken")
-json.dump(seen, open(f"{folder}/seen-{rank}.json", "w"))
-try:
-    train(recipe, f"{folder}/broken")
-except KeyboardInterrupt:
-    train(recipe, f"{folder}/broken", resume=True)
-else:
-    sys.exit("it did not stop")
+unbroken_and_broken("")
+
+def sharded(*arguments, start=machine.start_accelerator, **options):
+    accelerator = start(*arguments, **options)
+    # Accelerate itself chooses it only on GPUs.
+    accelerator.state.distributed_type = PartialState().distributed_type = DistributedType.FSDP
+    accelerator.state.fsdp_plugin = FullyShardedDataParallelPlugin(
+        fsdp_version=2,
+        auto_wrap_policy="TRANSFORMER_BASED_WRAP",
+        reshard_after_forward=True,
+        state_dict_type="SHARDED_STATE_DICT",
+        cpu_ram_efficient_loading=False,
+    )
+    return accelerator
+
+machine.start_accelerator = sharded
+unbroken_and_broken("sharded-")
 """
 # Stages end on pooled accuracy, and some batches have fewer traces than there are processes.
 OPTIONS = {
@@ -60,7 +81,7 @@ def runs(tmp_path_factory):
     command = [sys.executable, "-c", WORKER, tiny_recipe_file(folder, **OPTIONS), folder]
     processes = [subprocess.Popen(command, env=shared | {"RANK": rank, "LOCAL_RANK": rank}) for rank in "01"]
     try:
-        assert [process.wait(timeout=240) for process in processes] == [0, 0]
+        assert [process.wait(timeout=600) for process in processes] == [0, 0]
     finally:
         for process in processes:
             process.kill()
@@ -74,10 +95,11 @@ def test_processes_draw_different_traces(runs):
     assert [] in second and all(0 <= len(a) - len(b) <= 1 for a, b in zip(first, second, strict=True))
 
 
-def test_two_processes_match_one(runs):
+@pytest.mark.parametrize("name", ["unbroken", "sharded-unbroken"])
+def test_two_processes_match_one(runs, name):
     assert {record.get("stage") for record in metrics(runs / "alone")} == {1, 2, 3, None}
-    assert metrics(runs / "unbroken") == [pytest.approx(record, rel=1e-4) for record in metrics(runs / "alone")]
-    torch.testing.assert_close(weights(runs / "unbroken"), weights(runs / "alone"), rtol=0, atol=1e-3)
+    assert metrics(runs / name) == [pytest.approx(record, rel=1e-4) for record in metrics(runs / "alone")]
+    torch.testing.assert_close(weights(runs / name), weights(runs / "alone"), rtol=0, atol=1e-3)
 
 
 def test_the_metric_is_pooled_exactly(runs):
@@ -87,6 +109,9 @@ def test_the_metric_is_pooled_exactly(runs):
     assert two["hardware"].startswith("2 processes")
 
 
-def test_they_stop_together_and_resume(runs):
-    torch.testing.assert_close(weights(runs / "broken"), weights(runs / "unbroken"), rtol=0, atol=0)
-    assert metrics(runs / "broken") == metrics(runs / "unbroken")
+@pytest.mark.parametrize("prefix", ["", "sharded-"])
+def test_they_stop_together_and_resume(runs, prefix):
+    broken, unbroken = runs / f"{prefix}broken", runs / f"{prefix}unbroken"
+    torch.testing.assert_close(weights(broken), weights(unbroken), rtol=0, atol=0)
+    assert metrics(broken) == metrics(unbroken)
+    assert any(broken.glob("checkpoints/*/*/*.distcp")) == bool(prefix)
