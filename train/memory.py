@@ -1,5 +1,6 @@
 """Refuses a model or a batch that cannot fit in memory, before the allocator fails or the machine starts to swap."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,6 +31,14 @@ def require_memory(what: str, needed: float, device: torch.device, advice: str =
     if needed > (limit := memory_of(device)):
         sizes = f"at least {needed / 2**30:,.1f} GiB, and the limit on {device} is {limit / 2**30:,.1f} GiB"
         raise InputError(f"{what} needs {sizes}{advice}")
+
+
+def require_room_to_build(parameters: int, trains: bool) -> None:
+    """A model is built in the CPU's memory. Without a GPU it is trained there too, at best in equal shards."""
+    each = BYTES_TO_HOLD
+    if trains and not torch.cuda.is_available():
+        each = max(each, BYTES_TO_TRAIN // int(os.environ.get("WORLD_SIZE", 1)))
+    require_memory(f"a model of {parameters:,} parameters", parameters * each, torch.device("cpu"))
 
 
 def require_room_for_pass(

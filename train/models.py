@@ -1,7 +1,5 @@
 """The model and tokenizer that a recipe starts from."""
 
-import re
-
 import torch
 from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -11,10 +9,10 @@ from ..eval.causality import require_causal
 from ..eval.loading import load_model
 from ..modeling.architectures import ARCHITECTURES
 from ..modeling.config import PREFIX, StateTrackConfig
-from .memory import BYTES_TO_HOLD, require_memory
+from .memory import require_room_to_build
 from .recipe import Recipe
 
-SMALL = 64  # a model with no larger number among its settings is built without being counted first
+SMALL_SIZE, SMALL_COUNT = 64, 4  # a model with no larger setting is built without being counted first
 
 
 def starting_model(recipe: Recipe, trust_remote_code: bool = False) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
@@ -24,10 +22,18 @@ def starting_model(recipe: Recipe, trust_remote_code: bool = False) -> tuple[Pre
         return model, tokenizer
     tokenizer = new_tokenizer(recipe)
     config = _config(recipe, tokenizer)
-    if any(float(number) > SMALL for number in re.findall(r"\d+(?:\.\d+)?(?:e\+?\d+)?", repr(recipe.model))):
-        count = count_parameters(recipe, tokenizer)
-        require_memory(f"a model of {count:,} parameters", count * BYTES_TO_HOLD, torch.device("cpu"))
+    if not _is_small("model", recipe.model):
+        require_room_to_build(count_parameters(recipe, tokenizer), trains=recipe.max_train_steps > 0)
     return _built(config), tokenizer
+
+
+def _is_small(name: str, setting: object) -> bool:
+    if isinstance(setting, dict):
+        return all(_is_small(str(key), value) for key, value in setting.items())
+    if isinstance(setting, list | tuple):
+        return len(setting) <= SMALL_COUNT and all(_is_small(name, each) for each in setting)
+    limit = SMALL_SIZE if name.endswith(("_size", "_dim")) else SMALL_COUNT
+    return not isinstance(setting, int | float) or setting <= limit
 
 
 def count_parameters(recipe: Recipe, tokenizer: PreTrainedTokenizerBase) -> int:

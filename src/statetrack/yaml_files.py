@@ -21,6 +21,8 @@ OLDER_BOOLEANS = ("yes", "no", "on", "off")  # of YAML 1.1, in which users have 
 
 def parse_yaml(text: str, source: str) -> Any:
     """Parses YAML 1.2, or JSON. `source` names the text in errors."""
+    if text.count(",") + text.count("- ") > MAX_VALUES:  # parsing that many would take minutes
+        raise InputError(f"{source} has more than the limit of {MAX_VALUES:,} values")
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not
     yaml = YAML(typ="safe", pure=True)

@@ -50,6 +50,13 @@ def test_a_bad_file_is_refused_by_cause(tmp_path, changes, cause):
         load_automaton(tmp_path / "mine.json")
 
 
+def test_too_many_values_are_refused_without_parsing_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("statetrack.yaml_files.YAML", None)
+    (tmp_path / "mine.json").write_text(json.dumps(FIELDS | {"moves": {"x": [[0] * 1024] * 1024}}))
+    with pytest.raises(InputError, match="limit of 1,000,000 values"):
+        load_automaton(tmp_path / "mine.json")
+
+
 def test_what_is_no_automaton():
     with pytest.raises(InputError, match="not a file, a seed"):
         load_automaton("missing.json")

@@ -130,6 +130,12 @@ def test_a_study_whose_labels_are_several_tokens_says_so_and_is_drawn(tmp_path, 
     assert "no excess log-loss" in caplog.text and "untested" in (tmp_path / "out/table.md").read_text()
 
 
+def test_a_decay_study_that_cannot_fit_in_memory_is_refused(tmp_path):
+    (tmp_path / "mine.yaml").write_text("{kind: decay, streams: {s: {}}, length: 500000, traces: 1000000}")
+    with pytest.raises(InputError, match="500,000,000,000 commands needs at least"):
+        run_study(tmp_path / "mine.yaml", tmp_path / "out")
+
+
 def test_a_decay_study_notices_a_changed_automaton_and_idle_fields(tmp_path):
     def run(start, **fields):
         (tmp_path / "a.json").write_text(json.dumps(json.loads(load_automaton(WEATHER).json) | {"start": start}))

@@ -77,3 +77,10 @@ def test_a_trace_or_a_batch_that_cannot_fit_in_memory_is_refused_first(tmp_path,
         with pytest.raises(InputError, match=cause):
             train(tiny_recipe(**fields), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("sizes", [{"hidden_size": 700}, {"num_hidden_layers": 16, "num_heads": 16, "head_dim": 64}])
+def test_a_model_that_could_be_held_but_not_trained_is_never_built(tmp_path, monkeypatch, sizes):
+    monkeypatch.setattr("statetrack.train.memory.memory_of", lambda device: 2**25)
+    with pytest.raises(InputError, match=r"^a model of [\d,]+ parameters needs"):
+        train(tiny_recipe(model=sizes), tmp_path / "run")

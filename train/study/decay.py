@@ -6,6 +6,7 @@ import statistics
 from dataclasses import field, replace
 from typing import Annotated, Any
 
+import torch
 from pydantic import Field
 
 from ...dataset_scripts import PfsaSettings, load_automaton, stream_traces
@@ -16,8 +17,10 @@ from ...dataset_scripts.trace import Distribution
 from ...errors import InputError, check_names
 from ...progress import progress
 from ...validation import checked, field_names
+from ..memory import require_memory
 
 FITTED_ON = 64  # traces: enough that every symbol of an adversarial stream occurs, and gets a gain
+COMMAND_BYTES = 20  # the least that a trace holds for each command
 DECIDES = {
     "automaton": set(SWAP_FIELDS),
     "adversarial": {"spacing", "random_spacing"},
@@ -39,6 +42,8 @@ class DecayStudy:
     def __post_init__(self) -> None:
         check_names(self.with_full_reveals, list(self.streams), "one of the streams")
         self.settings()
+        commands = self.length * self.traces
+        require_memory(f"a stream of {commands:,} commands", commands * COMMAND_BYTES, torch.device("cpu"))
 
     def settings(self) -> list[tuple[str, PfsaSettings]]:
         each = []

@@ -9,7 +9,6 @@ from dataclasses import field
 from pathlib import Path
 from typing import Annotated, Any
 
-import torch
 from pydantic import Field
 
 from ...dataset_scripts.built_in import DEFAULT_TASK
@@ -18,7 +17,7 @@ from ...errors import InputError, check_names
 from ...modeling.config import HeadsConfig
 from ...validation import checked, from_fields, require
 from ...yaml_files import read_fields
-from ..memory import BYTES_TO_HOLD, require_memory
+from ..memory import require_room_to_build
 from ..models import count_parameters, new_tokenizer
 from ..recipe import PENALTIES, Count, Recipe
 from ..recipe_files import load_recipe, override
@@ -135,7 +134,7 @@ def load_study(name_or_file: str | os.PathLike) -> Study | DecayStudy:
 
 def _sized(recipe: Recipe, parameters: int) -> Recipe:
     """Finds the widest model that fits with an MLP of at least its own width. The MLP then takes up the rest."""
-    require_memory(f"a model of {parameters:,} parameters", parameters * BYTES_TO_HOLD, torch.device("cpu"))
+    require_room_to_build(parameters, trains=recipe.max_train_steps > 0)
     tokenizer = new_tokenizer(recipe)
 
     def with_sizes(width: int, inner: int) -> Recipe:

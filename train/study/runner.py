@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import torch
 
 from ...dataset_scripts.conformance import require_sound_task
 from ...errors import InputError, check_names
@@ -19,6 +20,7 @@ from ...plugins import load_plugins
 from ...progress import progress
 from ..final_tests import FinalTests
 from ..machine import PRECISIONS, stop_requests
+from ..memory import require_room_for_pass
 from ..models import starting_model
 from ..recipe import Recipe
 from .cells import CELLS, Cell, chosen, search
@@ -69,7 +71,7 @@ def run_study(
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}")
     check_names([mixed_precision or "no"], PRECISIONS, "a mixed_precision")
     devices = worker_devices(device, jobs)
-    recipes = {pair: _checked_recipe(grid, *pair) for pair in grid.pairs(models)}
+    recipes = {pair: _checked_recipe(grid, *pair, devices[0], mixed_precision) for pair in grid.pairs(models)}
     if has_content(root) and not (root / CELLS).is_dir():
         unpack_report(root)
     keep_fingerprints(root, grid, recipes, files)
@@ -105,7 +107,7 @@ def run_study(
     return write_report(root, grid, name)
 
 
-def _checked_recipe(study: Study, task: str, model: str) -> Recipe:
+def _checked_recipe(study: Study, task: str, model: str, device: str, mixed_precision: str | None) -> Recipe:
     """Refuses, before any cell starts, what every cell of that model would refuse."""
     recipe = study.recipe_for(task, model)
     try:
@@ -114,7 +116,13 @@ def _checked_recipe(study: Study, task: str, model: str) -> Recipe:
             require_sound_task(settings)
             FinalTests(recipe.find_task().for_tests(settings), recipe)
         if not recipe.model_name_or_path:
-            mixer_checks(starting_model(recipe)[0])
+            built = starting_model(recipe)[0]
+            mixer_checks(built)
+            if recipe.max_train_steps:
+                if recipe.gradient_checkpointing:
+                    built.activation_checkpointing_enable()
+                batch, half = recipe.tokens_per_step // recipe.gradient_accumulation_steps, mixed_precision != "no"
+                require_room_for_pass(built.train(), batch, 0, torch.device(device), half)
     except InputError as error:
         raise InputError(f"{model} on {task}: {error}") from None
     return recipe

@@ -222,6 +222,13 @@ def test_every_architecture_gets_the_same_number_of_parameters():
         ({"report_length": 3}, "not among the test_lengths"),
         ({"parameters": 10}, "even a width of 8"),
         ({"parameters": 10**12}, "parameters needs at least"),
+        (
+            {
+                "tasks": {"s3": {"tokens_per_step": 2**27, "model": {"hidden_size": 512}, "test_lengths": [64]}},
+                "report_length": 64,
+            },
+            "a pass over",
+        ),
     ],
 )
 def test_a_bad_study_is_refused_before_anything_runs(tmp_path, changes, cause):
