@@ -103,7 +103,7 @@ class Recipe:
     automaton: str | Annotated[int, Field(ge=0)] | None = None
     """A JSON or YAML file, or the seed of a random automaton."""
     problem: str = "S5"
-    """A group such as S5, A5, Z60 or D4, or parity, arithmetic or brackets."""
+    """A group such as S5, A5, Z60, D4 or S5_point, or parity, flip_flop, arithmetic or brackets."""
     generators: bool = False
     """Draw the input from the group's generators alone."""
     curriculum: list[Annotated[Stage, BeforeValidator(_as_stage)]] = field(default_factory=lambda: [Stage(64, 8)])

@@ -42,6 +42,24 @@ class Group:
         return last
 
 
+class PointOfGroup(Group):
+    """The same input, but each target is only the place of 0 in the running product: where one point has been moved to.
+
+    It is as hard as the whole product, of which each other point could be followed in the same way.
+    """
+
+    def __init__(self, family: str, n: int) -> None:
+        super().__init__(family, n)
+        self.answers = tuple(map(str, range(n)))
+        self._place = {number: str(element.index(0)) for element, number in self._number.items()}
+
+    def solve(self, inputs: Sequence[str]) -> list[str]:
+        return [self._place[product] for product in super().solve(inputs)]
+
+    def shortcut(self, last: str) -> str:
+        return self._place[last]
+
+
 def _members(family: str, n: int) -> tuple[list[Permutation], list[Permutation]]:
     """Returns all the elements, and some that generate them: swaps, 3-cycles, or one turn and one reflection."""
     if family in "ZD":

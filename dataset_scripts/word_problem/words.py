@@ -13,19 +13,22 @@ from ...validation import checked, require
 from ..draws import Uniform
 from ..trace import MAX_LENGTH, Reveal, Trace
 from .arithmetic import Arithmetic
-from .groups import Group
+from .flip_flop import FlipFlop
+from .groups import Group, PointOfGroup
 
 NAME = "word_problem"
-Problem = Group | Arithmetic
-PROBLEMS = "a group such as S5, A5, Z60 or D4, or parity, arithmetic or brackets"
+Problem = Group | Arithmetic | FlipFlop
+PROBLEMS = "a group such as S5, A5, Z60, D4 or S5_point, or parity, flip_flop, arithmetic or brackets"
 
 
 @functools.lru_cache(maxsize=16)
 def load_problem(name: str) -> Problem:
     if name in ("arithmetic", "brackets"):
         return Arithmetic(brackets=name == "brackets")
-    if group := re.fullmatch(r"([SAZD])([1-9][0-9]{0,8})", "Z2" if name == "parity" else name):
-        return Group(group[1], int(group[2]))
+    if name == "flip_flop":
+        return FlipFlop()
+    if group := re.fullmatch(r"([SAZD])([1-9][0-9]{0,8})(_point)?", "Z2" if name == "parity" else name):
+        return (PointOfGroup if group[3] else Group)(group[1], int(group[2]))
     raise InputError(f"problem is {name!r}, but must be {PROBLEMS}")
 
 
@@ -34,7 +37,7 @@ class WordSettings:
     """The settings of a word problem. Each field's docstring describes it."""
 
     problem: str = "S5"
-    """A group such as S5, A5, Z60 or D4, or parity, arithmetic or brackets."""
+    """A group such as S5, A5, Z60, D4 or S5_point, or parity, flip_flop, arithmetic or brackets."""
     length: Annotated[int, Field(ge=1, le=MAX_LENGTH)] = 32
     """The number of elements, or of an expression's symbols."""
     spacing: int | None = 1

@@ -129,3 +129,23 @@ def test_the_corpus_and_its_csv_hold_the_same_words(tmp_path, cli):
         ):
             assert [(each.text, " ".join(each.values)) for each in source] == [(r["input"], r["target"]) for r in rows]
     assert "word problems alone" in cli("data", "repl", "--csv", "--output_dir", tmp_path / "other").err
+
+
+@pytest.mark.parametrize("name", ["S3", "A5", "S5"])
+def test_a_point_is_followed_through_the_same_input_as_the_product(name):
+    whole, point = (generate_trace(WordSettings(each, 40, generators=True)) for each in (name, f"{name}_point"))
+    place, places = 0, []
+    for symbol in whole.inputs:  # a step puts at each place i what stood at place element[i]
+        place = load_problem(name).elements[int(symbol)].index(place)
+        places.append(str(place))
+    assert point.inputs == whole.inputs and point.values == places
+    assert set(point.choices(0)) == set(places) and len(set(places)) == int(name[1])
+
+
+def test_a_flip_flop_holds_its_last_bit_for_longer_than_a_window_would():
+    assert load_problem("flip_flop").solve(list("1-0--01-")) == list("11000011")
+    with pytest.raises(InputError, match="first symbol must write a bit"):
+        load_problem("flip_flop").solve(["-", "1"])
+    words = [generate_trace(WordSettings("flip_flop", 128, None), index=index) for index in range(400)]
+    assert sum(set(each.inputs[-32:]) == {"-"} for each in words) > 30  # of which a window of 32 would miss half
+    assert 160 < sum(each.values == ["1"] for each in words) < 240
