@@ -7,15 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..files import staged
 from ..records import Test, TrainedRun
 from .standing import Standing, standing
 
 Tests = Sequence[Test]
 Runs = Mapping[str, Mapping[int, TrainedRun]]  # by model, and then by seed
+Target = Path | BinaryIO | Sequence[Path]  # one PNG, or files in the formats that their suffixes name
 X_LABEL = "length, with no earlier reveal"
+INTERVALS = "a line for each seed, with its 95% interval"
 PANELS_IN_A_ROW = 6
 COLOURS = 10
 MARKERS = "osv^D<>PXh"
@@ -35,7 +39,7 @@ def log_ticks(axes: Axes, ticks: Iterable[int]) -> None:
 @contextmanager
 def panels(
     count: int,
-    path: Path | BinaryIO,
+    path: Target,
     title: str = "",
     *,
     columns: int | None = None,
@@ -59,7 +63,18 @@ def panels(
     if legend:
         ncols = int(width * 12 // (9 + sum(map(len, legend)) / len(legend))) or 1
         figure.legend([*legend.values()], [*legend], loc="outside lower center", ncols=ncols, frameon=False)
-    figure.savefig(path, format="png")
+    if not isinstance(path, Sequence):
+        figure.savefig(path, format="png")
+        return
+    for file in path:
+        # Publishers refuse matplotlib's own kind of font. Without a date, the same results give the same bytes.
+        with staged(file) as partial, matplotlib.rc_context({"pdf.fonttype": 42}):
+            figure.savefig(partial, metadata={"CreationDate": None})
+        figure.set_layout_engine("none")  # the next format keeps the layout, which is most of the work
+
+
+def for_screen_and_print(folder: Path, name: str) -> list[Path]:
+    return [folder / f"{name}.png", folder / f"{name}.pdf"]
 
 
 def training_line(axes: Axes, trained_to: int | None) -> None:
@@ -78,10 +93,16 @@ def baselines(axes: Axes, tests: Tests, trained_to: int | None, against: str = "
     log_ticks(axes, ticks)
 
 
+def interval_band(axes: Axes, tests: Sequence[Mapping[str, Any]], colour: str, against: str = "length") -> None:
+    if tests:
+        low, high = zip(*column(tests, "interval"), strict=True)
+        axes.fill_between(column(tests, against), low, high, color=colour, alpha=0.2, linewidth=0)
+
+
 def accuracy_line(axes: Axes, tests: Tests, trained_to: int | None, colour: str = "C0") -> None:
-    lengths, (low, high) = column(tests, "length"), zip(*column(tests, "interval"), strict=True)
+    lengths = column(tests, "length")
     axes.plot(lengths, column(tests, "reveal_accuracy"), "o-", color=colour, label="model, with 95% interval")
-    axes.fill_between(lengths, low, high, color=colour, alpha=0.2, linewidth=0)
+    interval_band(axes, tests, colour)
     baselines(axes, tests, trained_to)
     axes.set(xlabel=X_LABEL, ylabel="accuracy")
 
@@ -115,17 +136,19 @@ def _longest(runs: Iterable[TrainedRun]) -> int:
     return max(run["longest"] for run in runs)
 
 
-def plot_models(runs: Runs, title: str, path: Path) -> None:
+def plot_models(runs: Runs, title: str, path: Target) -> None:
     """Draws a panel for each model, and in it a line for each seed."""
     seeds = sorted({seed for by_seed in runs.values() for seed in by_seed})
     tests = max((run["tests"] for run in _every(runs)), key=len)  # so that all have the same axes
-    with panels(len(runs), path, _titled(f"{title}: accuracy against {X_LABEL}", runs), size=(2.3, 2)) as grid:
+    with panels(len(runs), path, _titled(f"{title}: {INTERVALS}", runs), size=(2.4, 2.2)) as grid:
         for axes, (model, by_seed) in zip(grid, runs.items(), strict=True):
             for seed, run in by_seed.items():
                 lengths, accuracies = column(run["tests"], "length"), column(run["tests"], "reveal_accuracy")
-                axes.plot(lengths, accuracies, f"C{seeds.index(seed) % COLOURS}o-", label=f"seed {seed}", ms=3)
+                colour = f"C{seeds.index(seed) % COLOURS}"
+                axes.plot(lengths, accuracies, f"{colour}o-", label=f"seed {seed}", ms=3)
+                interval_band(axes, run["tests"], colour)
             baselines(axes, tests, _longest(by_seed.values()))
-            axes.set_title(_label(model, runs))
+            axes.set(title=_label(model, runs), xlabel="length, blind", ylabel="accuracy")
             axes.tick_params(axis="x", labelrotation=90 if len(tests) > 5 else 0)
 
 
@@ -138,11 +161,13 @@ def _seed_lines(axes: Axes, runs: Runs, x: str, y: str, spaced: bool = False, **
             tests = run.get("spaced_tests", []) if spaced else run["tests"]
             tests = [test for test in tests if y in test and only.items() <= test.items()]
             axes.plot(column(tests, x), column(tests, y), style, label=_label(model, runs), ms=3.5, lw=1, alpha=0.8)
+            if y == "reveal_accuracy":
+                interval_band(axes, tests, f"C{index % COLOURS}", x)
             fullest = max(fullest, tests, key=len)
     return fullest
 
 
-def plot_together(runs: Runs, title: str, path: Path) -> None:
+def plot_together(runs: Runs, title: str, path: Target) -> None:
     """Draws all models in the same axes: blind, and against spacing or length wherever spaced tests vary just that."""
     spaced = sorted({(test["length"], test["spacing"]) for run in _every(runs) for test in run.get("spaced_tests", [])})
     lengths, spacings = Counter(length for length, _ in spaced), Counter(spacing for _, spacing in spaced)
@@ -151,14 +176,14 @@ def plot_together(runs: Runs, title: str, path: Path) -> None:
         *((f"spacing {n}", "length", {"spaced": True, "spacing": n}) for n, count in spacings.items() if count > 2),
         ("blind", "length", {}),
     ]
-    with panels(len(plan), path, _titled(title, runs), size=(max(3.6, 8 / len(plan)), 3)) as grid:
+    with panels(len(plan), path, _titled(f"{title}: {INTERVALS}", runs), size=(max(3.6, 8 / len(plan)), 3)) as grid:
         for axes, (name, x, chosen) in zip(grid, plan, strict=True):
             tests = _seed_lines(axes, runs, x, "reveal_accuracy", **chosen)
             baselines(axes, tests, _longest(_every(runs)) if x == "length" else None, x)
             axes.set(title=name, xlabel="commands between reveals" if x == "spacing" else x, ylabel="reveal accuracy")
 
 
-def plot_excess(runs: Runs, title: str, path: Path) -> None:
+def plot_excess(runs: Runs, title: str, path: Target) -> None:
     """Draws a panel for each stream. The shortcut is sure of its guess, so it has no finite log-loss to draw."""
     streams = list(dict.fromkeys(test["stream"] for run in _every(runs) for test in run["tests"]))
     with panels(len(streams), path, _titled(title, runs), columns=2, size=(4, 2.8)) as grid:

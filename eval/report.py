@@ -6,9 +6,13 @@ from typing import Any
 from ..records import Figures, Scores, Test
 
 
+def cell_text(cell: object) -> str:
+    return f"{cell:.3f}" if isinstance(cell, float) else str(cell)
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Returns a Markdown table whose columns line up."""
-    cells = [[f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row] for row in [header, *rows]]
+    cells = [list(map(cell_text, row)) for row in [header, *rows]]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * (width - 1) + ":" for width in widths])
     return "\n".join("| " + " | ".join(map(str.rjust, row, widths)) + " |" for row in cells)

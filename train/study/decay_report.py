@@ -8,10 +8,8 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from ...dataset_scripts.pfsa.trackers import PRECISIONS, TRACKERS
-from ...eval.plots import log_ticks, panels
-from ...eval.report import table
-from ...files import staged
-from ...model_cards.cards import as_text
+from ...eval.plots import for_screen_and_print, log_ticks, panels
+from ...eval.tables import Part, Table, Text
 
 LEGEND = (
     "Each cell has the mean error of a tracker's predictions: their total variation distance from the exact filter's. "
@@ -31,10 +29,19 @@ def _cell(row: dict[str, Any]) -> str:
     return f"{row['error']:.4f}" + (f"; {len(lost)} of {len(row['lost_at'])} lost at {when}" if lost else "")
 
 
-def decay_table(results: dict[str, Any]) -> str:
+def decay_tables(results: dict[str, Any]) -> list[Part]:
     groups = itertools.groupby(_rows(results, full_spacing=None), key=lambda row: (row["stream"], row["tracker"]))
-    lines = [(as_text(stream), tracker, *map(_cell, rows)) for (stream, tracker), rows in groups]
-    return f"{table(('stream', 'tracker', *PRECISIONS), lines)}\n\n{LEGEND}"
+    lines = [(Text(stream), tracker, *map(_cell, rows)) for (stream, tracker), rows in groups]
+    return [Table(("stream", "tracker", *PRECISIONS), lines), LEGEND]
+
+
+def decay_scores(results: dict[str, Any]) -> Table:
+    names = ("tracker", "precision", "full_spacing", "error")
+    lines = []
+    for row in results["rows"]:
+        lost = sum(at is not None for at in row["lost_at"])
+        lines.append((Text(row["stream"]), *(row[name] for name in names), len(row["lost_at"]), lost))
+    return Table(("stream", *names, "traces", "lost"), lines)
 
 
 def _line(axes: Axes, x: list[int], y: list[float | None], tracker: str) -> None:
@@ -54,7 +61,7 @@ def draw_decay(results: dict[str, Any], root: Path) -> None:
         cells = list(itertools.product(dict.fromkeys(row["stream"] for row in shown), PRECISIONS))
         if not cells:
             continue
-        with staged(root / f"{name}.png") as file, panels(len(cells), file, title, columns=4, size=(2.7, 1.9)) as grid:
+        with panels(len(cells), for_screen_and_print(root, name), title, columns=4, size=(2.8, 2.1)) as grid:
             for index, (axes, (stream, precision)) in enumerate(zip(grid, cells, strict=True)):
                 axes.sharey(grid[index - index % 4])
                 for tracker in TRACKERS:
@@ -64,6 +71,8 @@ def draw_decay(results: dict[str, Any], root: Path) -> None:
                         _line(axes, x, rows[0][curve] if curve else [row["error"] for row in rows], tracker)
                         log_ticks(axes, x[:1] + x[-1::-6] if curve else x)
                 axes.set_title(f"{stream}, {precision}", parse_math=False)
+                axes.set_xlabel("commands" if curve else "commands between full reveals")
+                axes.set_ylabel("log₂ of the mass" if curve == "log2_masses" else "error")
                 if curve == "log2_masses":
                     axes.set_yscale("symlog", linthresh=10, linscale=0.5)
                 else:

@@ -32,8 +32,8 @@ def keep_fingerprints(
             if (folder / model).is_dir():
                 prints[folder / model] = {"entry": own or {}}
     for (task, model), recipe in running.items():
-        entry = whole.models.get(model) or {}
-        prints[root / CELLS / task / model] = {"entry": entry, "mixer_file": _mixer_code(recipe, plugins)}
+        entry, code = whole.models.get(model) or {}, mixer_code(recipe.model_type, recipe.model, plugins)
+        prints[root / CELLS / task / model] = {"entry": entry, "mixer_file": code}
 
     for folder, now in prints.items():
         before = read_json(folder / FILE) if (folder / FILE).is_file() else now
@@ -68,8 +68,9 @@ def _data(recipe: Recipe) -> dict[str, Any]:
     }
 
 
-def _mixer_code(recipe: Recipe, plugins: Sequence[str | os.PathLike]) -> str | None:
-    names = [recipe.model_type.removeprefix(PREFIX), *recipe.model.get("mixers", [])]
+def mixer_code(model_type: str, model: dict[str, Any], plugins: Sequence[str | os.PathLike]) -> str | None:
+    """Returns a checksum of the files of a user's mixers, or None if the model has none."""
+    names = [model_type.removeprefix(PREFIX), *(model.get("mixers") or [])]
     own = [ARCHITECTURES[name].backbone_class.mixer_class for name in names if name not in BUILT_IN]
     return _of_files(plugins or map(inspect.getfile, own)) if own else None
 

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...errors import InputError
-from ...eval.plots import COLOURS, plot_excess, plot_models, plot_together
-from ...files import has_content, staged, staged_files, write_json, write_text
+from ...eval.plots import COLOURS, for_screen_and_print, plot_excess, plot_models, plot_together
+from ...eval.tables import Part, as_latex, as_markdown
+from ...files import has_content, staged_files, write_json, write_text
 from ...formats import STUDY_FORMAT, read_versioned
 from .cells import CELLS, TESTS, Cell, Record, Row, chosen, finished, search
 from .decay import DecayStudy, automata_of, measure_decay
-from .decay_report import decay_table, draw_decay
+from .decay_report import decay_scores, decay_tables, draw_decay
 from .fingerprints import FILE, stored_fingerprints
 from .grid import Study
-from .tables import has_streams, study_table
+from .tables import has_streams, study_scores, study_tables
 
 RESULTS, TABLE = "study.json", "table.md"
 
@@ -58,9 +59,11 @@ def _write(root: Path, name: str, study: Study | DecayStudy, **content: Any) -> 
 
 
 def _write_table(root: Path) -> dict[str, Any]:
-    """Writes the table from the folder's study.json, and returns that."""
+    """Writes the tables from the folder's study.json, and returns that."""
     results = read_versioned(root / RESULTS, STUDY_FORMAT)
     write_text(root / TABLE, results_table(results) + "\n")
+    write_text(root / "table.tex", as_latex(_parts(results)))
+    write_text(root / "scores.csv", (decay_scores if results.get("kind") == "decay" else study_scores)(results).csv())
     return results
 
 
@@ -88,7 +91,11 @@ def _implied_fingerprints(study: Study, rows: list[dict[str, Any]]) -> dict[str,
 
 
 def results_table(results: dict[str, Any]) -> str:
-    return decay_table(results) if results.get("kind") == "decay" else study_table(results)
+    return as_markdown(_parts(results))
+
+
+def _parts(results: dict[str, Any]) -> list[Part]:
+    return decay_tables(results) if results.get("kind") == "decay" else study_tables(results)
 
 
 def redraw_study(output_dir: str | os.PathLike) -> dict[str, Any]:
@@ -115,8 +122,6 @@ def _draw(rows: list[Row], task: str, root: Path) -> None:
     if not runs:
         return
     streams = has_streams(rows, task)
-    with staged(root / f"{Path(task).name}.png") as figure:
-        (plot_excess if streams else plot_models)(runs, task, figure)
+    (plot_excess if streams else plot_models)(runs, task, for_screen_and_print(root, Path(task).name))
     if not streams and len(runs) <= COLOURS:
-        with staged(root / f"{Path(task).name}-together.png") as figure:
-            plot_together(runs, task, figure)
+        plot_together(runs, task, for_screen_and_print(root, f"{Path(task).name}-together"))

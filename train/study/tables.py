@@ -1,19 +1,24 @@
-"""A study's results as Markdown tables."""
+"""A study's results as tables."""
 
 import itertools
 import statistics
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from ...eval.report import table
 from ...eval.standing import LEARNT, Standing, standing
+from ...eval.tables import Part, Table, Text
+from ...eval.tallies import BELIEF_FIGURES
 from ...model_cards.cards import as_text
 from ...records import Test
-from .cells import Finished, Row, finished
+from .cells import TESTS, Finished, Row, finished
 from .grid import TRAINING_FIELDS
 
 SOLVED = 0.99  # blind accuracy at the report's length
 HORIZON_TRACES = 300  # with these, a score of 0.99 has a standard error under 0.006
+SCORE_COLUMNS = (
+    *("stream", "first", "length", "spacing", "traces", "reveal_accuracy", "interval_low", "interval_high"),
+    *("chance", "shortcut_accuracy", *BELIEF_FIGURES),
+)
 Shown = TypeVar("Shown")
 ACCURACY_LEGEND = (
     f"A seed is solved at {SOLVED}. A star marks a run that is undertrained, and so no evidence against its "
@@ -40,11 +45,11 @@ def has_streams(rows: Sequence[Row], task: str) -> bool:
     )
 
 
-def study_table(results: dict[str, Any]) -> str:
+def study_tables(results: dict[str, Any]) -> list[Part]:
     rows, length = results["rows"], results["study"]["report_length"]
     probabilistic = [row for row in rows if has_streams(rows, row["task"])]
     certain = [row for row in rows if row not in probabilistic]
-    parts = [_accuracy_table(certain, length), ACCURACY_LEGEND] if certain or not rows else []
+    parts: list[Part] = [_accuracy_table(certain, length), ACCURACY_LEGEND] if certain or not rows else []
     parts += [_horizon_table(certain), HORIZON_LEGEND] if results["study"].get("report_horizon") else []
     parts += [_excess_table(probabilistic, length), EXCESS_LEGEND] if probabilistic else []
     seen = {standing(run) for row in rows for run in finished(row)}
@@ -65,7 +70,20 @@ def study_table(results: dict[str, Any]) -> str:
         for model, fields in results["study"]["models"].items()
         if (own := [name for name in fields or {} if name in TRAINING_FIELDS])
     ]
-    return "\n\n".join(filter(None, [*parts, "\n".join(unequal + passed + _hardware_notes(certain) + failures)]))
+    return [*parts, "\n".join(unequal + passed + _hardware_notes(certain) + failures)]
+
+
+def study_scores(results: dict[str, Any]) -> Table:
+    """Has a row for each test of each seed. A seed with no test has one row, with its status and no figures."""
+    lines = []
+    for row in results["rows"]:
+        for run in row["runs"]:
+            state = standing(run).name.lower() if run["status"] == "finished" else run["status"]
+            place = (Text(row["task"]), Text(row["model"]), run["seed"], run["learning_rate"], state)
+            for test in [test for kind in TESTS for test in run.get(kind, [])] or [{}]:
+                figures = test | dict(zip(("interval_low", "interval_high"), test.get("interval", ()), strict=False))
+                lines.append((*place, *(figures.get(name, "") for name in SCORE_COLUMNS)))
+    return Table(("task", "model", "seed", "learning_rate", "standing", *SCORE_COLUMNS), lines)
 
 
 def horizon(run: Finished) -> str:
@@ -113,7 +131,7 @@ def _hardware_notes(rows: Sequence[Row]) -> list[str]:
     ]
 
 
-def _accuracy_table(rows: Sequence[Row], length: int) -> str:
+def _accuracy_table(rows: Sequence[Row], length: int) -> Table:
     lines = []
     for row in rows:
         tests = _tests(row, length=length)
@@ -123,21 +141,21 @@ def _accuracy_table(rows: Sequence[Row], length: int) -> str:
         figures: list[object] = [first.get("chance", "none"), first["shortcut_accuracy"]] if first else [""] * 2
         figures += _cost(row) if finished(row) else [""] * 3
         scores = _by_seed(row, tests, lambda test: f"{test['reveal_accuracy']:.3f}")
-        lines.append((as_text(row["task"]), as_text(row["model"]), solved, scores, *figures))
+        lines.append((Text(row["task"]), Text(row["model"]), solved, scores, *figures))
     scored = f"blind at {length}, by seed"
-    return table(("task", "model", "solved", scored, "chance", "shortcut", "parameters", "rate", "seconds"), lines)
+    return Table(("task", "model", "solved", scored, "chance", "shortcut", "parameters", "rate", "seconds"), lines)
 
 
-def _horizon_table(rows: Sequence[Row]) -> str:
+def _horizon_table(rows: Sequence[Row]) -> Table:
     lines = []
     for row in rows:
         runs = {run["seed"]: run for run in finished(row)}
         scores = _by_seed(row, runs, horizon, between="; ")
-        lines.append((as_text(row["task"]), as_text(row["model"]), scores))
-    return table(("task", "model", "horizon, by seed"), lines)
+        lines.append((Text(row["task"]), Text(row["model"]), scores))
+    return Table(("task", "model", "horizon, by seed"), lines)
 
 
-def _excess_table(rows: Sequence[Row], length: int) -> str:
+def _excess_table(rows: Sequence[Row], length: int) -> Table:
     lines = []
     for row in rows:
         streams = dict.fromkeys(test["stream"] for run in finished(row) for test in run["tests"])
@@ -147,8 +165,8 @@ def _excess_table(rows: Sequence[Row], length: int) -> str:
             first = next(iter(tests.values()), None)
             figures = [first["chance_excess_log_loss"], *_cost(row)[:2]] if first else [""] * 3
             scores = _by_seed(row, tests, lambda test: f"{test['excess_log_loss']:.4f}")
-            lines.append((as_text(row["task"]), as_text(stream), as_text(row["model"]), scores, *figures))
+            lines.append((Text(row["task"]), Text(stream), Text(row["model"]), scores, *figures))
     scored = f"excess log-loss near {length}, by seed"
     order = list(dict.fromkeys(line[:2] for line in lines))
     lines.sort(key=lambda line: order.index(line[:2]))
-    return table(("task", "stream", "model", scored, "chance", "parameters", "rate"), lines)
+    return Table(("task", "stream", "model", scored, "chance", "parameters", "rate"), lines)

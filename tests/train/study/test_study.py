@@ -1,4 +1,5 @@
 import contextlib
+import csv
 import dataclasses
 import json
 import shutil
@@ -18,7 +19,8 @@ from statetrack.train.study import runner, workers
 from statetrack.train.study.cells import Cell, chosen
 from statetrack.train.study.decay import DecayStudy
 from statetrack.train.study.grid import FOLDER, load_study
-from statetrack.train.study.tables import horizon, study_table
+from statetrack.train.study.report import results_table
+from statetrack.train.study.tables import horizon
 from support.paths import ROOT
 from support.recipes import TINY, tiny_recipe
 
@@ -52,6 +54,19 @@ def test_a_failed_cell_is_recorded_and_the_study_goes_on(finished):
     table = (finished / "out/table.md").read_text()
     assert ", ".join(f"{run['tests'][0]['reveal_accuracy']:.3f}*" for run in row["runs"]) in table
     assert "0 of 2" in table and "try a lower learning" in table
+
+
+def test_the_csv_has_every_seeds_scores_with_their_intervals(finished):
+    (row,) = json.loads((finished / "out/study.json").read_text())["rows"]
+    lines = list(csv.DictReader((finished / "out/scores.csv").read_text().splitlines()))
+    names = ("seed", "length", "reveal_accuracy", "interval_low", "interval_high")
+    assert [[float(line[name]) for name in names] for line in lines] == [
+        [run["seed"], test["length"], test["reveal_accuracy"], *test["interval"]]
+        for run in row["runs"]
+        for test in run["tests"]
+    ]
+    assert {line["standing"] for line in lines} == {"undertrained"}
+    assert r"s3 & min\_gru & 0 of 2" in (finished / "out/table.tex").read_text()
 
 
 def test_finished_cells_are_not_repeated(finished, monkeypatch):
@@ -135,14 +150,14 @@ def test_a_row_that_waits_for_its_rate_has_no_count_of_solved_seeds(tmp_path, mo
 
 def test_times_from_different_machines_are_not_averaged(finished):
     results = json.loads((finished / "out/study.json").read_text())
-    assert "hardware" not in study_table(results)
+    assert "hardware" not in results_table(results)
     (row,) = results["rows"]
     times = {"a": [("fast", 10), ("slow", 90)], "b": [("fast", 20), ("fast", 40)], "c": [("slow", 70), ("slow", 80)]}
     results["rows"] = [
         row | {"model": model, "runs": [row["runs"][0] | {"hardware": name, "seconds": time} for name, time in runs]}
         for model, runs in times.items()
     ]
-    table = study_table(results)
+    table = results_table(results)
     assert [line.split("|")[-2].strip() for line in table.splitlines()[2:5]] == ["10", "30", "75"]
     assert "seeds that ran on fast." in table and "- c on s3 was instead timed on slow." in table
 
@@ -150,7 +165,7 @@ def test_times_from_different_machines_are_not_averaged(finished):
 def test_redrawing_needs_only_the_json(finished, tmp_path, cli):
     shutil.copy(finished / "out/study.json", tmp_path)
     assert cli("study", "mine", "--redraw", "--output_dir", tmp_path).status == 0
-    for name in ("table.md", "s3.png"):
+    for name in ("table.md", "table.tex", "scores.csv", "s3.png", "s3.pdf"):
         assert (tmp_path / name).read_bytes() == (finished / "out" / name).read_bytes()
 
 
@@ -363,6 +378,6 @@ def test_no_two_cells_share_a_worker(tmp_path, monkeypatch):
 
 def test_a_run_that_has_not_fitted_its_training_data_is_marked(finished):
     results = json.loads((finished / "out/study.json").read_text())
-    assert "passed: " in study_table(results) and "‡" not in study_table(results)
+    assert "passed: " in results_table(results) and "‡" not in results_table(results)
     results["rows"][0]["runs"][0]["undertrained"] = False
-    assert "‡, " in study_table(results) and "double dagger" in study_table(results)
+    assert "‡, " in results_table(results) and "double dagger" in results_table(results)
