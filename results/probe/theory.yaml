@@ -74,3 +74,14 @@ gru:
 m2rnn:
   can: [flip_flop, parity, z3, s3, a5, s5]
   why: As the LSTM.
+
+# The mixers of held_back.py.
+running_max:
+  can: [flip_flop]
+  why: Each channel's update keeps order, so under a repeated token it settles and cannot cycle.
+rotor:
+  can: [flip_flop, parity, z3]
+  why: It rotates by any angle, but its transitions commute.
+product_rnn:
+  can: [flip_flop, parity, z3, s3, a5, s5]
+  why: A non-linear RNN can run any finite automaton.
