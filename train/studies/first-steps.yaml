@@ -14,7 +14,7 @@ models:
   rwkv7:
   mlstm:
   fixed_point:
-  pd_ssm: {model: {dictionary_size: 8}}
+  pd_ssm: {model: {dictionary_size: 8, timescale: 100}}
   m2rnn:
   belief_rnn:
   lstm:
