@@ -3,7 +3,7 @@
 The latter is Mamba's, which Gated DeltaNet, KDA and M²RNN took over.
 
 A mixer with a forget gate has the setting `timescale`, τ. Given one, the gate's bias starts where α = e^(−1/τ), or as
-near as the gate can come, so that the state fades over τ tokens. The default, None, is a spread of long memories.
+near as the gate can come, so that the state fades over τ tokens. The default, None, leaves each mixer its own start.
 """
 
 import math
