@@ -5,8 +5,15 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from torch import nn
+from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 
 Watched = TypeVar("Watched", bound=nn.Module)
+
+
+def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
+    """Returns whether it is of exactly that class, with no hook, adapter or offloading on it."""
+    hooks = module._forward_hooks or module._forward_pre_hooks or _global_forward_hooks or _global_forward_pre_hooks
+    return type(module) is kind and not hooks and "forward" not in module.__dict__
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .config import StateTrackConfig
+from .hooks import is_plain
 from .kernels.fused import rms_norm, short_conv, swiglu
 
 
@@ -91,7 +92,6 @@ def matrix_of(linear: nn.Module, inputs: int, like: Tensor) -> Tensor:
     The layer is called on the identity, which takes its dtype and device from `like`. That costs as much as `inputs`
     tokens do, so a layer with nothing on it is read instead.
     """
-    patched = linear._forward_hooks or linear._forward_pre_hooks or "forward" in linear.__dict__
-    if type(linear) is nn.Linear and not patched:
-        return linear.weight
+    if is_plain(linear, nn.Linear):
+        return cast(Tensor, linear.weight)
     return linear(torch.eye(inputs, dtype=like.dtype, device=like.device)).T

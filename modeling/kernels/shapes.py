@@ -4,7 +4,7 @@ from torch import Tensor
 
 
 def expect_shape(name: str, x: Tensor | None, *shapes: tuple[int, ...]) -> None:
-    if x is not None and not any(x.shape == shape for shape in shapes):
+    if x is not None and x.shape not in shapes:
         raise ValueError(f"{name} has shape {list(x.shape)}, expected {' or '.join(str(list(s)) for s in shapes)}")
 
 

@@ -21,6 +21,7 @@ from ..gates import Gate
 from ..kernels.delta import delta_rule
 from ..kernels.fused import l2_norm
 from ..layers import RMSNorm, ShortConv
+from .delta_decoding import can_decode_natively, decode_natively
 
 
 class DeltaNetConfig(MatrixStateConfig):
@@ -84,8 +85,12 @@ class DeltaNet(nn.Module):
             self.w_gate = Gate(hard=True, sparse=True)
         if config.gate_conv:
             self.b_conv1d = ShortConv(D, config.conv_size, config, activate=False)
+        usual_gates = type(self).gate is DeltaNet.gate and not (config.write_gate or config.gate_conv)
+        self.has_usual_layers = usual_gates and width > 1
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
+        if state and can_decode_natively(self, x, state):
+            return decode_natively(self, x, state)
         B, T, _ = x.shape
         H, backend = self.config.num_heads, self.config.backend
         before = DeltaState(*state) if state else DeltaState()

@@ -1,5 +1,6 @@
 """The C++ kernels of ../csrc as torch operators. Importing this raises ImportError if they were not built."""
 
+from .decoding import delta_token
 from .delta import delta_rule
 from .fused import cross_entropy, linear, rms_norm, short_conv, swiglu
 from .library import instruction_set, instruction_sets, own_threads, thread_count
@@ -9,6 +10,7 @@ __all__ = [
     "belief_scan",
     "cross_entropy",
     "delta_rule",
+    "delta_token",
     "diagonal_scan",
     "instruction_set",
     "instruction_sets",

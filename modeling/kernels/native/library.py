@@ -79,7 +79,7 @@ def own_threads() -> Iterator[None]:
         torch.set_num_threads(before[1])
 
 
-def call(function: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None], scalar: float = 0) -> None:
+def call(function: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None], *scalars: float) -> None:
     """Runs a kernel. The caller has checked the shapes, and `outputs` are contiguous."""
     tensors = [x if x is None or x.stride(-1) == 1 else x.contiguous() for x in inputs] + list(outputs)
     views, numbers = [], 0
@@ -92,7 +92,7 @@ def call(function: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tenso
         views.append(TENSORS[x.ndim].pack(x.data_ptr(), *x.shape, *x.stride()))
         numbers += x.numel()
     threads = ALONE if numbers < FEW_NUMBERS else THREADS.pack(0 if _own_threads else _torch_parallel(), thread_count())
-    if getattr(_library(instruction_set()), function)(threads, b"".join(views), ctypes.c_float(scalar)):
+    if getattr(_library(instruction_set()), function)(threads, b"".join(views), *map(ctypes.c_float, scalars)):
         raise MemoryError(f"{function} could not allocate its working memory")
 
 
