@@ -126,7 +126,8 @@ class Columns {
         auto visit = [&](Index i, int part) INLINE_LAMBDA {
             const float write_by = key[i], read_by = next_key[i];
             Vec row[WIDTH];
-            UNROLL for (int w = 0; w < WIDTH; w++) row[w] = between(s[i * WIDTH + w] + write_by * change.vec[w], i, part, w);
+            UNROLL for (int w = 0; w < WIDTH; w++)
+                row[w] = between(s[i * WIDTH + w] + write_by * change.vec[w], i, part, w);
             UNROLL for (int w = 0; w < WIDTH; w++) {
                 s[i * WIDTH + w] = row[w];
                 read.part[part][w] += read_by * row[w];

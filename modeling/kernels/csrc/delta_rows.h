@@ -126,7 +126,8 @@ class Rows {
     void load_transposed(const Tensor& from, Vec* to) const {
         std::fill(to, to + vectors * columns, Vec{});
         for (Index i = 0; from && i < std::min(vectors * LANES, p.K - first * LANES); i++)
-            for (Index j = 0; j < p.V; j++) to[i / LANES * columns + j][i % LANES] = from.at(b, h, first * LANES + i)[j];
+            for (Index j = 0; j < p.V; j++)
+                to[i / LANES * columns + j][i % LANES] = from.at(b, h, first * LANES + i)[j];
     }
 
     static INLINE void copy(const Vec* from, Vec* to) { UNROLL for (int j = 0; j < BLOCK; j++) to[j] = from[j]; }

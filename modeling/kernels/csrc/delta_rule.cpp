@@ -1,8 +1,15 @@
 // Cuts the delta rule into tasks. delta_rule.h has the mathematics.
+#include "delta_chunks.h"
 #include "delta_columns.h"
 #include "delta_rows.h"
 
 namespace {
+
+// Whether matrix products are the faster backward pass. They give each head to one thread, so they need many heads.
+bool suits_chunks(const DeltaRule& p) {
+    const bool large = p.K >= 64 && p.V >= 64 && p.T >= LANES && p.B * p.H >= 16;
+    return LANES >= 8 && large && p.n == 1 && !p.read && !p.per_channel;
+}
 
 Index column_width(const DeltaRule& p) { return p.V > LANES ? 2 * LANES : LANES; }
 
@@ -48,6 +55,9 @@ EXPORT int delta_rule_backward(const Threads* threads, const Tensor* t, float sc
     return guarded([&] {
         const DeltaRule p{t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], scale};
         const DeltaGradients d{t[8], t[9], t[10], t[11], t[12], t[13], t[14], t[15], t[16]};
+        const Index heads = p.B * p.H;
+        if (suits_chunks(p))
+            return parallel_for(*threads, heads, [&](Index head) { Chunks(p, head / p.H, head % p.H).backward(d); });
 
         const Index column_groups = ceil_div(p.V, column_width(p)), steps = p.T * p.n;
         std::vector<float> dbeta(p.B * p.H * column_groups * steps);
@@ -55,15 +65,16 @@ EXPORT int delta_rule_backward(const Threads* threads, const Tensor* t, float sc
         add_shares(*threads, dbeta, column_groups, d.beta);
 
         // Rows that share a task share the packing of each chunk. The grouping changes no result.
-        const Index heads = p.B * p.H, vectors = ceil_div(p.K, LANES);
-        const Index together = std::clamp<Index>(heads * vectors / threads->count, 1, std::min<Index>(vectors, 64 / LANES));
+        const Index vectors = ceil_div(p.K, LANES), most = std::min<Index>(vectors, 64 / LANES);
+        const Index together = std::clamp<Index>(heads * vectors / threads->count, 1, most);
         const Index groups = ceil_div(vectors, together);
         const bool scalar = p.decay && !p.per_channel;
         std::vector<float> ddecay(scalar ? heads * vectors * p.T : 0);
         specialise(bool(p.decay), [&](auto gated) {
             parallel_for(*threads, heads * groups, [&](Index task) {
                 const Index head = task / groups, first = task % groups * together;
-                Rows<decltype(gated)::value> rows(p, d, head / p.H, head % p.H, first, std::min(together, vectors - first));
+                const Index count = std::min(together, vectors - first);
+                Rows<decltype(gated)::value> rows(p, d, head / p.H, head % p.H, first, count);
                 rows.backward(scalar ? &ddecay[(head * vectors + first) * p.T] : nullptr);
             });
         });

@@ -15,7 +15,7 @@
 //
 // Sums across the lanes of a vector are slow, so the work is cut in two, and each half lays its lanes along the
 // axis that it does not sum over: delta_columns.h sums over K, and delta_rows.h over V. The forward pass saves only
-// the errors e, which are the size of v.
+// the errors e, which are the size of v. For large heads, delta_chunks.h has another backward pass.
 #pragma once
 
 #include "runtime.h"

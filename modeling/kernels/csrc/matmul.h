@@ -9,6 +9,7 @@ struct Matrix {
     Index stride;
 
     INLINE float* operator[](Index row) const { return data + row * stride; }
+    INLINE Matrix from(Index row) const { return {data + row * stride, stride}; }
 };
 
 // A left factor is read one entry at a time, so it may be any view of a matrix.
@@ -60,10 +61,9 @@ template <class Run>
 INLINE void for_tiles(Index rows, Index columns, Run run) {
     Index column = 0;
     auto strip = [&](auto constant, Index last) INLINE_LAMBDA {
-        constexpr int WIDTH = constant, ROWS = WIDTH == 1 ? 8 : 4;  // enough sums to hide a multiply-add's latency
-        Index row = 0;
-        for (; row + ROWS <= rows; row += ROWS) run(Tile<ROWS, WIDTH>{row, column, last});
-        for (; row < rows; row++) run(Tile<1, WIDTH>{row, column, last});
+        constexpr int WIDTH = constant, ROWS = std::min(8, REGISTERS / 2 / WIDTH);  // sums to hide the latency
+        for (Index row = 0; row + ROWS <= rows; row += ROWS) run(Tile<ROWS, WIDTH>{row, column, last});
+        for (Index left = rows % ROWS; left > 0; left--) run(Tile<1, WIDTH>{rows - left, column, last});
         column += WIDTH * LANES;
     };
     if constexpr (REGISTERS >= 32)

@@ -8,8 +8,8 @@ int for_spans(const Threads& threads, Index size, Run run) {
     constexpr Index SPAN = 8192;
     return guarded([&] {
         parallel_for(threads, ceil_div(size, SPAN), [=](Index task) {
-            const Index first = task * SPAN;
-            for_vectors(std::min(SPAN, size - first), [&](Index i, Index count) INLINE_LAMBDA { run(first + i, count); });
+            const Index first = task * SPAN, length = std::min(SPAN, size - first);
+            for_vectors(length, [&](Index i, Index count) INLINE_LAMBDA { run(first + i, count); });
         });
     });
 }

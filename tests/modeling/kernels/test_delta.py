@@ -16,6 +16,10 @@ SHAPES = [
     {"T": 1, "K": 1, "V": 1, "n": 1},
     {"T": 70, "K": 65, "V": 33, "n": 1, "B": 1, "H": 1},
 ]
+LARGE_HEADS = [  # and many of them, which take another backward pass
+    {"T": 37, "K": 64, "V": 64, "B": 8, "H": 2, "state": False},
+    {"T": 32, "K": 67, "V": 128, "B": 1, "H": 16},
+]
 
 
 @pytest.mark.parametrize("decay", DECAYS)
@@ -39,6 +43,21 @@ def test_extreme_decay_over_a_long_sequence(backend, decay, factor):
     inputs["decay"].fill_(factor)
     del inputs["initial_state"]
     assert_matches(partial(delta_rule, backend=backend), reference, inputs)
+
+
+@pytest.mark.parametrize("decay", [None, "scalar", "+scalar", 1e-30, -1.0])
+@pytest.mark.parametrize("shape", LARGE_HEADS, ids=str)
+def test_large_heads_match_reference(shape, decay):
+    inputs = delta_inputs(decay="scalar" if isinstance(decay, float) else decay, **shape)
+    if isinstance(decay, float):
+        inputs["decay"][:, 1:] = decay
+    assert_matches(native, reference, inputs)
+
+
+def test_large_heads_have_the_same_bits_at_any_thread_count(at_each_thread_count):
+    inputs = delta_inputs(decay="scalar", **LARGE_HEADS[0])
+    first, *others = at_each_thread_count(lambda: outputs_and_gradients(native, inputs))
+    assert all(torch.equal(first[name], other[name]) for other in others for name in first)
 
 
 def fla_delta(q, k, v, beta, initial_state):
