@@ -21,16 +21,24 @@ def open_text(path: Path) -> Iterator[TextIO]:
         sample = stream.read(SAMPLE)
         while not sample[-1:].isascii() and (more := stream.read(4)):  # so that it ends between two characters
             sample += more
-    found = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf).best()
-    if found is None:
+    encoding = _encoding_of(sample)
+    if encoding is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252")
     try:
-        with path.open(encoding="utf-8-sig" if found.encoding == "utf_8" else found.encoding) as text:
+        with path.open(encoding="utf-8-sig" if encoding == "utf_8" else encoding) as text:
             yield text
     except UnicodeDecodeError:
-        raise InputError(
-            f"{path} starts in the encoding {found.encoding}, and then leaves it; save it as UTF-8"
-        ) from None
+        raise InputError(f"{path} starts in the encoding {encoding}, and then leaves it; save it as UTF-8") from None
+
+
+def _encoding_of(sample: bytes) -> str | None:
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
+    if b"\0" in sample:  # as in all UTF-16 or UTF-32 that has a space or a line break
+        return next((match.encoding for match in matches), None)
+    # The library ranks by resemblance to prose, and so reads € or → in valid UTF-8 as three characters of
+    # Windows-1252. That would move every span after it.
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    return next((name for name in ENCODINGS if name in possible), None)
 
 
 def read_text(path: Path) -> str:

@@ -65,6 +65,15 @@ def test_windows_code_page(tmp_path):
     assert next(read_traces(tmp_path / "a.txt")).reveals[0].value == "café"
 
 
+@pytest.mark.parametrize("ending", ["\n", "\n\n"])
+@pytest.mark.parametrize(
+    ("prompt", "encoding"), [("→", "utf-8"), ("€5", "utf-8"), ("€5", "cp1252"), ("\x1b[32mok\x1b[0m", "utf-8")]
+)
+def test_symbols_in_a_short_file_do_not_change_its_encoding(tmp_path, prompt, encoding, ending):
+    (tmp_path / "a.csv").write_text(f"prompt,completion\n{prompt},1{ending}", encoding=encoding)
+    assert next(read_traces(tmp_path / "a.csv")).text == f"{prompt}1"
+
+
 def test_folder_with_parquet(tmp_path, caplog):
     pyarrow.parquet.write_table(pyarrow.table({"Text": TEXTS[1:]}), tmp_path / "b.parquet")
     (tmp_path / "a.txt").write_text(TEXTS[0])
