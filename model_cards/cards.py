@@ -110,7 +110,7 @@ def model_card(results: RunResults, name: str) -> str:
 
 def renamed(card: str, name: str, record: Mapping[str, Any], render: Callable[[Any, str], str]) -> str:
     """Returns the card under another name. If it has been edited since it was rendered, only its snippet changes."""
-    line = re.search(r"^name = '(.*)'$", card, re.MULTILINE)
+    line = re.search(r"""^name = ['"](.*)['"]$""", card, re.MULTILINE)  # a formatter may have changed the quotes
     if line is None:
         return card
     old = line[1]
