@@ -12,17 +12,23 @@ from markdown_it import MarkdownIt
 
 from ...errors import InputError, first_line
 from ...text_files import read_text
-from ..repl.passages import Passage, Scope
+from ..repl.passages import NothingToScore, Passage, Scope
 from ..repl.prompts import COLOUR, PROMPT, Numbered, numbered, session_lines
 from ..repl.trusted import BLANK
 
 MAX_DOCUMENT_BYTES = 2**28
+NO_PROMPT = "no line starts with a prompt (>>> or In [1]:), and code without prompts records no outputs to score"
+NO_SESSION = {".py": "no docstring has a prompt (>>>), and the code is never run", ".ipynb": "no cell has code"}
 
 
 def sessions_in(path: Path) -> list[Scope]:
     if path.stat().st_size > MAX_DOCUMENT_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for a document")
-    return DOCUMENTS[path.suffix.lower()](COLOUR.sub("", read_text(path)), str(path))
+    suffix, text = path.suffix.lower(), COLOUR.sub("", read_text(path))
+    scopes = DOCUMENTS[suffix](text, str(path))
+    if text.strip() and not any(scopes):
+        raise NothingToScore(f"{path} has no Python session: {NO_SESSION.get(suffix, NO_PROMPT)}")
+    return scopes
 
 
 def _passage(lines: Iterable[Numbered], source: str) -> Passage:

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...errors import InputError, brief
+from ...plurals import counted
 from ..trace import Trace
 from .grammar import Unsupported, parse_source
 from .prompts import Line, LineError
@@ -101,6 +102,8 @@ def checked_traces(scopes: Sequence[Scope], source: str) -> list[Transcript]:
             passages.append(passage)
         chains += linked
     traces = [trace for chain in chains if (trace := _longest_trace(chain, source, causes))]
+    if passages and not traces and not causes:
+        raise NothingToScore(f"{source} has nothing to score: its sessions neither set nor reveal a variable")
     if not causes:
         return traces
 
@@ -112,7 +115,9 @@ def checked_traces(scopes: Sequence[Scope], source: str) -> list[Transcript]:
     if not traces:
         others = f". None of its {len(passages)} sessions can be scored" if len(passages) > 1 else ""
         raise NothingToScore(f"{errors[0]}{others}")
-    logger.warning("Left out %d of the %d sessions in %s, wholly or in part:", len(errors), len(passages), source)
+    logger.warning(
+        "Left out %d of the %s in %s, wholly or in part:", len(errors), counted(len(passages), "session"), source
+    )
     for error in errors:
         logger.warning("  line %s: %s", error.number, error.cause.removesuffix(f"; {TRUST}"))
     logger.warning("%s.", TRUST)
