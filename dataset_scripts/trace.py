@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from ..errors import InputError, brief
+from ..plurals import counted
 
 Distribution = dict[str, float]  # over values; those that cannot occur are left out
 Place = int | str  # a line's number in a file, or in a notebook words such as "2 of cell 3"
@@ -70,7 +71,9 @@ def marked_text(text: str, spans: Sequence[tuple[int, int]], choices: Iterable[S
     reveals: list[Reveal] = []
     for (start, end), options in sorted(zip(spans, choices, strict=False)):
         if min(start, end) < 0 or max(start, end) > len(text):
-            raise InputError(f"the span [{start}, {end}] is out of range: the text has {len(text)} characters")
+            raise InputError(
+                f"the span [{start}, {end}] is out of range: the text has {counted(len(text), 'character')}"
+            )
         if not text[start:end].strip():
             raise InputError(f"the span [{start}, {end}] is empty")
         if reveals and start < reveals[-1].end:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import InputError
+from ..plurals import counted
 from .trace import Trace
 
 if TYPE_CHECKING:
@@ -79,7 +80,11 @@ class TrainedOnText(TrainedOn):
         return f"predicts the answers in {f'traces of the task {self.task}' if self.task else 'marked text'}"
 
     def limits(self, longest: int) -> list[str]:
-        seen = f"with at most {longest} answers" if self.task_settings is None else f"of length at most {longest}"
+        seen = (
+            f"with at most {counted(longest, 'answer')}"
+            if self.task_settings is None
+            else f"of length at most {longest}"
+        )
         return [f"It was trained on traces {seen}. Nothing is promised beyond that."]
 
 

@@ -14,6 +14,7 @@ from transformers.utils import find_adapter_config_file, is_peft_available
 from ..errors import InputError, reasons
 from ..files import read_json
 from ..modeling.config import PREFIX
+from ..plurals import counted
 
 ADAPTER = "adapter_config.json"
 
@@ -45,7 +46,9 @@ def load_model(
         )
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
     if missing := sorted(report["missing_keys"]):
-        raise InputError(f"{name} lacks {len(missing)} weights, such as {missing[0]}, which would be left random")
+        raise InputError(
+            f"{name} lacks {counted(len(missing), 'weight')}, such as {missing[0]}, which would be left random"
+        )
     if not tokenizer("0", add_special_tokens=False).input_ids:
         raise InputError(f"{name} has no tokenizer files")
     return model, tokenizer

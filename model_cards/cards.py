@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
 
+from ..plurals import counted
 from ..records import RunResults, Test
 from ..yaml_files import dump_yaml
 
@@ -39,7 +40,13 @@ def _render(template: str, metadata: DatasetCardData | ModelCardData, **values: 
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"text": as_text, "fenced": fenced, "repr": repr, "python_lines": _python_lines}
+    environment.filters |= {
+        "text": as_text,
+        "fenced": fenced,
+        "repr": repr,
+        "counted": counted,
+        "python_lines": _python_lines,
+    }
     return f"---\n{metadata.to_yaml()}\n---\n\n{environment.get_template(template).render(**values)}"
 
 

@@ -17,6 +17,7 @@ from accelerate.utils import patch_environment
 
 from ..errors import InputError, check_names, first_line
 from ..modeling.kernels.backends import native
+from ..plurals import counted
 
 PRECISIONS = ("no", "bf16", "fp16")
 
@@ -84,7 +85,8 @@ def processor(info: Path = Path("/proc/cpuinfo")) -> str:
 
 def hardware(accelerator: Accelerator) -> str:
     if accelerator.device.type == "cpu":
-        each = f"{processor()}, {native.thread_count() if native else torch.get_num_threads()} threads"
+        threads = native.thread_count() if native else torch.get_num_threads()
+        each = f"{processor()}, {counted(threads, 'thread')}"
     else:
         each = torch.cuda.get_device_name() if accelerator.device.type == "cuda" else accelerator.device.type
     if accelerator.mixed_precision != "no":

@@ -13,6 +13,7 @@ from ..dataset_scripts.corpus.readers import MissingSplit, is_corpus, read_trace
 from ..dataset_scripts.task import generate_trace
 from ..dataset_scripts.trace import Trace
 from ..dataset_scripts.trained_on import TrainedOn, TrainedOnText, rewrite_for
+from ..plurals import counted
 from ..progress import progress
 from .recipe import Recipe
 
@@ -74,11 +75,13 @@ class StoredData:
             self.validation = [traces[index] for index in held]
             self.training = [trace for index, trace in enumerate(self.training) if index not in left_out]
             if held:
-                logger.info("There is no validation data, so %d traces are held out.", len(held))
+                logger.info("There is no validation data. Holding out %s.", counted(len(held), "trace"))
         else:
             seen = {trace.text for trace in self.training}
             if both := sum(trace.text in seen for trace in _as_shown(self.validation, self.trained_on)):
-                logger.warning("%d of the %d validation traces are also trained on.", both, len(self.validation))
+                logger.warning(
+                    "Training also sees %d of the %s.", both, counted(len(self.validation), "validation trace")
+                )
         self.checksum = checksum(self.training, marks=isinstance(self.trained_on, TrainedOnText))
 
 

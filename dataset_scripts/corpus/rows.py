@@ -10,6 +10,7 @@ from typing import Any
 
 from ...errors import InputError, brief
 from ...formats import CORPUS_FORMAT, check_format
+from ...plurals import counted
 from ..pfsa.automata import parse_automaton
 from ..repl.prompts import COLOUR, PROMPT, numbered, session_lines
 from ..repl.session import Transcript
@@ -156,7 +157,9 @@ def _choices(fields: Mapping[str, Any], answers: int) -> Iterable[list[str]]:
     if not any(isinstance(each, list) for each in choices):
         return itertools.repeat(_as_text(choices))
     if len(choices) != answers or not all(isinstance(each, list | None) for each in choices):
-        raise InputError(f"the choices must be one list, or one for each of the {answers} answers")
+        raise InputError(
+            f"the choices must be one list, or a list for each answer; the row has {counted(answers, 'answer')}"
+        )
     return [_as_text(each or []) for each in choices]
 
 

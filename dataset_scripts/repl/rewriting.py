@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ...errors import InputError
+from ...plurals import counted
 from ..pfsa.automata import Automaton
 from ..pfsa.generator import PfsaSettings
 from ..trace import Trace
@@ -111,12 +112,12 @@ class TrainedOnTranscripts(TrainedOn):
 
     def limits(self, longest: int) -> list[str]:
         if self.automaton:
-            seen = "moves of one automaton"
+            seen = f"{counted(longest, 'move')} of one automaton"
         else:
             kinds = [kind for kind, saw in (("swaps", self.swaps), ("full permutations", self.permutations)) if saw]
-            seen = f"commands, all {' and '.join(kinds)}, with values below {10**self.digits:,}"
+            seen = f"{counted(longest, 'command')} ({' and '.join(kinds)}), with values below {10**self.digits:,}"
         return [
-            f"It was trained on at most {longest} {seen}. Nothing is promised beyond that.",
+            f"It was trained on at most {seen}. Nothing is promised beyond that.",
             "It expects the exact syntax of the example. statetrack eval rewrites other transcripts into it.",
         ]
 

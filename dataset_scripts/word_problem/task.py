@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...errors import InputError
+from ...plurals import counted
 from ...records import CorpusText
 from ..pfsa.automata import Automaton
 from ..repl.rewriting import TrainedOnTranscripts
@@ -48,7 +49,7 @@ class TrainedOnWords(TrainedOn):
 
     def limits(self, longest: int) -> list[str]:
         return [
-            f"It was trained on words of at most {longest} symbols. Nothing is promised beyond that.",
+            f"It was trained on words of at most {counted(longest, 'symbol')}. Nothing is promised beyond that.",
             "Its prediction after a symbol is the answer so far, and not the next symbol: never feed its output back.",
         ]
 

@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from ...errors import InputError
+from ...plurals import counted
 from ...validation import checked, require
 from ..draws import Uniform
 from ..trace import MAX_LENGTH, Reveal, Trace
@@ -126,7 +127,9 @@ def as_problem(given: Word, name: str) -> Word:
             raise InputError("only the last symbol has a target")
         for reveal, target in zip(given.reveals, right, strict=True):
             if reveal.value != target:
-                raise InputError(f"the target after {reveal.commands} symbols is {target}, not {reveal.value[:60]!r}")
+                raise InputError(
+                    f"the target after {counted(reveal.commands, 'symbol')} is {target}, not {reveal.value[:60]!r}"
+                )
     except InputError as error:
         raise InputError(f"{given.source or 'a word'} is not a word of {name}: {error}") from None
     solved = word(given.inputs, right, name)

@@ -5,6 +5,7 @@ from typing import Any
 
 import jinja2
 
+from ...plurals import counted
 from .figures import head_name, keys_figure, length_figure
 
 HEADS_DRAWN = 16  # those that the model misses most; the JSON has all
@@ -17,7 +18,12 @@ def render_page(findings: dict[str, Any]) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters |= {"name": head_name, "keys_figure": keys_figure, "length_figure": length_figure}
+    environment.filters |= {
+        "name": head_name,
+        "keys_figure": keys_figure,
+        "length_figure": length_figure,
+        "counted": counted,
+    }
     needed = sorted((findings["ablation"] or {}).get("heads", []), key=lambda head: head["without"])
     rank = {head_name(head): place for place, head in enumerate(needed)}
 

@@ -59,7 +59,7 @@ def test_every_table_format_and_a_dataset_give_the_same_trace(tmp_path, row, tex
         ({"reveal_spans": None}, "needs its answers in reveal_spans"),
         ({"reveal_values": ["1", "1"]}, "but reveal_values is"),
         ({"choices": ["1", "2"]}, "not among its choices"),
-        ({"choices": [["0", "1"]]}, "one for each of the 2 answers"),
+        ({"choices": [["0", "1"]]}, "a list for each answer; the row has 2 answers"),
     ],
 )
 def test_a_bad_mark_is_refused_with_its_row(tmp_path, changes, cause):

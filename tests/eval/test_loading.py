@@ -24,7 +24,7 @@ def from_the_future(folder):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (drop_a_weight, "lacks 1 weights, such as lm_head.weight"),
+        (drop_a_weight, "lacks 1 weight, such as lm_head.weight"),
         (from_the_future, "upgrade statetrack"),
         (lambda folder: (folder / "config.json").unlink(), "not a model"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"x"), "cannot load"),

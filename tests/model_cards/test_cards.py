@@ -5,7 +5,9 @@ from huggingface_hub import DatasetCard, ModelCard
 from markdown_it import MarkdownIt
 
 from statetrack.model_cards.cards import model_card, renamed
+from statetrack.train import train
 from support.paths import FIXTURES
+from support.recipes import tiny_recipe
 
 
 def snippet(card):
@@ -66,3 +68,10 @@ def test_a_card_that_cannot_be_rendered_again_still_takes_the_new_name():
         (folder / "README.md").read_text(), "org/new", json.loads((folder / "results.json").read_text()), None
     )
     assert "repl/finished" not in card and ModelCard(card).data.model_name == "org/new"
+
+
+def test_a_count_of_one_is_singular(tmp_path):
+    train(tiny_recipe(max_train_steps=1, curriculum=[{"length": 1, "spacing": 1}]), tmp_path)
+    text = (tmp_path / "README.md").read_text()
+    assert "1 step on" in text and "at most 1 command " in text
+    assert not re.search(r"(?<![\d.,])1 [a-z]+s\b", text)

@@ -8,8 +8,9 @@ from statetrack.train.machine import hardware, processor
 from statetrack.train.study.workers import worker_devices
 
 
-@pytest.mark.parametrize(("precision", "ending"), [("no", " threads"), ("bf16", " threads, in bf16")])
-def test_the_hardware_names_a_lower_precision(precision, ending):
+@pytest.mark.parametrize(("precision", "ending"), [("no", ", 1 thread"), ("bf16", ", 1 thread, in bf16")])
+def test_the_hardware_names_a_lower_precision(precision, ending, monkeypatch):
+    monkeypatch.setattr("statetrack.train.machine.native", SimpleNamespace(thread_count=lambda: 1))
     accelerator = SimpleNamespace(device=torch.device("cpu"), mixed_precision=precision, num_processes=1)
     assert hardware(accelerator).endswith(ending)
 

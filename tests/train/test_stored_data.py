@@ -38,7 +38,7 @@ def test_a_validation_file_is_sampled_whole_and_its_overlap_is_told(tmp_path, ca
     files = write(tmp_path / "a.jsonl", texts(9, 1)), write(tmp_path / "b.jsonl", texts(9, 1) + texts(9, 5))
     data = StoredData(tiny_recipe(train_file=files[0], validation_file=files[1], validation_traces=4))
     assert [trace.reveals[-1].commands for trace in data.validation] == [1, 1, 5, 5]
-    assert "2 of the 4 validation traces are also trained on" in caplog.text
+    assert "Training also sees 2 of the 4 validation traces" in caplog.text
 
 
 def test_too_few_traces_are_not_validated_and_not_called_undertrained(tmp_path, caplog):

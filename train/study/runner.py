@@ -17,6 +17,7 @@ from ...errors import InputError, check_names
 from ...eval.scoring import mixer_checks
 from ...files import has_content
 from ...plugins import load_plugins
+from ...plurals import counted
 from ...progress import progress
 from ..final_tests import FinalTests
 from ..machine import PRECISIONS, stop_requests
@@ -76,7 +77,7 @@ def run_study(
         unpack_report(root)
     keep_fingerprints(root, grid, recipes, files)
 
-    logger.info("Running %d cells at a time, on %s.", len(devices), ", ".join(dict.fromkeys(devices)))
+    logger.info("Running %s at a time, on %s.", counted(len(devices), "cell"), ", ".join(dict.fromkeys(devices)))
     idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
     for each in devices:
         idle.put(Worker(each, mixed_precision, files))

@@ -112,17 +112,22 @@ def _by_seed(row: Row, found: dict[int, Shown], show: Callable[[Shown], str], be
     return between.join(scores) or "waiting"
 
 
+def _hardware(run: Finished) -> str:
+    """Older runs on one thread recorded "1 threads", and are of the same machine as newer ones."""
+    return run["hardware"].replace(", 1 threads", ", 1 thread")
+
+
 def _cost(row: Row) -> list[str]:
     runs = finished(row)
-    seconds = statistics.mean(run["seconds"] for run in runs if run["hardware"] == runs[0]["hardware"])
+    seconds = statistics.mean(run["seconds"] for run in runs if _hardware(run) == _hardware(runs[0]))
     return [f"{runs[0]['parameters']:,}", f"{runs[0]['learning_rate']:g}", f"{seconds:.0f}"]
 
 
 def _hardware_notes(rows: Sequence[Row]) -> list[str]:
     """Says which times compare, if the cells did not all run on one kind of machine."""
-    if len({run["hardware"] for row in rows for run in finished(row)}) < 2:
+    if len({_hardware(run) for row in rows for run in finished(row)}) < 2:
         return []
-    timed_on = {(row["task"], row["model"]): finished(row)[0]["hardware"] for row in rows if finished(row)}
+    timed_on = {(row["task"], row["model"]): _hardware(finished(row)[0]) for row in rows if finished(row)}
     usual = statistics.mode(timed_on.values())
     return [f"- The hardware varied. Seconds count only the seeds that ran on {as_text(usual)}."] + [
         f"- {as_text(model)} on {as_text(task)} was instead timed on {as_text(hardware)}."

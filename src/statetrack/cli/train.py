@@ -12,6 +12,7 @@ from ..dataset_scripts.built_in import BUILT_IN_TASKS
 from ..errors import InputError
 from ..eval.report import length_table
 from ..plugins import load_plugins
+from ..plurals import counted
 from ..records import RunResults
 from ..train import Recipe, load_recipe
 from ..train.recipe_files import default_name, override
@@ -91,12 +92,12 @@ def _recipe(name: str | None, overrides: dict[str, Any], resumed: Recipe | None)
     if "model_type" in overrides:
         own = load_recipe(name, **{key: value for key, value in overrides.items() if key == "task"})
         if dropped := own.model.keys() - recipe.model.keys():
-            logger.info("The recipe's %s does not apply to %s.", ", ".join(sorted(dropped)), recipe.model_type)
+            logger.info("Left out the recipe's %s, which %s lacks.", ", ".join(sorted(dropped)), recipe.model_type)
     return recipe
 
 
 def trained(results: RunResults, folder: Path) -> Result:
-    text = f"Trained for {results['steps']:,} steps in {results['seconds']:.0f} s. The model is in {folder}."
+    text = f"Trained for {counted(results['steps'], 'step')} in {results['seconds']:.0f} s. The model is in {folder}."
     if results["tests"]:
         text = f"{length_table(results['tests'])}\n\n{text}\nThe plot is {folder / 'accuracy.png'}."
     elif "validation" in results["validation"]:

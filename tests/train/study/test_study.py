@@ -152,6 +152,8 @@ def test_times_from_different_machines_are_not_averaged(finished):
     results = json.loads((finished / "out/study.json").read_text())
     assert "hardware" not in results_table(results)
     (row,) = results["rows"]
+    older_and_newer = [row["runs"][0] | {"hardware": name} for name in ("x, 1 threads", "x, 1 thread")]
+    assert "hardware" not in results_table(results | {"rows": [row | {"runs": older_and_newer}]})
     times = {"a": [("fast", 10), ("slow", 90)], "b": [("fast", 20), ("fast", 40)], "c": [("slow", 70), ("slow", 80)]}
     results["rows"] = [
         row | {"model": model, "runs": [row["runs"][0] | {"hardware": name, "seconds": time} for name, time in runs]}
