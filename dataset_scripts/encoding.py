@@ -10,6 +10,9 @@ from ..errors import InputError, brief, first_line
 from .tokenizer import tokenizes_by_line
 from .trace import Trace
 
+WINDOW = 2**16  # characters of one line in a call; the library takes about 500 bytes for each
+UNSETTLED = 256  # tokens at a window's end, which may change with the text that follows
+
 
 @dataclass
 class Encoded:
@@ -25,7 +28,7 @@ class Encoder:
         self.tokenizer = tokenizer
         self._by_line = tokenizes_by_line(tokenizer)
         self._start = tokenizer("").input_ids
-        self._line = functools.lru_cache(maxsize=65_536)(functools.partial(self._tokenize, special=False))
+        self._line = functools.lru_cache(maxsize=65_536)(self._tokenize_line)
 
     def __call__(self, trace: Trace) -> Encoded:
         if trace.aligned:
@@ -82,6 +85,17 @@ class Encoder:
         ids, starts, ends = self._line(line[:start] + value + line[end:])
         first, last = _overlap(starts, ends, start, start + len(value))
         return (tuple(ids[:first]), ids[first]) if last == first + 1 else None
+
+    def _tokenize_line(self, line: str) -> tuple[list[int], list[int], list[int]]:
+        """This project's tokenizers read from left to right, so a long line can go on from any token's start."""
+        ids, starts, ends = self._tokenize(line[:WINDOW] if self._by_line else line, special=False)
+        while self._by_line and len(line) > WINDOW and ends[-1] < len(line):
+            start = starts[-UNSETTLED]
+            settled = bisect.bisect_left(starts, start)
+            ids[settled:], more_starts, more_ends = self._tokenize(line[start : start + WINDOW], special=False)
+            starts[settled:] = [start + offset for offset in more_starts]
+            ends[settled:] = [start + offset for offset in more_ends]
+        return ids, starts, ends
 
     def _tokenize(self, text: str, special: bool) -> tuple[list[int], list[int], list[int]]:
         try:

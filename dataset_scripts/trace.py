@@ -75,7 +75,7 @@ def marked_text(text: str, spans: Sequence[tuple[int, int]], choices: Iterable[S
                 f"the span [{start}, {end}] is out of range: the text has {counted(len(text), 'character')}"
             )
         if not text[start:end].strip():
-            raise InputError(f"the span [{start}, {end}] is empty")
+            raise InputError(f"the span [{start}, {end}] is empty, or holds only white space")
         if reveals and start < reveals[-1].end:
             raise InputError(f"the span [{start}, {end}] overlaps [{reveals[-1].start}, {reveals[-1].end}]")
         value = text[start:end].strip()  # spaces around an answer are no part of it

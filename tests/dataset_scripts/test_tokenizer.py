@@ -1,3 +1,6 @@
+import itertools
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +9,7 @@ from transformers import AutoTokenizer
 from statetrack.dataset_scripts import TraceSettings, build_tokenizer, generate_trace, parse_transcript
 from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.dataset_scripts.tokenizer import LEVELS, SYNTAX, tokenizes_by_line
+from statetrack.dataset_scripts.trace import marked_text
 
 TEXTS = st.lists(st.text() | st.sampled_from([*SYNTAX, "<eos>", "<bos>", " .", "\r\n", "\0"])).map("".join)
 
@@ -54,3 +58,18 @@ def test_byte_pair_tokens_include_the_space(distilgpt2):
     tokenizer, trace = AutoTokenizer.from_pretrained(distilgpt2), generate_trace(TraceSettings(digits=6))
     encoded = Encoder(tokenizer)(trace)
     assert [tokenizer.decode(encoded.ids[a:b]) for a, b in encoded.spans] == [f" {r.value}" for r in trace.reveals]
+
+
+@pytest.mark.parametrize("level", ["syntax", "pfsa", "character"])
+def test_a_long_line_is_encoded_in_windows_that_change_nothing(level, monkeypatch):
+    monkeypatch.setattr("statetrack.dataset_scripts.encoding.WINDOW", 2000)
+    pieces = [">>> ", " = ", " = (", ", ", "', ", "print('", ") if random() < ", "0.25", "0.", " ", "é", "€", "🙂", "x"]
+    text = "".join(random.Random(0).choices(pieces, k=10_000))
+    spans = [(at, at + 1) for at in range(1, len(text)) if text[at] in "x€"]
+    trace, encode = marked_text(text, spans, itertools.repeat(())), Encoder(build_tokenizer(level))
+    whole = encode.whole(trace)
+
+    sizes, tokenize = [], encode._tokenize
+    monkeypatch.setattr(encode, "_tokenize", lambda text, special: sizes.append(len(text)) or tokenize(text, special))
+    assert encode.by_line(trace) == whole
+    assert max(sizes) == 2000
