@@ -13,6 +13,8 @@ from ..errors import InputError
 BYTES_TO_HOLD, BYTES_TO_TRAIN = 4, 16  # for each parameter: with its gradient and the optimiser's two moments
 SURELY_FITS = 16_384  # tokens in one pass, below which nothing is measured
 MEASURED_AT = (16, 48)  # tokens
+CGROUP = Path("/sys/fs/cgroup")
+CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # in versions 2 and 1 of cgroups
 
 
 def memory_of(device: torch.device) -> int:
@@ -20,8 +22,9 @@ def memory_of(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     limits = [psutil.virtual_memory().total]
-    with suppress(OSError, ValueError):  # a container's
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    for name in CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int((CGROUP / name).read_text()))
     if hasattr(psutil, "RLIMIT_AS"):
         limits += [psutil.Process().rlimit(kind)[0] for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA)]
     return min(limit for limit in limits if limit > 0)

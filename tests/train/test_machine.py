@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from statetrack.train.machine import hardware, processor
+from statetrack.train.memory import memory_of
 from statetrack.train.study.workers import worker_devices
 
 
@@ -46,3 +47,11 @@ def test_a_study_has_a_worker_for_each_gpu_or_core(monkeypatch, gpus, device, jo
     monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.zeros(1))
     monkeypatch.setattr(joblib, "cpu_count", lambda **_: 5)
     assert worker_devices(device, jobs) == expected
+
+
+@pytest.mark.parametrize("name", ["memory.max", "memory/memory.limit_in_bytes"])
+def test_a_containers_limit_on_memory_counts(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("statetrack.train.memory.CGROUP", tmp_path)
+    (tmp_path / "memory").mkdir()
+    (tmp_path / name).write_text("1048576\n")
+    assert memory_of(torch.device("cpu")) == 2**20
