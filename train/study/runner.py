@@ -13,6 +13,7 @@ import filelock
 import torch
 
 from ...dataset_scripts.conformance import require_sound_task
+from ...dataset_scripts.encoding import Encoder
 from ...errors import InputError, check_names
 from ...eval.scoring import mixer_checks
 from ...files import has_content
@@ -24,6 +25,7 @@ from ..machine import PRECISIONS, stop_requests
 from ..memory import require_room_for_pass
 from ..models import starting_model
 from ..recipe import Recipe
+from ..sources import Generated
 from .cells import CELLS, Cell, chosen, search
 from .decay import DecayStudy
 from .fingerprints import keep_fingerprints
@@ -117,13 +119,15 @@ def _checked_recipe(study: Study, task: str, model: str, device: str, mixed_prec
             require_sound_task(settings)
             FinalTests(recipe.find_task().for_tests(settings), recipe)
         if not recipe.model_name_or_path:
-            built = starting_model(recipe)[0]
+            built, tokenizer = starting_model(recipe)
             mixer_checks(built)
             if recipe.max_train_steps:
                 if recipe.gradient_checkpointing:
                     built.activation_checkpointing_enable()
-                batch, half = recipe.tokens_per_step // recipe.gradient_accumulation_steps, mixed_precision != "no"
-                require_room_for_pass(built.train(), batch, 0, torch.device(device), half)
+                batch = recipe.tokens_per_step // recipe.gradient_accumulation_steps
+                trace = 0 if recipe.stored else Generated(recipe, Encoder(tokenizer)).most_tokens
+                half = mixed_precision not in (None, "no")
+                require_room_for_pass(built.train(), batch, trace, torch.device(device), half)
     except InputError as error:
         raise InputError(f"{model} on {task}: {error}") from None
     return recipe

@@ -246,6 +246,15 @@ def test_every_architecture_gets_the_same_number_of_parameters():
             },
             "a pass over",
         ),
+        (
+            {
+                "tasks": {
+                    "s3": {"curriculum": [{"length": 9_000_000, "spacing": None}], "model": {"hidden_size": 512}}
+                },
+                "report_length": 64,
+            },
+            "a training trace of",
+        ),
     ],
 )
 def test_a_bad_study_is_refused_before_anything_runs(tmp_path, changes, cause):
