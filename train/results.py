@@ -21,6 +21,8 @@ from ..files import folder_name, remove, staged_files, write_json, writing
 from ..model_cards.cards import model_card
 from ..model_files import CARD, CONFIG, RESULTS
 from ..modeling import users_mixers
+from ..modeling.architectures import ARCHITECTURES
+from ..plugins import REGISTERED_BY
 from ..records import Example, ModelText, RunResults, Scores
 from .recipe import STAGE_TASK_FIELDS, TEST_FIELDS, Recipe
 from .recipe_files import DECIDED_BY_AUTOMATON, DECIDED_BY_DATA, DECIDED_BY_MODEL
@@ -83,8 +85,18 @@ def model_text(model: PreTrainedModel, recipe: Recipe, source: Source, longest: 
         corpus=task.corpus_name if task else None,
         probabilistic=bool(task and task.probabilistic),
         own_mixers=users_mixers(model.config),
+        plugins=_plugins(model),
         unused_fields=_unused_fields(recipe, tested=task is not None),
     )
+
+
+def _plugins(model: PreTrainedModel) -> list[str]:
+    """A card may be published, so it has only the name of a file that lies outside the working folder."""
+    lms = [ARCHITECTURES[name] for name in users_mixers(model.config)]
+    if not all(lm in REGISTERED_BY for lm in lms):
+        return []
+    files, here = dict.fromkeys(REGISTERED_BY[lm] for lm in lms), Path.cwd()
+    return [file.relative_to(here).as_posix() if file.is_relative_to(here) else file.name for file in files]
 
 
 def _unused_fields(recipe: Recipe, tested: bool) -> list[str]:

@@ -14,6 +14,7 @@ from .errors import InputError, first_line
 
 logger = logging.getLogger(__name__)
 ENTRY_POINTS = "statetrack.plugins"
+REGISTERED_BY: dict[type, Path] = {}  # by a model's class, the file that registered its mixer
 
 
 def load_installed_plugins() -> None:
@@ -55,6 +56,8 @@ def _load(path: Path) -> None:
         raise InputError(
             f"{path} registers no mixer and no task; use @statetrack.register_mixer or @statetrack.register_task"
         )
+    new = [each for each in _registered() if isinstance(each, type) and each not in before]
+    REGISTERED_BY.update(dict.fromkeys(new, path.resolve()))
 
 
 def explain(error: Exception, file: Path) -> str:

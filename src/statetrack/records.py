@@ -84,6 +84,7 @@ class ModelText(TypedDict):
     corpus: str | None  # the name of the corpus that its tests are like
     probabilistic: bool
     own_mixers: list[str]  # those that a user's file must register
+    plugins: NotRequired[list[str]]  # the files that registered them, if all came through --plugin
     unused_fields: list[str]  # of the recipe and its stages
 
 

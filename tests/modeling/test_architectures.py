@@ -32,6 +32,24 @@ def test_the_example_trains_saves_and_loads_from_the_command_line(cli, tmp_path)
     )
 
 
+def test_the_card_of_a_hybrid_with_a_users_mixer_runs(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine").mkdir()
+    Path("mine/mixer.py").write_text(EXAMPLE.read_text())
+    model = ["--model_type", "hybrid", "--model", "mixers=[min_gru, gru]", "num_hidden_layers=2"]
+    run = cli(
+        "train", "--plugin", "mine/mixer.py", "--recipe", tiny_recipe_file(tmp_path), "--output_dir", "run", *model
+    )
+    assert run.status == 0, run.err
+    card = Path("run/README.md").read_text()
+    assert str(tmp_path) not in card
+
+    del MIXERS["min_gru"], ARCHITECTURES["min_gru"]
+    variables = {}
+    exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], variables)
+    assert users_mixers(variables["model"].config) == ["min_gru"]
+
+
 def test_the_docs_list_every_check():
     table = (ROOT / "docs/own-mixer.md").read_text().partition("## The conformance checks")[2]
     assert re.findall(r"^\| `(\w+)`", table, re.MULTILINE) == list(CHECKS)

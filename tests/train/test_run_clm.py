@@ -270,7 +270,7 @@ def test_a_mixer_that_sees_the_future_is_refused_by_every_command(tmp_path, monk
     )
     results = cli("train", *recipe, "--mixer_file", "causal.py", "--output_dir", "sound", "--json").json
     card = Path("sound/README.md").read_text()
-    assert results["mixer_checks"] and results["mixer_checks"][0] in card and "First import the file" in card
+    assert results["mixer_checks"] and results["mixer_checks"][0] in card and "load_plugins(['causal.py'])" in card
     for command in (["train", *recipe], ["study", "study.yaml"], ["eval", "sound", ROOT / "examples/session.txt"]):
         refused = cli(*command, "--plugin", "peeking.py")
         assert refused.status == 1 and "not causal" in refused.err
