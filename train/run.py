@@ -238,7 +238,7 @@ class Run:
         }
         if checks:
             results["mixer_checks"] = checks
-        if not results["finished_curriculum"]:
+        if progress.step and not results["finished_curriculum"]:
             logger.warning("The run ended in stage %d of %d.", progress.stage + 1, source.stages)
         if warning := WARNINGS.get(standing(results)):
             logger.warning(warning)

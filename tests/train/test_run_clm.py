@@ -248,14 +248,16 @@ def test_scores_are_in_fp32_whatever_the_precision_of_training(tmp_path, monkeyp
     assert "bf16" not in train(tiny_recipe(max_train_steps=1), tmp_path / "full")["hardware"]
 
 
-def test_a_run_of_no_steps_changes_neither_the_record_nor_the_story(tmp_path):
+def test_a_run_of_no_steps_changes_neither_the_record_nor_the_story(tmp_path, caplog):
     before = train(tiny_recipe(), tmp_path / "base")["trained_on"]
+    caplog.clear()
     results = train(
         tiny_recipe(model_name_or_path=str(tmp_path / "base"), variables=3, max_train_steps=0), tmp_path / "run"
     )
     stored = json.loads((tmp_path / "run/config.json").read_text())["trained_on"]
     assert results["trained_on"] == stored == json.loads(json.dumps(before)) and stored["variables"] == 5
-    assert "fine-tuned" not in (tmp_path / "run/README.md").read_text()
+    card = (tmp_path / "run/README.md").read_text()
+    assert "fine-tuned" not in card and "last stage" not in card and "ended in stage" not in caplog.text
 
 
 def test_a_mixer_that_sees_the_future_is_refused_by_every_command(tmp_path, monkeypatch, cli):
