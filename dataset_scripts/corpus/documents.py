@@ -17,6 +17,8 @@ from ..repl.prompts import COLOUR, PROMPT, Numbered, numbered, session_lines
 from ..repl.trusted import BLANK
 
 MAX_DOCUMENT_BYTES = 2**28
+# As in a docstring that is written in Markdown, an indented fence, or HTML.
+BLOCK_END = re.compile(r"\s*(`{3,}|~{3,}|(</(pre|code)>)+)\s*")
 NO_PROMPT = "no line starts with a prompt (>>> or In [1]:), and code without prompts records no outputs to score"
 NO_SESSION = {".py": "no docstring has a prompt (>>>), and the code is never run", ".ipynb": "no cell has code"}
 
@@ -43,10 +45,11 @@ def _indent(text: str) -> int:
 
 
 def _runs(lines: Iterable[Numbered]) -> Iterator[list[Numbered]]:
-    """In prose, a session runs from a prompt to an empty line, or to text that is indented less."""
+    """In prose, a session runs from a prompt to an empty line, text that is indented less, or the end of a block."""
     run: list[Numbered] = []
     for number, text in lines:
-        if PROMPT.match(text) or (run and text.strip() and _indent(text) >= _indent(run[0][1])):
+        goes_on = run and text.strip() and _indent(text) >= _indent(run[0][1]) and not BLOCK_END.fullmatch(text)
+        if PROMPT.match(text) or goes_on:
             run.append((number, text))
         elif run:
             yield run

@@ -19,11 +19,14 @@ def trusted_trace(lines: Iterable[Line], source: str) -> Trace | None:
     size = 0
     typed = ""  # the source whose output may come next; empty once that has ended
     continues = False  # whether the line before was output too
+    fenced = False  # whether a Markdown fence is open around the session
     for line in lines:
         text = "" if line.text.strip() == BLANK else line.text
         prompt = OUTPUT_PROMPT.match(text)
         if line.source is not None:
             typed, continues = line.source, False
+        elif text.lstrip().startswith("```") and (fenced or not (typed or continues)):
+            typed, continues, fenced = "", False, not fenced
         elif not line.text.strip() or (text.lstrip().startswith("#") and SILENT.match(typed) and not continues):
             typed, continues = "", False
         elif continues and not prompt:

@@ -1,4 +1,5 @@
 import json
+import textwrap
 
 import pytest
 
@@ -142,6 +143,29 @@ def test_trusted_outputs_are_the_answers_as_they_stand(tmp_path):
     for path in (tmp_path / "a.txt", tmp_path / "a.jsonl", markdown(tmp_path, session.rstrip())):
         assert values(path, trust_outputs=True) == [["[[1]]", "a\n\nb", "5"]]
         assert next(read_traces(path, trust_outputs=True)).text == session.replace("<BLANKLINE>", "")
+
+
+FENCED = f"```python\n{SWAP}>>> p\n6\n```\nProse.\n"
+
+
+@pytest.mark.parametrize("trust", [False, True])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.md", "!!! note\n" + textwrap.indent(FENCED, "    ")),
+        ("a.md", f"<pre><code>\n{SWAP}>>> p\n6\n</code></pre>\n"),
+        ("a.py", f'"""\n{FENCED}"""\n'),
+        ("a.rst", FENCED.replace("`", "~")),
+    ],
+)
+def test_the_end_of_a_block_is_no_output(tmp_path, name, text, trust):
+    (tmp_path / name).write_text(text)
+    assert values(tmp_path / name, trust_outputs=trust) == [["6"]]
+
+
+def test_a_fence_is_trusted_as_output_only_if_it_was_printed(tmp_path):
+    (tmp_path / "a.txt").write_text(FENCED * 2 + ">>> print(reply)\n```\nx\n```\n")
+    assert values(tmp_path / "a.txt", trust_outputs=True) == [["6", "6", "```\nx\n```"]]
 
 
 def test_a_trusted_session_keeps_the_code_that_it_needs(tmp_path):
