@@ -23,6 +23,8 @@ from .tables import TABLES, Rows, parquet_rows
 
 logger = logging.getLogger(__name__)
 SUFFIXES = (".txt", ".log", ".pycon", *DOCUMENTS, *TABLES)
+ARCHIVES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz")
+OTHER_TABLES = (".xlsx", ".xls", ".ods", ".arrow", ".feather", ".pkl")
 
 
 class MissingSplit(InputError):
@@ -87,6 +89,10 @@ def _at_least_one(traces: Iterable[Trace], path: Path) -> Iterator[Trace]:
 
 def _read_file(path: Path, trust_outputs: bool) -> Iterator[Trace]:
     suffix, source = path.suffix.lower(), str(path)
+    if suffix in ARCHIVES:
+        raise InputError(f"{path} is an archive or is compressed; unpack it first")
+    if suffix in OTHER_TABLES:
+        raise InputError(f"{path} is in a format that is not read; save it as CSV, JSON Lines or Parquet")
     if suffix in TABLES:
         yield from (parse_row(row, where, trust_outputs) for where, row in TABLES[suffix](path))
     elif suffix in DOCUMENTS:
@@ -103,6 +109,8 @@ def _read_file(path: Path, trust_outputs: bool) -> Iterator[Trace]:
 
 
 def _read_folder(folder: Path, trust_outputs: bool) -> Iterator[Trace]:
+    if (folder / "dataset_dict.json").is_file() or ((folder / "state.json").is_file() and any(folder.glob("*.arrow"))):
+        raise InputError(f"{folder} was written by save_to_disk, whose format is not read; use to_parquet instead")
     for path in sorted(folder.rglob("*")):
         if path.is_dir() or any(part.startswith(".") for part in path.relative_to(folder).parts):
             continue

@@ -4,6 +4,7 @@ import ast
 import functools
 import itertools
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -164,9 +165,11 @@ def _choices(fields: Mapping[str, Any], answers: int) -> Iterable[list[str]]:
 
 
 def _text(fields: Mapping[str, Any], name: str) -> str:
-    if not isinstance(fields[name], str | int | float):
-        raise InputError(f"the {name} must be text, and not {brief(fields[name])}")
-    return str(fields[name])
+    """A number stands for its digits. NaN is how pandas marks a missing cell."""
+    cell = fields[name]
+    if not isinstance(cell, str | int | float) or (isinstance(cell, float) and not math.isfinite(cell)):
+        raise InputError(f"the {name} must be text, and not {brief(cell)}")
+    return str(cell)
 
 
 def _as_text(values: list[Any]) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import re
 import textwrap
 
+import datasets
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -88,6 +89,9 @@ def test_folder_with_parquet(tmp_path, caplog):
         ("a.txt", "", "is empty"),
         ("a.jsonl", "\n", "is empty"),
         ("a.json", "[]", "is empty"),
+        ("a.jsonl.gz", "x", "unpack it first"),
+        ("a.xlsx", "x", "save it as CSV"),
+        ("a.jsonl", '{"prompt": "a", "completion": NaN}', "the completion must be text, and not nan"),
         ("a.md", " \n", "is empty"),
         ("a.md", "```python\na = 1\nprint(a)\n```\n", "no Python session: no line starts with a prompt"),
         ("a.rst", "No code here.", "no Python session: no line starts with a prompt"),
@@ -135,3 +139,10 @@ def test_too_many_statements_are_refused_without_parsing_them(tmp_path, monkeypa
     (tmp_path / "long.txt").write_text("# a comment\n>>>\n" + ">>> a=1\n" * 10_000_001)
     with pytest.raises(InputError, match=r"line 10000003: .* limit of 10,000,000 statements"):
         next(read_traces(tmp_path / "long.txt"))
+
+
+def test_a_dataset_that_was_saved_to_disk_is_called_that(tmp_path):
+    datasets.DatasetDict(test=datasets.Dataset.from_list(RECORDS)).save_to_disk(tmp_path)
+    for folder in (tmp_path, tmp_path / "test"):
+        with pytest.raises(InputError, match=r"save_to_disk.*to_parquet"):
+            list(read_traces(folder))
