@@ -8,6 +8,7 @@ from .files import read_json
 
 CORPUS_FORMAT = 1
 MANIFEST = "corpus.json"
+PROBE_FORMAT = 1
 RUN_FORMAT = 1
 STUDY_FORMAT = 1
 

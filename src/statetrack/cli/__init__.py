@@ -11,13 +11,14 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import StateTrackError, first_line
-from . import belief, convert, data, evaluate, inspect, push, quickstart, study, train
+from . import belief, convert, data, evaluate, inspect, probe, push, quickstart, study, train
 from .flags import Parser, is_first_process
 
 logger = logging.getLogger("statetrack")
 # Each module's docstring is its summary and its example.
 COMMANDS = {
     "quickstart": quickstart,
+    "probe": probe,
     "train": train,
     "data": data,
     "eval": evaluate,

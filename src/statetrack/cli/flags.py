@@ -82,11 +82,16 @@ def given_fields(arguments: argparse.Namespace, owner: Any) -> dict[str, Any]:
         if value is None:
             continue
         if typing.get_origin(kind) is dict:
-            value = dict(_setting(text, name) for text in value)
+            value = parse_settings(value, name)
         elif typing.get_origin(kind) is list and not _is_list_of_scalars(kind):
             value = parse_yaml(value, f"--{name}")
         given[name] = value
     return given
+
+
+def parse_settings(texts: list[str], flag: str) -> dict[str, Any]:
+    """Reads the KEY=VALUE pairs that were given to that flag."""
+    return dict(_setting(text, flag) for text in texts)
 
 
 def _setting(text: str, flag: str) -> tuple[str, Any]:

@@ -1,0 +1,89 @@
+"""The rungs of the probe, and the tries that it makes on each. ladder.yaml defines them."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...errors import check_names
+from ...yaml_files import read_fields
+from ..recipe import Recipe
+from .records import Plan
+
+FOLDER = Path(__file__).parent
+TRAINING_SETTINGS = ("learning_rate", "weight_decay")  # a user's search may vary these, beside the model's settings
+
+
+@dataclass(frozen=True)
+class Course:
+    """How a rung is trained."""
+
+    recipe: dict[str, Any]
+    first_round: int  # steps
+    last_round: int
+    tries: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Rung:
+    name: str
+    course: Course
+    forms: dict[str, dict[str, Any]]  # by what is asked, the fields of a recipe
+    contains: list[str] = field(default_factory=list)
+    asked_by: str | None = None  # if it is not climbed by default, the name that adds it
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is probed."""
+
+    model_type: str
+    model: dict[str, Any]  # the settings of every try
+    search: dict[str, list[Any]]  # the user's own additions to the search
+    tunable: tuple[str, ...]  # the settings that the ladder's tries may vary
+
+
+@functools.cache
+def ladder() -> dict[str, Rung]:
+    fields = read_fields(FOLDER / "ladder.yaml", FOLDER)
+    courses = {name: Course(**course) for name, course in fields["courses"].items()}
+    return {name: Rung(name, **rung | {"course": courses[rung["course"]]}) for name, rung in fields["rungs"].items()}
+
+
+def chosen_rungs(names: Sequence[str]) -> list[Rung]:
+    """Returns those rungs in the ladder's order, or with no names the default ones."""
+    check_names(names, ladder(), "a rung")
+    if not names:
+        return [rung for rung in ladder().values() if not rung.asked_by]
+    return [rung for rung in ladder().values() if rung.name in names or rung.asked_by in names]
+
+
+def plans(subject: Subject, rung: Rung, tries: int | None = None) -> list[Plan]:
+    """Returns a rung's tries in order: each of the course's, with every combination of the user's own search.
+
+    If `tries` asks for more than the course has, its list starts again with new seeds.
+    """
+    entries = itertools.islice(itertools.cycle(rung.course.tries), tries or len(rung.course.tries))
+    planned = []
+    for seed, entry in enumerate(entries):
+        form = entry["form"] if entry.get("form") in rung.forms else next(iter(rung.forms))
+        tuned = {name: value for name, value in entry["settings"].items() if name in subject.tunable}
+        for own in _combinations(subject.search):
+            rate, decay = (own.get(name, entry[name]) for name in TRAINING_SETTINGS)
+            settings = tuned | {name: value for name, value in own.items() if name not in TRAINING_SETTINGS}
+            planned.append(Plan(seed=seed, form=form, learning_rate=rate, weight_decay=decay, settings=settings))
+    return planned
+
+
+def _combinations(search: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(search, values, strict=True)) for values in itertools.product(*search.values()))
+
+
+def recipe_of(subject: Subject, rung: Rung, plan: Plan, steps: int) -> Recipe:
+    """Returns the ordinary recipe that trains the same model as that try, if it ends after so many steps."""
+    fields = rung.course.recipe | rung.forms[plan["form"]]
+    fields["model"] = fields["model"] | subject.model | plan["settings"]
+    fields |= {"seed": plan["seed"], "learning_rate": plan["learning_rate"], "weight_decay": plan["weight_decay"]}
+    return Recipe.from_dict(fields | {"model_type": subject.model_type, "max_train_steps": steps})

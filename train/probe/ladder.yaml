@@ -1,0 +1,86 @@
+# The probe's rungs, and the search on each. docs/probe.md describes them.
+#
+# A course has a recipe, the steps of a try's first round and of its last, and the tries in order. A try's settings
+# apply to any architecture that has a setting of that name, unless the user gives it a value.
+courses:
+  words:
+    recipe:
+      task: word_problem
+      model: {hidden_size: 32}
+      curriculum:
+        - {length: 4, spacing: 1}
+        - {length: 8, spacing: 1}
+        - {length: 16, spacing: 1}
+        - {length: 32, spacing: 1}
+      tokens_per_step: 512
+      optimizer: muon
+      cooldown: 0.4
+      cooldown_power: 2
+    first_round: 300
+    last_round: 4800
+    # A convolution looks short words up, and an MLP reads a count modulo n. Either fits the training lengths without
+    # tracking, so most tries all but remove them. What such a model can do, the full one can do too.
+    tries:
+      - form: product
+        learning_rate: 0.02
+        weight_decay: 0.2
+        settings: {intermediate_size: 4, conv_size: 1, num_heads: 2}
+      - form: point
+        learning_rate: 0.02
+        weight_decay: 0.1
+        settings: {intermediate_size: 4, conv_size: 1, num_heads: 4, hidden_size: 48, timescale: 1}
+  code:
+    recipe:
+      model: {hidden_size: 64}
+      curriculum:
+        - {length: 1, spacing: 1}
+        - {length: 2, spacing: 1}
+        - {length: 4, spacing: 1}
+        - {length: 8, spacing: 2}
+        - {length: 16, spacing: 4}
+        - {length: [16, 32], spacing: [2, 8, 32]}
+      max_stage_steps: 1000
+      loss: reveals
+      tokens_per_step: 2048
+      optimizer: muon
+      cooldown: 0.25
+    first_round: 600
+    last_round: 4800
+    tries:
+      - {learning_rate: 0.006, weight_decay: 0.1, settings: {num_heads: 2}}
+      - {learning_rate: 0.006, weight_decay: 0.1, settings: {timescale: 16}}
+      - {learning_rate: 0.015, weight_decay: 0.1, settings: {num_heads: 2}}
+
+# A try that names none of a rung's forms takes the first. `contains` names the rungs that are special cases of it: a
+# model that tracks this one tracks those, when shown only some of the symbols. Swaps contain parity, and 3-cycles z3.
+rungs:
+  flip_flop:
+    course: words
+    forms: {bit: {problem: flip_flop}}
+  parity:
+    course: words
+    forms: {product: {problem: parity}}
+  z3:
+    course: words
+    forms: {product: {problem: Z3, generators: true}}
+  s3:
+    course: words
+    contains: [parity]
+    forms: {product: {problem: S3, generators: true}, point: {problem: S3_point, generators: true}}
+  a5:
+    course: words
+    contains: [z3]
+    forms: {product: {problem: A5, generators: true}, point: {problem: A5_point, generators: true}}
+  s5:
+    course: words
+    contains: [parity, s3]
+    forms: {product: {problem: S5, generators: true}, point: {problem: S5_point, generators: true}}
+  repl_fixed:
+    course: code
+    asked_by: repl
+    forms: {value: {task: pfsa, tokenizer: pfsa, swap_probabilities: [1.0]}}
+  repl:
+    course: code
+    asked_by: repl
+    contains: [repl_fixed]
+    forms: {value: {task: repl}}

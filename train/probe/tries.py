@@ -1,0 +1,139 @@
+"""One try: an ordinary run that doubles its steps while it improves, and is tested if validation chooses it."""
+
+import functools
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ...dataset_scripts.task import AnySettings, generate_trace, task_of
+from ...dataset_scripts.trace import Trace
+from ...errors import NotFinite
+from ...eval.scoring import mixer_checks
+from .. import machine
+from ..recipe import Recipe
+from ..results import pooled_scores
+from ..run import PACKAGES, Run
+from ..run_folder import RunFolder
+from ..small_models import tuned_if_small
+from . import rule
+from .records import Plan, Score, Try
+
+VALIDATION_TRACES, CHOOSING_TRACES = 128, 512  # the second, at the target, once the first have come close
+CLOSE = 0.97
+TEST_TRACES, CONFIRMING_TRACES = 300, 1000  # the second at the target
+PATIENT_ROUNDS = 3  # a try that has not learnt the short case gets this many, whether or not it improves
+
+
+def make_try(recipe: Recipe, plan: Plan, last_round: int, index: int, precision: str, device: str) -> Try:
+    """Trains and scores one try, on one thread.
+
+    Args:
+        recipe: that of its first round.
+        plan: for its record.
+        last_round: the most steps that it may take.
+        index: its place among the rung's tries, which gives it test traces of its own.
+        precision, device: as for `train`.
+    """
+    started = time.perf_counter()
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        machine.keep_freed_memory()
+        folder = RunFolder(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="statetrack-probe-"))))
+        run = Run(recipe, folder, machine.start_accelerator(device, precision), False, False)
+        stack.enter_context(tuned_if_small(run.model, recipe, run.accelerator))
+        steps, validation, ended = _train_in_rounds(run, last_round)
+        test = []
+        if ended == "chosen":
+            mixer_checks(run.whole_model())  # again, since training may have opened a leak that was shut at first
+            test = _test(run, index)
+        return Try(
+            plan=plan,
+            steps=steps,
+            validation=validation,
+            test=test,
+            ended=ended,
+            parameters=run.whole_model().num_parameters(),
+            seconds=round(time.perf_counter() - started, 1),
+            hardware=machine.hardware(run.accelerator),
+            versions={package: version(package) for package in PACKAGES},
+        )
+
+
+def _train_in_rounds(run: Run, last_round: int) -> tuple[int, list[Score], Any]:
+    """Returns the steps of the last whole round, its validation scores, and why there was no other.
+
+    A round ends with the learning rate at zero, since a score at a high rate is mostly noise. The next goes back to
+    where that fall began. So the model after any round is the one that an ordinary run of so many steps trains.
+    """
+    steps, before, rounds = 0, list[Score](), 0
+    while True:
+        budget = run.recipe.max_train_steps
+        try:
+            _train_until(run, int(budget * (1 - run.recipe.cooldown)))
+            run.save()
+            _train_until(run, budget)
+        except NotFinite:
+            return steps, before, "diverged"
+        steps, now, rounds = budget, _validate(run), rounds + 1
+        if rule.holds(now):
+            return steps, now, "chosen"
+        patient = rounds == 1 or (rounds < PATIENT_ROUNDS and not rule.learnt_short_case(now))
+        if not (patient or rule.is_improving(before, now)):
+            return steps, now, "stalled"
+        if 2 * steps > last_round:
+            return steps, now, "out of steps"
+        run.progress = run.folder.checkpoints.load(run.accelerator)
+        run.recipe, before = replace(run.recipe, max_train_steps=2 * steps), now
+
+
+def _train_until(run: Run, step: int) -> None:
+    while run.progress.step < step:
+        run.step(stop=False)
+        run.progress.advance(run.recipe, run.source.stages)
+
+
+def _validate(run: Run) -> list[Score]:
+    scores = {length: _score(run, "probe_validation", length, VALIDATION_TRACES) for length in rule.VALIDATION_LENGTHS}
+    if (target := scores[rule.TARGET]) and target["accuracy"] >= CLOSE:
+        scores[rule.TARGET] = _score(run, "probe_validation", rule.TARGET, CHOOSING_TRACES)
+    return [score for score in scores.values() if score]
+
+
+def _test(run: Run, index: int) -> list[Score]:
+    scores: list[Score] = []
+    for length in (*rule.VALIDATION_LENGTHS, *rule.FURTHER_LENGTHS):
+        count = CONFIRMING_TRACES if length == rule.TARGET else TEST_TRACES
+        if score := _score(run, f"probe_test_{index}", length, count):
+            scores.append(score)
+        if length >= rule.TARGET and rule.accuracy_at(scores, length) < rule.HELD:
+            break
+    return scores
+
+
+def _score(run: Run, split: str, length: int, count: int) -> Score | None:
+    """Scores blind traces of that length. Returns None if the logits are not finite."""
+    settings = run.source.test_settings
+    trace_at = functools.partial(_trace, task_of(settings).blind(settings, length), f"{split}_{length}")
+    try:
+        scores = pooled_scores(run.accelerator, run.whole_model(), run.tokenizer, count, trace_at)
+    except NotFinite:
+        return None
+    return scores and Score(
+        length=length,
+        traces=scores["traces"],
+        accuracy=scores["reveal_accuracy"],
+        interval=[round(end, 4) for end in scores["interval"]],
+        chance=round(scores["chance"], 4),
+    )
+
+
+@functools.lru_cache(maxsize=2048)  # every round validates on the same ones
+def _trace(settings: AnySettings, split: str, index: int) -> Trace:
+    return generate_trace(settings, split=split, index=index)
