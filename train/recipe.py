@@ -138,8 +138,8 @@ class Recipe:
     """The optimiser steps in all. With 0, a run only tests."""
     tokens_per_step: Annotated[int, Field(gt=0, le=2**27)] = 2048
     """The global batch, over all processes."""
-    optimizer: Literal["adamw", "muon"] = "adamw"
-    """AdamW, or Muon for the hidden matrices and AdamW for the rest."""
+    optimizer: Literal["adamw", "muon", "muon_stacks"] = "adamw"
+    """AdamW, or Muon for the hidden matrices and AdamW for the rest. muon_stacks adds each head's square matrices."""
     learning_rate: Positive = 4e-3
     """The peak learning rate."""
     weight_decay: Weight = 0.0

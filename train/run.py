@@ -95,7 +95,7 @@ class Run:
                 raise InputError(f"{name} would have no effect, since {model.config.model_type} has no β")
         if recipe.gate_sparsity and not any(stage.min_steps for stage in recipe.curriculum[: self.source.stages - 1]):
             raise InputError("gate_sparsity would have no effect, since no stage before the last has min_steps")
-        if self.sharded and recipe.optimizer == "muon":
+        if self.sharded and recipe.optimizer != "adamw":
             raise InputError("muon needs whole matrices, which FSDP divides; use adamw, or plain data parallelism")
 
     def _check_sizes(self, model: PreTrainedModel) -> None:
