@@ -13,7 +13,7 @@ from ..recipe import Recipe
 from .records import Plan
 
 FOLDER = Path(__file__).parent
-TRAINING_SETTINGS = ("learning_rate", "weight_decay")  # a user's search may vary these, beside the model's settings
+TRAINING_SETTINGS = ("optimizer", "learning_rate", "weight_decay")  # a try varies these, beside the model's settings
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,13 @@ def plans(subject: Subject, rung: Rung, tries: int | None = None) -> list[Plan]:
         form = entry["form"] if entry.get("form") in rung.forms else next(iter(rung.forms))
         tuned = {name: value for name, value in entry["settings"].items() if name in subject.tunable}
         for own in _combinations(subject.search):
-            rate, decay = (own.get(name, entry[name]) for name in TRAINING_SETTINGS)
+            optimizer, rate, decay = (own.get(name, entry[name]) for name in TRAINING_SETTINGS)
             settings = tuned | {name: value for name, value in own.items() if name not in TRAINING_SETTINGS}
-            planned.append(Plan(seed=seed, form=form, learning_rate=rate, weight_decay=decay, settings=settings))
+            planned.append(
+                Plan(
+                    seed=seed, form=form, optimizer=optimizer, learning_rate=rate, weight_decay=decay, settings=settings
+                )
+            )
     return planned
 
 
@@ -85,5 +89,5 @@ def recipe_of(subject: Subject, rung: Rung, plan: Plan, steps: int) -> Recipe:
     """Returns the ordinary recipe that trains the same model as that try, if it ends after so many steps."""
     fields = rung.course.recipe | rung.forms[plan["form"]]
     fields["model"] = fields["model"] | subject.model | plan["settings"]
-    fields |= {"seed": plan["seed"], "learning_rate": plan["learning_rate"], "weight_decay": plan["weight_decay"]}
+    fields |= {name: value for name, value in plan.items() if name in ("seed", *TRAINING_SETTINGS)}
     return Recipe.from_dict(fields | {"model_type": subject.model_type, "max_train_steps": steps})

@@ -13,7 +13,6 @@ courses:
         - {length: 16, spacing: 1}
         - {length: 32, spacing: 1}
       tokens_per_step: 512
-      optimizer: muon
       cooldown: 0.4
       cooldown_power: 2
     first_round: 300
@@ -22,10 +21,12 @@ courses:
     # tracking, so most tries all but remove them. What such a model can do, the full one can do too.
     tries:
       - form: product
+        optimizer: muon
         learning_rate: 0.02
         weight_decay: 0.2
         settings: {intermediate_size: 4, conv_size: 1, num_heads: 2}
       - form: point
+        optimizer: muon
         learning_rate: 0.02
         weight_decay: 0.1
         settings: {intermediate_size: 4, conv_size: 1, num_heads: 4, hidden_size: 48, timescale: 1}
@@ -42,14 +43,13 @@ courses:
       max_stage_steps: 1000
       loss: reveals
       tokens_per_step: 2048
-      optimizer: muon
       cooldown: 0.25
     first_round: 600
     last_round: 4800
     tries:
-      - {learning_rate: 0.006, weight_decay: 0.1, settings: {num_heads: 2}}
-      - {learning_rate: 0.006, weight_decay: 0.1, settings: {timescale: 16}}
-      - {learning_rate: 0.015, weight_decay: 0.1, settings: {num_heads: 2}}
+      - {optimizer: muon, learning_rate: 0.006, weight_decay: 0.1, settings: {num_heads: 2}}
+      - {optimizer: muon, learning_rate: 0.006, weight_decay: 0.1, settings: {timescale: 16}}
+      - {optimizer: muon, learning_rate: 0.015, weight_decay: 0.1, settings: {num_heads: 2}}
 
 # A try that names none of a rung's forms takes the first. `contains` names the rungs that are special cases of it: a
 # model that tracks this one tracks those, when shown only some of the symbols. Swaps contain parity, and 3-cycles z3.

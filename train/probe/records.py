@@ -12,6 +12,7 @@ class Plan(TypedDict):
 
     seed: int
     form: str
+    optimizer: str
     learning_rate: float
     weight_decay: float
     settings: dict[str, Any]  # of the model
@@ -32,7 +33,7 @@ class Try(TypedDict):
     steps: int
     validation: list[Score]  # after its last whole round; empty if it diverged in the first
     test: list[Score]  # empty unless validation chose it
-    ended: Literal["chosen", "stalled", "out of steps", "diverged"]
+    ended: Literal["chosen", "shortcut", "stalled", "out of steps", "diverged"]
     parameters: int
     seconds: float
     hardware: str

@@ -10,6 +10,7 @@ HELD = 0.99
 SHORT, TRAINED, TARGET = 4, 32, 128  # lengths: the short case, the longest in training, and the one that decides
 VALIDATION_LENGTHS = (SHORT, 8, 16, TRAINED, 64, TARGET)
 FURTHER_LENGTHS = (256, 512)  # tested for the horizon alone
+FITTED, GUESSING = 0.9, 0.2  # on a scale from chance to 1
 REACH_GAINED = 0.25
 ERRORS_KEPT = 2 / 3
 
@@ -33,7 +34,16 @@ def learnt_short_case(scores: Sequence[Score]) -> bool:
 
 def reach(scores: Sequence[Score]) -> float:
     """Adds up the accuracies, each scaled so that chance is 0. It grows by 1 when the length that is held doubles."""
-    return sum(max(score["accuracy"] - score["chance"], 0) / (1 - score["chance"]) for score in scores)
+    return sum(map(_above_chance, scores))
+
+
+def _above_chance(score: Score | None) -> float:
+    return max(score["accuracy"] - score["chance"], 0) / (1 - score["chance"]) if score else 0.0
+
+
+def has_shortcut(scores: Sequence[Score]) -> bool:
+    """Whether it fits the training length and guesses at twice that. Training has then nothing left to teach it."""
+    return _above_chance(at(scores, TRAINED)) >= FITTED and _above_chance(at(scores, 2 * TRAINED)) <= GUESSING
 
 
 def is_improving(before: Sequence[Score], now: Sequence[Score]) -> bool:

@@ -61,7 +61,7 @@ def run_probe(
         output_dir: the probe's folder.
         model: the architecture's settings. The search leaves these alone. There is one layer unless they ask for more.
         rungs: any of flip_flop, parity, z3, s3, a5, s5 and repl. By default, all but repl.
-        search: further values to try, by the name of a model's setting, `learning_rate` or `weight_decay`.
+        search: further values to try, by the name of a model's setting, or learning_rate, weight_decay or optimizer.
         tries: how many a rung gets, for each combination in `search`. More than the default brings new seeds.
         plugins: the Python files that register mixers of your own. They are run.
         jobs: tries at a time, on one thread each. By default, one for each GPU, or else for each core.

@@ -87,14 +87,21 @@ def verdict_table(probes: Sequence[ProbeResults], rungs: Sequence[str]) -> Table
 
 def try_table(results: ProbeResults) -> Table:
     """Has a row for every try."""
-    header = ("rung", "seed", "asked for", "learning rate", "weight decay", "settings", "steps", "ended")
+    header = ("rung", "seed", "asked for", "optimizer", "learning rate", "weight decay", "settings", "steps", "ended")
     lengths = (rule.SHORT, rule.TRAINED, rule.TARGET)
     rows = []
     for name, result in in_order(results).items():
         for attempt in result["tries"]:
             plan = attempt["plan"]
             scores = [*(rule.at(attempt["validation"], n) for n in lengths), rule.at(attempt["test"], rule.TARGET)]
-            training = (name, plan["seed"], plan["form"], f"{plan['learning_rate']:g}", f"{plan['weight_decay']:g}")
+            training = (
+                name,
+                plan["seed"],
+                plan["form"],
+                plan["optimizer"],
+                f"{plan['learning_rate']:g}",
+                f"{plan['weight_decay']:g}",
+            )
             outcome = (attempt["steps"], attempt["ended"], *(score["accuracy"] if score else "" for score in scores))
             rows.append((*training, Text(_settings_text(plan)), *outcome))
     return Table((*header, *(f"validation at {length}" for length in lengths), f"test at {rule.TARGET}"), rows)

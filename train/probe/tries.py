@@ -85,6 +85,8 @@ def _train_in_rounds(run: Run, last_round: int) -> tuple[int, list[Score], Any]:
         if rule.holds(now):
             return steps, now, "chosen"
         patient = rounds == 1 or (rounds < PATIENT_ROUNDS and not rule.learnt_short_case(now))
+        if rule.has_shortcut(now):
+            return steps, now, "shortcut"
         if not (patient or rule.is_improving(before, now)):
             return steps, now, "stalled"
         if 2 * steps > last_round:

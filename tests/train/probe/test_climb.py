@@ -50,6 +50,13 @@ def test_a_try_improves_by_reaching_further_or_by_losing_errors_at_the_target():
     assert not rule.is_improving(FITTED, scores(1, 1, 1, 1, 0.63, 0.54))
 
 
+def test_a_try_that_fits_its_training_length_and_guesses_beyond_has_a_shortcut():
+    assert rule.has_shortcut(scores(1, 1, 1, 0.97, 0.55, 0.5))
+    assert not rule.has_shortcut(scores(1, 1, 1, 1, 0.7, 0.5)) and not rule.has_shortcut(
+        scores(1, 1, 0.9, 0.6, 0.5, 0.5)
+    )
+
+
 def climbed(outcome, rungs=(), results=None, tries=3, workers=1):
     """Runs a climb in which the try that began last always ends first. Returns its results and the tries made."""
     climb, running, made = Climb(SUBJECT, chosen_rungs(rungs), tries, {} if results is None else results), [], []
