@@ -22,7 +22,6 @@ class Course:
 
     recipe: dict[str, Any]
     first_round: int  # steps
-    last_round: int
     tries: list[dict[str, Any]]
 
 
@@ -75,7 +74,13 @@ def plans(subject: Subject, rung: Rung, tries: int | None = None) -> list[Plan]:
             settings = tuned | {name: value for name, value in own.items() if name not in TRAINING_SETTINGS}
             planned.append(
                 Plan(
-                    seed=seed, form=form, optimizer=optimizer, learning_rate=rate, weight_decay=decay, settings=settings
+                    seed=seed,
+                    form=form,
+                    optimizer=optimizer,
+                    learning_rate=rate,
+                    weight_decay=decay,
+                    most_steps=entry["most_steps"],
+                    settings=settings,
                 )
             )
     return planned

@@ -1,6 +1,6 @@
 # The probe's rungs, and the search on each. docs/probe.md describes them.
 #
-# A course has a recipe, the steps of a try's first round and of its last, and the tries in order. A try's settings
+# A course has a recipe, the steps of a try's first round, and the tries in order. A try's settings
 # apply to any architecture that has a setting of that name, unless the user gives it a value.
 courses:
   words:
@@ -16,7 +16,6 @@ courses:
       cooldown: 0.4
       cooldown_power: 2
     first_round: 300
-    last_round: 4800
     # A convolution looks short words up, and an MLP reads a count modulo n. Either fits the training lengths without
     # tracking, so most tries all but remove them. What such a model can do, the full one can do too.
     tries:
@@ -24,11 +23,13 @@ courses:
         optimizer: muon
         learning_rate: 0.02
         weight_decay: 0.2
+        most_steps: 1200
         settings: {intermediate_size: 4, conv_size: 1, num_heads: 2}
       - form: point
         optimizer: muon
         learning_rate: 0.02
         weight_decay: 0.1
+        most_steps: 2400
         settings: {intermediate_size: 4, conv_size: 1, num_heads: 4, hidden_size: 48, timescale: 1}
   code:
     recipe:
@@ -45,11 +46,10 @@ courses:
       tokens_per_step: 2048
       cooldown: 0.25
     first_round: 600
-    last_round: 4800
     tries:
-      - {optimizer: muon, learning_rate: 0.006, weight_decay: 0.1, settings: {num_heads: 2}}
-      - {optimizer: muon, learning_rate: 0.006, weight_decay: 0.1, settings: {timescale: 16}}
-      - {optimizer: muon, learning_rate: 0.015, weight_decay: 0.1, settings: {num_heads: 2}}
+      - {optimizer: muon, learning_rate: 0.006, weight_decay: 0.1, most_steps: 4800, settings: {num_heads: 2}}
+      - {optimizer: muon, learning_rate: 0.006, weight_decay: 0.1, most_steps: 4800, settings: {timescale: 16}}
+      - {optimizer: muon, learning_rate: 0.015, weight_decay: 0.1, most_steps: 4800, settings: {num_heads: 2}}
 
 # A try that names none of a rung's forms takes the first. `contains` names the rungs that are special cases of it: a
 # model that tracks this one tracks those, when shown only some of the symbols. Swaps contain parity, and 3-cycles z3.

@@ -15,6 +15,7 @@ class Plan(TypedDict):
     optimizer: str
     learning_rate: float
     weight_decay: float
+    most_steps: int
     settings: dict[str, Any]  # of the model
 
 

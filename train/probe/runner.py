@@ -149,7 +149,7 @@ def _climb(climb: Climb, subject: Subject, workers: Workers, precision: str) -> 
         while workers.idle and (job := climb.start_next()):
             rung, plan = climb.rungs[job.rung], climb.plan(job)
             recipe = recipe_of(subject, rung, plan, rung.course.first_round)
-            workers.start(job, functools.partial(make_try, recipe, plan, rung.course.last_round, job.number, precision))
+            workers.start(job, functools.partial(make_try, recipe, plan, job.number, precision))
         job, attempt = workers.next_result()
         climb.record(job, attempt)
         yield

@@ -30,13 +30,12 @@ TEST_TRACES, CONFIRMING_TRACES = 300, 1000  # the second at the target
 PATIENT_ROUNDS = 3  # a try that has not learnt the short case gets this many, whether or not it improves
 
 
-def make_try(recipe: Recipe, plan: Plan, last_round: int, index: int, precision: str, device: str) -> Try:
+def make_try(recipe: Recipe, plan: Plan, index: int, precision: str, device: str) -> Try:
     """Trains and scores one try, on one thread.
 
     Args:
         recipe: that of its first round.
-        plan: for its record.
-        last_round: the most steps that it may take.
+        plan: what that recipe was made from.
         index: its place among the rung's tries, which gives it test traces of its own.
         precision, device: as for `train`.
     """
@@ -48,7 +47,7 @@ def make_try(recipe: Recipe, plan: Plan, last_round: int, index: int, precision:
         folder = RunFolder(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="statetrack-probe-"))))
         run = Run(recipe, folder, machine.start_accelerator(device, precision), False, False)
         stack.enter_context(tuned_if_small(run.model, recipe, run.accelerator))
-        steps, validation, ended = _train_in_rounds(run, last_round)
+        steps, validation, ended = _train_in_rounds(run, plan["most_steps"])
         test = []
         if ended == "chosen":
             mixer_checks(run.whole_model())  # again, since training may have opened a leak that was shut at first
@@ -66,7 +65,7 @@ def make_try(recipe: Recipe, plan: Plan, last_round: int, index: int, precision:
         )
 
 
-def _train_in_rounds(run: Run, last_round: int) -> tuple[int, list[Score], Any]:
+def _train_in_rounds(run: Run, most_steps: int) -> tuple[int, list[Score], Any]:
     """Returns the steps of the last whole round, its validation scores, and why there was no other.
 
     A round ends with the learning rate at zero, since a score at a high rate is mostly noise. The next goes back to
@@ -89,7 +88,7 @@ def _train_in_rounds(run: Run, last_round: int) -> tuple[int, list[Score], Any]:
             return steps, now, "shortcut"
         if not (patient or rule.is_improving(before, now)):
             return steps, now, "stalled"
-        if 2 * steps > last_round:
+        if 2 * steps > most_steps:
             return steps, now, "out of steps"
         run.progress = run.folder.checkpoints.load(run.accelerator)
         run.recipe, before = replace(run.recipe, max_train_steps=2 * steps), now

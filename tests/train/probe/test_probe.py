@@ -140,7 +140,7 @@ def short_try(monkeypatch, improving, **changes):
 
     monkeypatch.setattr(tries, "_validate", validate)
     monkeypatch.setattr(tries.rule, "is_improving", lambda *_: improving)
-    return tries.make_try(recipe, {}, 39, 0, "no", "cpu"), recipe, weights
+    return tries.make_try(recipe, {"most_steps": 39}, 0, "no", "cpu"), recipe, weights
 
 
 def test_a_try_that_improves_gets_more_steps_and_is_an_ordinary_run(monkeypatch, tmp_path):
