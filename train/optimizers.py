@@ -29,20 +29,16 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.AdamW):
-    """The last `muon_groups` groups get Muon, and the others AdamW.
+    """The last group gets Muon, and the others AdamW.
 
     torch.optim.Muon multiplies in bf16, which is hundreds of times slower on a processor that lacks it. It would also
     be a second optimiser, which Accelerate's loss scaling does not allow for.
     """
 
-    def __init__(self, groups: list[dict[str, Any]], muon_groups: int = 1, **options: Any) -> None:
-        super().__init__(groups, **options)
-        self.muon_groups = muon_groups
-
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        groups = self.param_groups[-self.muon_groups :]
-        for group, matrix in ((group, each) for group in groups for each in group["params"] if each.grad is not None):
+        group = self.param_groups[-1]
+        for matrix in (each for each in group["params"] if each.grad is not None):
             if not self.state[matrix]:  # AdamW expects a step in every state that it loads
                 self.state[matrix] = {"step": torch.zeros(()), "momentum": torch.zeros_like(matrix)}
             momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - MOMENTUM)
@@ -57,7 +53,8 @@ def make_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.Optimi
     """Matrices decay, unless their module lists them in `no_weight_decay`.
 
     Muon takes those that decay, but for convolutions, embeddings and the head. With `muon_stacks` it also takes
-    every stack of square matrices, such as a transition for each head.
+    every stack of square matrices, such as a transition for each head. These decay even if they are listed, since
+    Muon's steps never shrink, and a transition that keeps growing makes its recurrence chaotic.
     """
     exempt = {getattr(m, name) for m in model.modules() for name in getattr(m, "no_weight_decay", ())}
     decayed = [p for p in model.parameters() if p.ndim > 1 and p not in exempt]
@@ -68,12 +65,9 @@ def make_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.Optimi
         return torch.optim.AdamW([{"params": decayed}, plain], fused=True, **shared)
     tables = {m.weight for m in model.modules() if isinstance(m, nn.Embedding) or m is model.get_output_embeddings()}
     hidden = dict.fromkeys(p for p in decayed if p.ndim == 2 and p not in tables)
-    for_muon: list[dict[str, Any]] = [{"params": list(hidden)}]
     if recipe.optimizer == "muon_stacks":
         filters = {m.weight for m in model.modules() if isinstance(m, nn.Conv1d)}
-        stacks = [p for p in model.parameters() if p.ndim == 3 and p.shape[1] == p.shape[2] > 1 and p not in filters]
-        for_muon[0]["params"] += [p for p in stacks if p not in exempt]
-        for_muon.append({"params": [p for p in stacks if p in exempt], "weight_decay": 0.0})
-    taken = {p for group in for_muon for p in group["params"]}
-    plain["params"] = [p for p in undecayed if p not in taken]
-    return Muon([{"params": [p for p in decayed if p not in taken]}, plain, *for_muon], len(for_muon), **shared)
+        stacks = (p for p in model.parameters() if p.ndim == 3 and p.shape[1] == p.shape[2] > 1)
+        hidden |= dict.fromkeys(p for p in stacks if p not in filters)
+        plain["params"] = [p for p in undecayed if p not in hidden]
+    return Muon([{"params": [p for p in decayed if p not in hidden]}, plain, {"params": list(hidden)}], **shared)

@@ -49,7 +49,7 @@ def test_muon_takes_the_projections_and_adamw_all_the_rest(name):
     assert not muon & {model.lm_head.weight, model.model.embeddings.weight} and {each.ndim for each in muon} == {2}
 
 
-def test_muon_stacks_moves_each_heads_matrix_as_muon_would_and_without_decay():
+def test_muon_stacks_moves_each_heads_matrix_as_muon_would():
     recipe = load_recipe(model_type="m2rnn", optimizer="muon_stacks", weight_decay=0.5)
     model, _ = starting_model(recipe)
     W = model.model.layers[0].attn.W
@@ -57,7 +57,7 @@ def test_muon_stacks_moves_each_heads_matrix_as_muon_would_and_without_decay():
     heads = [each.detach().clone().requires_grad_() for each in W]
     for head, grad in zip(heads, W.grad, strict=True):
         head.grad = grad.clone()
-    Muon([{"params": heads}], lr=recipe.learning_rate, weight_decay=0.0).step()
+    Muon([{"params": heads}], lr=recipe.learning_rate, weight_decay=0.5).step()
     make_optimizer(model, recipe).step()
     torch.testing.assert_close(W, torch.stack(heads))
 

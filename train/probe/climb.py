@@ -93,5 +93,5 @@ class Climb:
 
 def course_checksum(rung: Rung) -> str:
     """Covers all that decides a rung's tries, but for their plans, which each try records."""
-    course = [rung.course.recipe, rung.course.first_round, rung.forms]
+    course = [rung.course.recipe, rung.forms]
     return hashlib.sha256(json.dumps(course, sort_keys=True).encode()).hexdigest()[:16]

@@ -13,7 +13,8 @@ from ..recipe import Recipe
 from .records import Plan
 
 FOLDER = Path(__file__).parent
-TRAINING_SETTINGS = ("optimizer", "learning_rate", "weight_decay")  # a try varies these, beside the model's settings
+# A try varies these fields of the recipe, beside the model's settings.
+TRAINING_SETTINGS = ("optimizer", "learning_rate", "weight_decay", "tokens_per_step")
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,6 @@ class Course:
     """How a rung is trained."""
 
     recipe: dict[str, Any]
-    first_round: int  # steps
     tries: list[dict[str, Any]]
 
 
@@ -32,6 +32,11 @@ class Rung:
     forms: dict[str, dict[str, Any]]  # by what is asked, the fields of a recipe
     contains: list[str] = field(default_factory=list)
     asked_by: str | None = None  # if it is not climbed by default, the name that adds it
+
+    @property
+    def tries(self) -> list[dict[str, Any]]:
+        """Those of its course, but for any that name other rungs."""
+        return [entry for entry in self.course.tries if self.name in entry.get("rungs", [self.name])]
 
 
 @dataclass(frozen=True)
@@ -60,17 +65,19 @@ def chosen_rungs(names: Sequence[str]) -> list[Rung]:
 
 
 def plans(subject: Subject, rung: Rung, tries: int | None = None) -> list[Plan]:
-    """Returns a rung's tries in order: each of the course's, with every combination of the user's own search.
+    """Returns a rung's tries in order: each of its own, with every combination of the user's own search.
 
-    If `tries` asks for more than the course has, its list starts again with new seeds.
+    If `tries` asks for more than the rung has, its list starts again with new seeds.
     """
-    entries = itertools.islice(itertools.cycle(rung.course.tries), tries or len(rung.course.tries))
+    entries = itertools.islice(itertools.cycle(rung.tries), tries or len(rung.tries))
     planned = []
     for seed, entry in enumerate(entries):
         form = entry["form"] if entry.get("form") in rung.forms else next(iter(rung.forms))
         tuned = {name: value for name, value in entry["settings"].items() if name in subject.tunable}
+        if (together := entry.get("all_or_none", {})).keys() <= set(subject.tunable):
+            tuned |= together
         for own in _combinations(subject.search):
-            optimizer, rate, decay = (own.get(name, entry[name]) for name in TRAINING_SETTINGS)
+            optimizer, rate, decay, tokens = (own.get(name, entry[name]) for name in TRAINING_SETTINGS)
             settings = tuned | {name: value for name, value in own.items() if name not in TRAINING_SETTINGS}
             planned.append(
                 Plan(
@@ -79,7 +86,9 @@ def plans(subject: Subject, rung: Rung, tries: int | None = None) -> list[Plan]:
                     optimizer=optimizer,
                     learning_rate=rate,
                     weight_decay=decay,
-                    most_steps=entry["most_steps"],
+                    tokens_per_step=tokens,
+                    first_steps=entry["steps"][0],
+                    most_steps=entry["steps"][1],
                     settings=settings,
                 )
             )

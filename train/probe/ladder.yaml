@@ -1,7 +1,10 @@
 # The probe's rungs, and the search on each. docs/probe.md describes them.
 #
-# A course has a recipe, the steps of a try's first round, and the tries in order. A try's settings
-# apply to any architecture that has a setting of that name, unless the user gives it a value.
+# A course has a recipe, and the tries in order. Of a try:
+#   steps        those of its first round, and the most that doubling may reach.
+#   settings     each applies to any architecture that has a setting of that name, unless the user gives it a value.
+#   all_or_none  further settings, which make sense only together.
+#   rungs        the only ones that get it; by default, all of the course's.
 courses:
   words:
     recipe:
@@ -12,25 +15,62 @@ courses:
         - {length: 8, spacing: 1}
         - {length: 16, spacing: 1}
         - {length: 32, spacing: 1}
-      tokens_per_step: 512
       cooldown: 0.4
       cooldown_power: 2
-    first_round: 300
+      logit_penalty: 1.0  # cross-entropy does not see a drift that only tells beyond the training length
     # A convolution looks short words up, and an MLP reads a count modulo n. Either fits the training lengths without
-    # tracking, so most tries all but remove them. What such a model can do, the full one can do too.
+    # tracking, so most tries all but remove them.
     tries:
+      # The architecture's own gates.
       - form: product
         optimizer: muon
         learning_rate: 0.02
         weight_decay: 0.2
-        most_steps: 1200
+        tokens_per_step: 512
+        steps: [300, 1200]
         settings: {intermediate_size: 4, conv_size: 1, num_heads: 2}
+      # A short memory, from which a state that is rewritten at every step is learnt.
       - form: point
+        optimizer: muon_stacks
+        learning_rate: 0.02
+        weight_decay: 0.1
+        tokens_per_step: 512
+        steps: [300, 2400]
+        settings: {intermediate_size: 4, conv_size: 1, num_heads: 4, hidden_size: 64, timescale: 0.5}
+      # A long memory, and keys of either sign.
+      - form: product
         optimizer: muon
         learning_rate: 0.02
         weight_decay: 0.1
-        most_steps: 2400
-        settings: {intermediate_size: 4, conv_size: 1, num_heads: 4, hidden_size: 48, timescale: 1}
+        tokens_per_step: 512
+        steps: [300, 2400]
+        settings: {intermediate_size: 4, conv_size: 1, num_heads: 4, timescale: 100, use_silu: false}
+      # Another optimiser, and a memory between those.
+      - form: point
+        optimizer: adamw
+        learning_rate: 0.01
+        weight_decay: 0.01
+        tokens_per_step: 512
+        steps: [300, 4800]
+        settings: {intermediate_size: 4, conv_size: 1, num_heads: 4, timescale: 8}
+      # The whole block, with its convolution and its MLP.
+      - form: point
+        optimizer: muon
+        learning_rate: 0.01
+        weight_decay: 0.1
+        tokens_per_step: 512
+        steps: [300, 1200]
+        settings: {timescale: 2}
+      # Large batches, no memory in the gates, and a matrix state as one long row. It is the dearest, so it comes last.
+      - form: point
+        rungs: [s3, a5, s5]
+        optimizer: muon_stacks
+        learning_rate: 0.02
+        weight_decay: 0.1
+        tokens_per_step: 4096
+        steps: [300, 4800]
+        settings: {intermediate_size: 4, conv_size: 1, num_heads: 1, timescale: 0.05}
+        all_or_none: {head_dim: 1, expand_v: 64}
   code:
     recipe:
       model: {hidden_size: 64}
@@ -43,13 +83,26 @@ courses:
         - {length: [16, 32], spacing: [2, 8, 32]}
       max_stage_steps: 1000
       loss: reveals
-      tokens_per_step: 2048
       cooldown: 0.25
-    first_round: 600
     tries:
-      - {optimizer: muon, learning_rate: 0.006, weight_decay: 0.1, most_steps: 4800, settings: {num_heads: 2}}
-      - {optimizer: muon, learning_rate: 0.006, weight_decay: 0.1, most_steps: 4800, settings: {timescale: 16}}
-      - {optimizer: muon, learning_rate: 0.015, weight_decay: 0.1, most_steps: 4800, settings: {num_heads: 2}}
+      - optimizer: muon
+        learning_rate: 0.006
+        weight_decay: 0.1
+        tokens_per_step: 2048
+        steps: [600, 4800]
+        settings: {num_heads: 2}
+      - optimizer: muon
+        learning_rate: 0.006
+        weight_decay: 0.1
+        tokens_per_step: 2048
+        steps: [600, 4800]
+        settings: {timescale: 16}
+      - optimizer: muon
+        learning_rate: 0.015
+        weight_decay: 0.1
+        tokens_per_step: 2048
+        steps: [600, 4800]
+        settings: {num_heads: 2}
 
 # A try that names none of a rung's forms takes the first. `contains` names the rungs that are special cases of it: a
 # model that tracks this one tracks those, when shown only some of the symbols. Swaps contain parity, and 3-cycles z3.

@@ -15,6 +15,8 @@ class Plan(TypedDict):
     optimizer: str
     learning_rate: float
     weight_decay: float
+    tokens_per_step: int
+    first_steps: int  # of its first round
     most_steps: int
     settings: dict[str, Any]  # of the model
 

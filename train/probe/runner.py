@@ -20,6 +20,7 @@ from ...modeling.architectures import ARCHITECTURES, BUILT_IN
 from ...plugins import ENTRY_POINTS, load_plugins
 from ...validation import require_whole
 from ..machine import PRECISIONS
+from ..steps import PASS_COST
 from ..study.fingerprints import mixer_code
 from ..study.workers import worker_devices
 from . import rule
@@ -61,7 +62,8 @@ def run_probe(
         output_dir: the probe's folder.
         model: the architecture's settings. The search leaves these alone. There is one layer unless they ask for more.
         rungs: any of flip_flop, parity, z3, s3, a5, s5 and repl. By default, all but repl.
-        search: further values to try, by the name of a model's setting, or learning_rate, weight_decay or optimizer.
+        search: further values to try, by the name of a model's setting, or learning_rate, weight_decay, optimizer or
+            tokens_per_step.
         tries: how many a rung gets, for each combination in `search`. More than the default brings new seeds.
         plugins: the Python files that register mixers of your own. They are run.
         jobs: tries at a time, on one thread each. By default, one for each GPU, or else for each core.
@@ -148,7 +150,7 @@ def _climb(climb: Climb, subject: Subject, workers: Workers, precision: str) -> 
     while not climb.finished:
         while workers.idle and (job := climb.start_next()):
             rung, plan = climb.rungs[job.rung], climb.plan(job)
-            recipe = recipe_of(subject, rung, plan, rung.course.first_round)
+            recipe = recipe_of(subject, rung, plan, plan["first_steps"])
             workers.start(job, functools.partial(make_try, recipe, plan, job.number, precision))
         job, attempt = workers.next_result()
         climb.record(job, attempt)
@@ -166,14 +168,17 @@ def _progress_text(climb: Climb, job: Job, attempt: Try) -> str:
 def _estimate_text(climb: Climb, workers: int) -> str:
     """Supposes that every remaining try is needed, and stalls in its second round, as most that fail do."""
     paces = [
-        attempt["seconds"] / (attempt["steps"] * rung.course.recipe["tokens_per_step"])
-        for name, rung in climb.rungs.items()
+        attempt["seconds"] / (attempt["steps"] * _step_cost(attempt["plan"]))
+        for name in climb.rungs
         for attempt in climb.results[name]["tries"]
         if attempt["steps"]
     ]
-    courses = [climb.rungs[job.rung].course for job in climb.remaining()]
-    if not paces or not courses:
+    tokens = sum(2 * plan["first_steps"] * _step_cost(plan) for plan in map(climb.plan, climb.remaining()))
+    if not paces or not tokens:
         return ""
-    tokens = sum(2 * course.first_round * course.recipe["tokens_per_step"] for course in courses)
     minutes = math.ceil(statistics.median(paces) * tokens / workers / 60)
     return f" About {minutes} min left, if every try is needed."
+
+
+def _step_cost(plan: Plan) -> int:
+    return plan["tokens_per_step"] + PASS_COST

@@ -31,7 +31,7 @@ def checked_subject(
     subject = Subject(name, layers | dict(model), dict(search), tunable=())
     checks = _check_plans(subject, rungs, 1)
 
-    varied = (entry["settings"] for rung in ladder().values() for entry in rung.course.tries)
+    varied = (entry["settings"] | entry.get("all_or_none", {}) for rung in ladder().values() for entry in rung.tries)
     for setting in sorted(set().union(*varied) & config.settings().keys() - model.keys() - search.keys()):
         wider = replace(subject, tunable=(*subject.tunable, setting))
         try:

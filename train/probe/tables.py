@@ -87,7 +87,7 @@ def verdict_table(probes: Sequence[ProbeResults], rungs: Sequence[str]) -> Table
 
 def try_table(results: ProbeResults) -> Table:
     """Has a row for every try."""
-    header = ("rung", "seed", "asked for", "optimizer", "learning rate", "weight decay", "settings", "steps", "ended")
+    header = ("rung", "seed", "asked for", "optimizer", "learning rate", "weight decay", "tokens a step", "settings")
     lengths = (rule.SHORT, rule.TRAINED, rule.TARGET)
     rows = []
     for name, result in in_order(results).items():
@@ -101,10 +101,12 @@ def try_table(results: ProbeResults) -> Table:
                 plan["optimizer"],
                 f"{plan['learning_rate']:g}",
                 f"{plan['weight_decay']:g}",
+                plan["tokens_per_step"],
             )
             outcome = (attempt["steps"], attempt["ended"], *(score["accuracy"] if score else "" for score in scores))
             rows.append((*training, Text(_settings_text(plan)), *outcome))
-    return Table((*header, *(f"validation at {length}" for length in lengths), f"test at {rule.TARGET}"), rows)
+    scored = (*(f"validation at {length}" for length in lengths), f"test at {rule.TARGET}")
+    return Table((*header, "steps", "ended", *scored), rows)
 
 
 def legend(probes: Sequence[ProbeResults]) -> list[str]:

@@ -150,3 +150,12 @@ def test_repl_is_climbed_only_on_request_and_first_with_fixed_start_values():
 
     assert [rung.name for rung in chosen_rungs([])] == ["flip_flop", "parity", "z3", "s3", "a5", "s5"]
     assert [len(starts(rung)) for rung in chosen_rungs(["repl"])] == [1, 8]
+
+
+def test_a_try_may_be_for_some_rungs_alone_and_have_settings_that_go_together():
+    def widened(rung, *tunable):
+        planned = plans(Subject("m2rnn", {}, {}, tunable), ladder()[rung])
+        return [plan["settings"] for plan in planned if plan["settings"]]
+
+    assert widened("s5", "head_dim", "expand_v") == [{"head_dim": 1, "expand_v": 64}]
+    assert widened("s5", "expand_v") == widened("parity", "head_dim", "expand_v") == []
