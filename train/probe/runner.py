@@ -26,7 +26,7 @@ from ..study.workers import worker_devices
 from . import rule
 from .climb import Climb, Job
 from .ladder import Subject, chosen_rungs, recipe_of
-from .records import ProbeResults, Try
+from .records import Plan, ProbeResults, Try
 from .report import write_report
 from .stored import RESULTS, read_results
 from .subject import checked_subject, subject_name
