@@ -7,59 +7,83 @@ verdict beside the prediction.
 
 import argparse
 import logging
-import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from statetrack.cli.flags import parse_settings
-from statetrack.eval.tables import Table, Text
+from statetrack.eval.tables import Table
+from statetrack.files import write_json
 from statetrack.modeling.architectures import BUILT_IN
 from statetrack.train import run_probe
 from statetrack.train.probe.ladder import chosen_rungs
-from statetrack.train.probe.stored import BUILT_IN_RESULTS, RESULTS, read_results
+from statetrack.train.probe.stored import BUILT_IN_RESULTS, read_results
 from statetrack.train.probe.tables import verdict_text
 from statetrack.yaml_files import read_yaml
 
 FOLDER = Path(__file__).parents[1] / "results/probe"
 THEORY = read_yaml(FOLDER / "theory.yaml")
 RUNGS = [rung.name for rung in chosen_rungs([])]
+SHIPPED = [name for name in THEORY if name.split()[0] in BUILT_IN]
+HELD_BACK = [name for name in THEORY if name not in SHIPPED]
 
 
 def stored_file(name: str) -> Path:
-    folder = BUILT_IN_RESULTS if name.split()[0] in BUILT_IN else FOLDER
+    folder = BUILT_IN_RESULTS if name in SHIPPED else FOLDER
     return folder / f"{name.replace(' ', '-').replace('=', '-')}.json"
 
 
-def probe(name: str, jobs: int | None) -> None:
+def probe(name: str, jobs: int | None, rungs: Sequence[str] = ()) -> None:
     model_type, *settings = name.split()
     folder, plugins = Path("runs", f"probe-{stored_file(name).stem}"), [FOLDER / "held_back.py"]
-    run_probe(model_type, folder, model=parse_settings(settings, "model"), plugins=plugins, jobs=jobs)
+    model = parse_settings(settings, "model")
+    results = run_probe(model_type, folder, model=model, rungs=rungs, plugins=plugins, jobs=jobs)
     stored_file(name).parent.mkdir(exist_ok=True)
-    shutil.copy(folder / RESULTS, stored_file(name))
+    write_json(stored_file(name), results)
 
 
-def against_theory(names: list[str]) -> Table:
+def predicted(name: str, rung: str) -> str | None:
+    """Returns None where theory does not decide."""
+    if rung in THEORY[name].get("open", []):
+        return None
+    return "tracks" if rung in THEORY[name]["can"] else "fails"
+
+
+def against_theory(names: Sequence[str]) -> Table:
     """A verdict that disagrees with its prediction is in bold."""
     rows = []
     for name in names:
-        can, undecided = THEORY[name]["can"], THEORY[name].get("open", [])
-        rungs = read_results(stored_file(name))["rungs"]
-        cells = []
+        results, cells = read_results(stored_file(name))["rungs"], []
         for rung in RUNGS:
-            agrees = rung in undecided or rungs[rung]["verdict"] == ("tracks" if rung in can else "fails")
-            cells.append(verdict_text(rungs[rung]) if agrees else f"**{verdict_text(rungs[rung])}**")
-        allowed = "all" if can == RUNGS else ", ".join([*can, *(f"{rung}?" for rung in undecided)])
-        rows.append((Text(name), *cells, allowed))
+            agrees, text = predicted(name, rung) in (None, results[rung]["verdict"]), verdict_text(results[rung])
+            cells.append(text if agrees else f"**{text}**")
+        can, still_open = THEORY[name]["can"], THEORY[name].get("open", [])
+        allowed = "all" if can == RUNGS else ", ".join([*can, *(f"{rung}?" for rung in still_open)])
+        rows.append((f"`{name}`", *cells, allowed))
     return Table(("architecture", *RUNGS, "theory allows"), rows)
+
+
+def summary(names: Sequence[str]) -> str:
+    stored = {name: read_results(stored_file(name))["rungs"] for name in names}
+    cells = [(predicted(name, rung), stored[name][rung]["verdict"]) for name in names for rung in RUNGS]
+    allowed, forbidden = ([verdict for each, verdict in cells if each == kind] for kind in ("tracks", "fails"))
+    return (
+        f"The probe says `tracks` in {allowed.count('tracks')} of the {len(allowed)} cells that theory allows, and in "
+        f"{forbidden.count('tracks')} of the {len(forbidden)} that it forbids. "
+        f"It leaves {[verdict for _, verdict in cells].count('undecided')} `undecided`."
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("names", nargs="*", default=list(THEORY))
+    parser.add_argument("--rungs", nargs="+", default=[], help="Add these to the results in runs/.")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--table", action="store_true", help="Train nothing.")
     arguments = parser.parse_args()
     logging.getLogger("statetrack").addHandler(logging.StreamHandler())
     logging.getLogger("statetrack").setLevel(logging.INFO)
     for each in [] if arguments.table else arguments.names:
-        probe(each, arguments.jobs)
-    print(against_theory([name for name in THEORY if stored_file(name).is_file()]).markdown())
+        probe(each, arguments.jobs, arguments.rungs)
+    for group in (SHIPPED, HELD_BACK):
+        probed = [name for name in group if stored_file(name).is_file()]
+        print(against_theory(probed).markdown(), summary(probed), sep="\n\n", end="\n\n")
