@@ -12,6 +12,7 @@ from ..dataset_scripts.trace import Trace
 from ..dataset_scripts.trained_on import Rewritten, TrainedOn, admitted, rewrite_for
 from ..errors import InputError
 from ..modeling import UnsoundMixerError, require_sound
+from ..modeling.small_matrices import native_multiplies
 from ..progress import progress
 from ..records import Scores, Wrong
 from .causality import evaluating, require_causal
@@ -103,7 +104,7 @@ def tally(
             terms = log_loss_terms(trace, shown, encoded, encode)
             yield _Asked(trace, shown, Question(encoded, endings(shown.trace), terms))
 
-    with evaluating(model):
+    with evaluating(model), native_multiplies(model):
         for group in _groups(asked()):
             answers = greedy.answers([each.question for each in group])
             for (trace, shown, _), (mistakes, log_losses) in zip(group, answers, strict=True):

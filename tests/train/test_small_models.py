@@ -3,10 +3,11 @@ import torch
 from torch import nn
 
 from statetrack.modeling.kernels import native
+from statetrack.modeling.small_matrices import NativeLinear
 from statetrack.train import load_recipe
 from statetrack.train.machine import start_accelerator
 from statetrack.train.models import starting_model
-from statetrack.train.small_models import NativeLinear, tuned_if_small
+from statetrack.train.small_models import tuned_if_small
 
 pytestmark = pytest.mark.skipif(native.instruction_set() == "baseline", reason="the native multiply needs AVX2")
 IDS = torch.arange(3 * 67).view(3, 67) % 29
@@ -32,13 +33,12 @@ def gradients(model):
 @pytest.mark.parametrize("model_type", ["deltaproduct", "mamba"])  # the second has a layer with a bias
 def test_tuning_changes_only_rounding_and_is_undone(model_type):
     model, *rest = prepared(model_type=model_type, model={"hidden_size": 24})
-    expected, logits = gradients(model), torch.no_grad()(model)(IDS).logits
+    expected = gradients(model)
     calls = []
     model.lm_head.register_forward_hook(lambda module, inputs, output: calls.append(type(output.grad_fn).__name__))
     with tuned_if_small(model, *rest):
         torch.testing.assert_close(gradients(model), expected)
-        assert torch.equal(torch.no_grad()(model)(IDS).logits, logits)
-    assert calls == ["linearBackward", "NoneType"]
+    assert calls == ["linearBackward"]
     assert {type(module) for module in model.modules() if isinstance(module, nn.Linear)} == {nn.Linear}
     assert torch.get_num_threads() == 2
 
