@@ -45,7 +45,7 @@ class TrainedOnWords(TrainedOn):
         return no_transcripts.record() | {"problem": self.problem, "generators": self.generators}
 
     def purpose(self) -> str:
-        return f"solves the word problem {self.problem}"
+        return f"predicts the answers of the word problem {self.problem}"
 
     def limits(self, longest: int) -> list[str]:
         return [

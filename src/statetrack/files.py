@@ -62,6 +62,8 @@ def staged_files(folder: Path, last: str) -> Iterator[Path]:
     partial.mkdir(parents=True)
     try:
         yield partial
+        for file in partial.glob("*.safetensors"):  # which that library lets only their owner read
+            shutil.copymode(partial / last, file)
         sync(partial)
         remove(folder / last)
         for entry in sorted(partial.iterdir(), key=lambda entry: entry.name == last):
