@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+RUNNABLE := $(VENV)/.runnable
 INSTALLED := $(VENV)/.installed
+SOURCES := pyproject.toml setup.py constraints.txt $(wildcard modeling/kernels/csrc/*)
 
 .PHONY: quickstart test lint install test-asan test-triton
 
-quickstart: $(INSTALLED)
+quickstart: $(RUNNABLE)
 	$(BIN)/statetrack quickstart
 
 test: $(INSTALLED)
@@ -24,11 +26,21 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml setup.py constraints.txt $(wildcard modeling/kernels/csrc/*)
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "statetrack needs Python 3.11: make PYTHON=...")'
+define install-package
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "statetrack needs Python 3.11: make PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --constraint constraints.txt --editable '$(1)'
+endef
+
+# What the commands need.
+$(RUNNABLE): $(SOURCES)
+	$(call install-package,.)
 	touch $@
+
+# That, and the tools that test and lint.
+$(INSTALLED): $(SOURCES)
+	$(call install-package,.[dev])
+	touch $@ $(RUNNABLE)
 
 # The kernels' tests, on a second build of every instruction set under the address sanitizer. Needs GCC on Linux.
 # Python itself leaks, and torch.compile would run its compiler under the sanitizer too.

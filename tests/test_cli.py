@@ -24,6 +24,22 @@ def test_a_usage_error_imports_no_heavy_library():
     assert "torch" not in run.stderr
 
 
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (["belief", ROOT / "examples/unobserved.txt"], 0),
+        (["train", "--learning_rate", "0"], 1),
+        (["data", "repl", "--train_traces", "1", "--test_traces", "1"], 0),
+    ],
+)
+def test_a_command_that_needs_no_model_loads_none(arguments, status, tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "statetrack_cli", *arguments]
+    run = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert run.returncode == status and "statetrack.cli" in imported
+    assert not imported & {"torch", "transformers", "statetrack.modeling"}
+
+
 def test_dashes_are_accepted():
     parse = build_parser().parse_args
     assert parse(["train", "--max-train-steps=3", "--output-dir", "x"]) == parse(

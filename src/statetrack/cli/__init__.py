@@ -1,7 +1,9 @@
 """The command line. Each command's flags stand beside its action, which imports what it needs only when it runs."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 import json
 import logging
 import os
@@ -57,6 +59,9 @@ def build_parser() -> Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
     arguments = build_parser().parse_args(argv)
+    if argv is None:  # the process is ours. Python would search torch's million objects for garbage again and again
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO if is_first_process() else logging.ERROR)
