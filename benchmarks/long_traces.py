@@ -32,7 +32,7 @@ print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/se
 @torch.no_grad()
 def main() -> None:
     set_up()
-    model, tokenizer = starting_model(load_recipe("s5-swaps"))
+    model, tokenizer = starting_model(load_recipe("quickstart"))
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder)

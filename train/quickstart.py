@@ -2,21 +2,30 @@
 
 import logging
 import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ..errors import InputError
+from ..files import require_empty
 from ..formats import MANIFEST
 from ..records import RunResults
 from .recipe_files import load_recipe
+from .run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 CORPUS, MODEL = "org/repl-state-tracking", "org/deltaproduct-s5-repl"
+RECIPE = "quickstart"
 
 
 def quickstart(
     output_dir: str | os.PathLike = ".", *, seed: int = 0, overwrite: bool = False, device: str | None = None
 ) -> RunResults:
-    """Builds the corpus and trains the recipe `s5-swaps`. It keeps what is finished, and resumes the rest.
+    """Builds the corpus and trains the recipe `quickstart`. It keeps what is finished, and resumes the rest.
 
     Args:
         output_dir: where the folder `org` goes.
@@ -27,20 +36,40 @@ def quickstart(
     Returns:
         The content of the model's results.json.
     """
-    from ..dataset_scripts.corpus.writing import build_corpus
-    from .machine import choose_device
-    from .run_clm import train
-    from .run_folder import RunFolder
-
     corpus, folder = Path(output_dir, CORPUS), RunFolder(Path(output_dir, MODEL))
-    own = folder.recipe() if folder.started and not overwrite else load_recipe()
+    own = folder.recipe() if folder.started and not overwrite else load_recipe(RECIPE)
     recipe = replace(own, seed=seed)
     folder.check(recipe, resume=not overwrite, overwrite=overwrite)
-    choose_device(device)
+    if device:
+        from .machine import choose_device
+
+        choose_device(device)
+    with _corpus_being_built(corpus, overwrite):
+        logger.info("Training %s.", folder.path)
+        from .run_clm import train
+
+        return train(recipe, folder.path, resume=not overwrite, overwrite=overwrite, device=device)
+
+
+@contextmanager
+def _corpus_being_built(corpus: Path, overwrite: bool) -> Iterator[None]:
+    """Builds it in another process, since training generates its own traces. Leaving the context waits for it."""
     if (corpus / MANIFEST).is_file() and not overwrite:
         logger.info("Keeping the corpus in %s.", corpus)
-    else:
-        logger.info("Building the corpus in %s.", corpus)
-        build_corpus(corpus, overwrite=overwrite)
-    logger.info("Training %s.", folder.path)
-    return train(recipe, folder.path, resume=not overwrite, overwrite=overwrite, device=device)
+        yield
+        return
+    require_empty(corpus, overwrite)
+    logger.info("Building the corpus in %s.", corpus)
+    command = [sys.executable, "-P", "-m", "statetrack_cli", "data", "repl", f"--output_dir={corpus}"]
+    command += ["--overwrite_output_dir"] if overwrite else []
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace") as process:
+        try:
+            yield
+        except BaseException:
+            process.send_signal(signal.SIGINT)  # so that it takes its unfinished files away
+            raise
+        finally:
+            said = process.communicate()[1].strip()
+    if process.returncode:
+        cause = said.rpartition("\n")[2].removeprefix("statetrack: error: ") or f"status {process.returncode}"
+        raise InputError(f"the model is trained, but the corpus was not built: {cause}")

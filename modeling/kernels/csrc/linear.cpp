@@ -30,7 +30,7 @@ EXPORT int linear_forward(const Threads* threads, const Tensor* t, float) {
 EXPORT int linear_backward(const Threads* threads, const Tensor* t, float) {
     const Tensor x = t[0], weight = t[1], dy = t[2], dx = t[3], dweight = t[4];
     const Index N = x.size[0], I = x.size[1], O = weight.size[0], vectors = ceil_div(O * I, LANES);
-    const Index span = BLOCK * std::max<Index>(ceil_div(N, BLOCK * MOST_TASKS), 2), tasks = ceil_div(N, span);
+    const Index span = BLOCK * std::max<Index>(ceil_div(N, BLOCK * MOST_TASKS), 4), tasks = ceil_div(N, span);
     return guarded([&] {
         const Scratch memory(tasks * vectors * LANES);
         Vec* partials = reinterpret_cast<Vec*>(memory.data());

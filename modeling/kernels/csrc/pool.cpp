@@ -17,8 +17,8 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto PATIENCE = 500us;  // of a thread that polls, before it sleeps. Most gaps between kernels are shorter
-constexpr auto STALL = 1ms;       // a yield that takes this long has given the core to someone else
+constexpr auto PATIENCE = 4ms;  // of a thread that polls, before it sleeps. The gaps within a small step are shorter
+constexpr auto STALL = 1ms;     // a yield that takes this long has given the core to someone else
 constexpr auto ABSENCE = 30ms;
 
 class Pool {

@@ -79,18 +79,29 @@ def own_threads() -> Iterator[None]:
         torch.set_num_threads(before[1])
 
 
-def call(function: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None], *scalars: float) -> None:
-    """Runs a kernel. The caller has checked the shapes, and `outputs` are contiguous."""
-    tensors = [x if x is None or x.stride(-1) == 1 else x.contiguous() for x in inputs] + list(outputs)
-    views, numbers = [], 0
-    for x in tensors:
+def call(
+    function: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None], *scalars: float,
+    by_rows: bool = False,
+) -> None:  # fmt: skip
+    """Runs a kernel. The caller has checked the shapes, and `outputs` are contiguous.
+
+    With `by_rows`, the kernel sees all the leading axes of a tensor as one.
+    """
+    views, copies, numbers = [], [], 0
+    for x in (*inputs, *outputs):
         if x is None:
             views.append(ABSENT)
             continue
         if x.dtype is not torch.float32 or not x.is_cpu:
             raise TypeError(f"{function} takes float32 tensors on the CPU, not {x.dtype} on {x.device}")
-        views.append(TENSORS[x.ndim].pack(x.data_ptr(), *x.shape, *x.stride()))
-        numbers += x.numel()
+        if not x.is_contiguous() and (by_rows or x.stride(-1) != 1):
+            copies.append(x := x.contiguous())
+        shape, size = x.shape, x.numel()
+        if by_rows and len(shape) > 2:
+            views.append(TENSORS[2].pack(x.data_ptr(), size // shape[-1], shape[-1], shape[-1], 1))
+        else:
+            views.append(TENSORS[len(shape)].pack(x.data_ptr(), *shape, *x.stride()))
+        numbers += size
     threads = ALONE if numbers < FEW_NUMBERS else THREADS.pack(0 if _own_threads else _torch_parallel(), thread_count())
     if getattr(_library(instruction_set()), function)(threads, b"".join(views), *map(ctypes.c_float, scalars)):
         raise MemoryError(f"{function} could not allocate its working memory")

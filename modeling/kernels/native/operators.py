@@ -27,30 +27,30 @@ def operator(
         by_rows: Whether the kernel sees all the leading axes of a tensor as one.
     """
 
-    def seen(tensors: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
-        return [x.flatten(0, -2) if x is not None and x.ndim > 2 else x for x in tensors] if by_rows else tensors
+    forward_kernel, backward_kernel = f"{name}_forward", f"{name}_backward"
 
-    def allocate(*args: Any) -> list[Tensor]:
-        return [args[0].new_empty(shape) for shape in shapes(*args[:-1])]
-
-    def returned(results: list[Tensor]) -> Tensor | tuple[Tensor, ...]:
+    def allocate(*args: Any) -> Any:
+        results = [args[0].new_empty(shape) for shape in shapes(*args[:-1])]
         return results[0] if outputs == 1 else tuple(results)
 
     def forward(*args: Any) -> Tensor | tuple[Tensor, ...]:
         results = allocate(*args)
-        call(f"{name}_forward", seen(args[:-1]), seen(results), args[-1])
-        return returned(results)
+        call(forward_kernel, args[:-1], [results] if outputs == 1 else results, args[-1], by_rows=by_rows)
+        return results
 
     def allocate_gradients(*args: Any) -> list[Tensor]:
         return [empty_like(x, args[0]) for x in args[outputs:-1]]
 
     def backward(*args: Any) -> list[Tensor]:
-        given, inputs = args[:outputs], args[outputs:-1]
-        for gradient, shape in zip(given, shapes(*inputs), strict=True):
-            expect_shape("an output's gradient", gradient, tuple(shape))
+        """Autograd has checked that each output's gradient has its shape."""
         gradients = allocate_gradients(*args)
-        call(f"{name}_backward", seen([*inputs, *given]), seen(gradients), args[-1])
+        call(backward_kernel, args[outputs:-1] + args[:outputs], gradients, args[-1], by_rows=by_rows)
         return gradients
+
+    def check_and_backward(*args: Any) -> list[Tensor]:
+        for gradient, shape in zip(args[:outputs], shapes(*args[outputs:-1]), strict=True):
+            expect_shape("an output's gradient", gradient, tuple(shape))
+        return backward(*args)
 
     def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*inputs[:-1])
@@ -69,8 +69,8 @@ def operator(
 
     declared = "".join(f"Tensor d_output_{i}, " for i in range(outputs))
     forward_op = register("", forward, f"({arguments}) -> ({', '.join(['Tensor'] * outputs)})")
-    backward_op = register("_backward", backward, f"({declared}{arguments}) -> Tensor[]")
-    forward_op.register_fake(lambda *args: returned(allocate(*args)))
+    backward_op = register("_backward", check_and_backward, f"({declared}{arguments}) -> Tensor[]")
+    forward_op.register_fake(allocate)
     backward_op.register_fake(allocate_gradients)
     forward_op.register_autograd(partial(differentiate, backward_op), setup_context=remember)
     return without_dispatcher(name, forward_op, forward, remember, partial(differentiate, backward))

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ..train.quickstart import MODEL, quickstart
 from .flags import Parser, Result
-from .inputs import hide_loading_bars
 from .train import trained
 
 
@@ -20,7 +19,9 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Result:
-    hide_loading_bars()
+    from huggingface_hub.utils import disable_progress_bars
+
+    disable_progress_bars()  # transformers follows suit. Importing it here would hold up the corpus
     results = quickstart(
         arguments.output_dir, seed=arguments.seed, overwrite=arguments.overwrite_output_dir, device=arguments.device
     )
