@@ -13,7 +13,8 @@ Watched = TypeVar("Watched", bound=nn.Module)
 def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
     """Returns whether it is of exactly that class, with no hook, adapter or offloading on it."""
     hooks = module._forward_hooks or module._forward_pre_hooks or _global_forward_hooks or _global_forward_pre_hooks
-    return type(module) is kind and not hooks and "forward" not in module.__dict__
+    backward_hooks = module._backward_hooks or module._backward_pre_hooks
+    return type(module) is kind and not (hooks or backward_hooks) and "forward" not in module.__dict__
 
 
 @contextmanager

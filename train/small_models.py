@@ -10,6 +10,7 @@ from ..eval.greedy import is_recurrent
 from ..modeling.kernels.backends import native
 from ..modeling.small_matrices import native_multiplies
 from .recipe import Recipe
+from .whole_layers import whole_layers
 
 MOST_ACTIVATIONS = 2**19  # tokens in a pass × hidden_size, up to which torch's own operators gain little from threads
 
@@ -19,8 +20,10 @@ def tuned_if_small(model: PreTrainedModel, recipe: Recipe, accelerator: Accelera
     """Applies each where it helps, and undoes it afterwards. No timing decides that, so a resumed run is the same."""
     with ExitStack() as stack:
         plain = accelerator.num_processes == 1 and accelerator.mixed_precision == "no"
-        if plain and stack.enter_context(native_multiplies(model)) and is_recurrent(model):
+        if plain and stack.enter_context(native_multiplies(model)):
+            if not recipe.gradient_checkpointing:  # which could not free what they keep
+                stack.enter_context(whole_layers(model))
             tokens = recipe.tokens_per_step // recipe.gradient_accumulation_steps
-            if tokens * model.config.hidden_size <= MOST_ACTIVATIONS:
+            if is_recurrent(model) and tokens * model.config.hidden_size <= MOST_ACTIVATIONS:
                 stack.enter_context(native.own_threads())
         yield

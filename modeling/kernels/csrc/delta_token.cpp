@@ -6,8 +6,6 @@
 
 namespace {
 
-constexpr float L2_EPS = 1e-6f;
-
 // Convolves row b of x [B,1,C], after its window [B,W-1,C], by weight [C,1,W]. Writes the window that follows.
 std::vector<float> convolved(Index b, Tensor x, Tensor window, Tensor weight, Tensor next, bool activate) {
     const Index C = x.size[2], kept = window.size[1];

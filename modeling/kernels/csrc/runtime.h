@@ -12,6 +12,8 @@
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
+constexpr float L2_EPS = 1e-6f;  // that of l2_norm in ../fused.py
+
 // fp32, up to four axes, the last one contiguous. The caller has checked the shapes.
 struct Tensor {
     float* data;  // null for an optional tensor that is absent

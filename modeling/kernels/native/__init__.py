@@ -5,6 +5,7 @@ from .delta import delta_rule
 from .fused import cross_entropy, linear, rms_norm, short_conv, swiglu
 from .library import instruction_set, instruction_sets, own_threads, thread_count
 from .scans import belief_scan, diagonal_scan, matrix_rnn, pd_scan, selective_scan
+from .whole_layers import whole_layer
 
 __all__ = [
     "belief_scan",
@@ -23,4 +24,5 @@ __all__ = [
     "short_conv",
     "swiglu",
     "thread_count",
+    "whole_layer",
 ]

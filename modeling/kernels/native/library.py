@@ -30,14 +30,14 @@ if _path("baseline") is None:
 
 
 @functools.cache
-def _library(name: str) -> ctypes.CDLL:
+def library(name: str) -> ctypes.CDLL:
     return ctypes.CDLL(_path(name))
 
 
 @functools.cache
 def instruction_sets() -> tuple[str, ...]:
     """Returns the builds that this processor can run, widest first."""
-    baseline = _library("baseline")
+    baseline = library("baseline")
     wide = [name for name in ("avx512", "avx2") if _path(name) and getattr(baseline, f"supports_{name}")()]
     return (*wide, "baseline")
 
@@ -80,8 +80,8 @@ def own_threads() -> Iterator[None]:
 
 
 def call(
-    function: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None], *scalars: float,
-    by_rows: bool = False,
+    function: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None],
+    *scalars: float | ctypes.c_void_p, by_rows: bool = False,
 ) -> None:  # fmt: skip
     """Runs a kernel. The caller has checked the shapes, and `outputs` are contiguous.
 
@@ -103,7 +103,8 @@ def call(
             views.append(TENSORS[len(shape)].pack(x.data_ptr(), *shape, *x.stride()))
         numbers += size
     threads = ALONE if numbers < FEW_NUMBERS else THREADS.pack(0 if _own_threads else _torch_parallel(), thread_count())
-    if getattr(_library(instruction_set()), function)(threads, b"".join(views), *map(ctypes.c_float, scalars)):
+    extras = [x if isinstance(x, ctypes.c_void_p) else ctypes.c_float(x) for x in scalars]
+    if getattr(library(instruction_set()), function)(threads, b"".join(views), *extras):
         raise MemoryError(f"{function} could not allocate its working memory")
 
 

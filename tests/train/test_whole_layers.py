@@ -1,0 +1,80 @@
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from statetrack.modeling.kernels import native
+from statetrack.modeling.mixers.deltanet import DeltaNet
+from statetrack.train.whole_layers import whole_layers
+
+
+def build(model_type, **settings):
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 29, "hidden_size": 22, "num_hidden_layers": 2, "num_heads": 2}
+    return AutoModelForCausalLM.from_config(AutoConfig.for_model(f"statetrack_{model_type}", **sizes | settings)).train()
+
+
+def run(model, shape=(3, 67)):
+    """Returns the logits and every gradient, and how many layers ran whole."""
+    ids = torch.randint(29, shape, generator=torch.Generator().manual_seed(1))
+    logits = model(ids).logits
+    nodes, seen = [logits.grad_fn], set()
+    for node in nodes:
+        new = {before for before, _ in node.next_functions if before} - seen
+        seen |= new
+        nodes += new
+    whole = sum(node.name() == "WholeLayerBackward" for node in nodes)
+    return (logits, *torch.autograd.grad(logits.sin().mean(), list(model.parameters()))), whole
+
+
+@pytest.mark.parametrize("instructions", native.instruction_sets())
+@pytest.mark.parametrize("shape", [(3, 67), (1, 1), (2, 300)])
+@pytest.mark.parametrize(
+    ("model_type", "settings", "count"),
+    [
+        ("deltanet", {}, 4),
+        ("deltanet", {"use_output_gate": False, "use_silu": False, "allow_neg_eigval": False, "conv_size": 2}, 4),
+        ("deltaproduct", {"num_householder": 3, "head_dim": 6, "expand_v": 3, "hard_beta": True}, 4),
+        ("gated_deltaproduct", {"num_heads": 1, "head_dim": 5}, 4),
+        ("gated_deltanet", {}, 4),
+        ("deltanet", {"write_gate": True}, 2),
+        ("deltanet", {"use_short_conv": False}, 2),
+        ("kda", {}, 2),
+    ],
+)
+def test_whole_layers_give_what_the_layers_do(model_type, settings, count, shape, instructions, monkeypatch):
+    monkeypatch.setenv("STATETRACK_ISA", instructions)
+    model = build(model_type, **settings)
+    with whole_layers(model):
+        results, whole = run(model, shape)
+    expected, whole_afterwards = run(model, shape)
+    assert (whole, whole_afterwards) == (count, 0)
+    torch.testing.assert_close(results, expected)
+
+
+def test_a_layer_with_a_hook_or_of_a_users_class_runs_as_it_is():
+    class Own(DeltaNet):
+        pass
+
+    model = build("deltanet")
+    first, second = model.model.layers
+    first.attn.__class__ = Own
+    second.attn.k_conv1d.register_forward_hook(lambda *arguments: None)
+    second.mlp.up_proj.register_full_backward_hook(lambda *arguments: None)
+    with whole_layers(model):
+        assert run(model)[1] == 1
+
+
+def test_decoding_keeps_its_state():
+    model, ids = build("deltaproduct").eval(), torch.arange(9)[None]
+    with whole_layers(model):
+        last = model(ids[:, 8:], cache=model(ids[:, :8]).cache).logits
+    torch.testing.assert_close(last, model(ids).logits[:, 8:])
+
+
+def test_a_second_backward_pass_is_refused():
+    model = build("deltanet")
+    with whole_layers(model):
+        total = model(torch.arange(9)[None]).logits.sum()
+    total.backward(retain_graph=True)
+    with pytest.raises(RuntimeError, match="only once"):
+        total.backward()

@@ -1,0 +1,54 @@
+"""Trains the MLP and the delta family as one native call each, since in a small model the calls cost a third of a step.
+
+The layers' own `forward` stays the definition. It runs wherever there is a state or no gradient, and in any layer that
+is a user's or has a hook or an adapter.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..modeling import layers
+from ..modeling.cache import State
+from ..modeling.hooks import is_plain
+from ..modeling.kernels.backends import native
+from ..modeling.mixers.deltanet import DeltaNet
+
+BUILT_IN = (layers.__package__ or "", "torch.nn")  # where the classes are that the native layers were written for
+
+
+def _mlp(mlp: Any, x: Tensor) -> Tensor:
+    if not torch.is_grad_enabled():
+        return layers.SwiGLU.forward(mlp, x)
+    return native.whole_layer("whole_mlp", [x, mlp.gate_proj.weight, mlp.up_proj.weight, mlp.down_proj.weight])
+
+
+def _delta_mixer(mixer: Any, x: Tensor, state: State | None) -> tuple[Tensor, State]:
+    """In training nothing reads the next state, so there is none."""
+    if state or not (mixer.training and torch.is_grad_enabled()):
+        return DeltaNet.forward(mixer, x, state)
+    beta = (mixer.b_gate(mixer.b_proj(x)) * mixer.largest_beta).view(len(x), -1, mixer.config.num_heads)
+    convolved = mixer.q_proj, mixer.q_conv1d, mixer.k_proj, mixer.k_conv1d, mixer.v_proj, mixer.v_conv1d
+    output = (layer and layer.weight for layer in (mixer.g_proj, mixer.o_norm, mixer.o_proj))
+    inputs = [x, *(layer.weight for layer in convolved), beta, mixer.decay(x), *output]
+    return native.whole_layer("whole_delta_mixer", inputs, mixer.o_norm.eps, mixer.q_conv1d.activate), ()
+
+
+def _is_as_built(layer: nn.Module) -> bool:
+    return all(type(part).__module__.startswith(BUILT_IN) and is_plain(part, type(part)) for part in layer.modules())
+
+
+@contextmanager
+def whole_layers(model: nn.Module) -> Iterator[None]:
+    """The model must be in fp32 on the CPU, and get no cache while it trains."""
+    with ExitStack() as restore:
+        for layer in model.modules():
+            is_delta = isinstance(layer, DeltaNet) and layer.has_usual_layers
+            if (is_delta or isinstance(layer, layers.SwiGLU)) and _is_as_built(layer):
+                layer.forward = partial(_delta_mixer if is_delta else _mlp, layer)
+                restore.callback(delattr, layer, "forward")
+        yield
