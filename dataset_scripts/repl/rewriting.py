@@ -186,11 +186,12 @@ def _in_form(trace: Transcript, form: TrainedOnTranscripts) -> Rewritten:
             return Command(tuple(source_of), tuple(source_of.values()))
         return Command(names, tuple(source_of.get(name, name) for name in names))
 
-    translated = {statement: translate(statement) for statement in set(later)}
+    distinct = dict(zip(map(id, later), later, strict=True))  # generated traces share their statements
+    translated = {key: translate(statement) for key, statement in distinct.items()}
     shown = render(
-        [*map(Assign, names, first), *map(translated.__getitem__, later)],
+        [*map(Assign, names, first), *map(translated.__getitem__, map(id, later))],
         (str(value_of[reveal.value]) for reveal in trace.reveals),
-        imports=form.probabilistic or any(isinstance(each, UnobservedSwap) for each in translated),
+        imports=form.probabilistic or any(isinstance(each, UnobservedSwap) for each in translated.values()),
     )
     renamed = {} if kept else {(name, old): str(new) for name in start for old, new in value_of.items()}
     return Rewritten(shown, renamed, notes)

@@ -40,6 +40,10 @@ class Command:
         return [move for move in zip(self.targets, self.sources, strict=True) if move[0] != move[1]]
 
     def apply(self, state: dict[str, Value]) -> None:
+        if len(self._moves) == 2:  # a swap, which most commands are
+            a, b = self._moves[0]
+            state[a], state[b] = state[b], state[a]
+            return
         before = state.copy()
         for target, source in self._moves:
             state[target] = before[source]
