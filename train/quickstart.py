@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ..dataset_scripts.built_in import DEFAULT_TASK
 from ..errors import InputError
 from ..files import require_empty
 from ..formats import MANIFEST
@@ -60,14 +60,11 @@ def _corpus_being_built(corpus: Path, overwrite: bool) -> Iterator[None]:
         return
     require_empty(corpus, overwrite)
     logger.info("Building the corpus in %s.", corpus)
-    command = [sys.executable, "-P", "-m", "statetrack_cli", "data", "repl", f"--output_dir={corpus}"]
+    command = [sys.executable, "-P", "-m", "statetrack_cli", "data", DEFAULT_TASK.name, f"--output_dir={corpus}"]
     command += ["--overwrite_output_dir"] if overwrite else []
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace") as process:
         try:
             yield
-        except BaseException:
-            process.send_signal(signal.SIGINT)  # so that it takes its unfinished files away
-            raise
         finally:
             said = process.communicate()[1].strip()
     if process.returncode:

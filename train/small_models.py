@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import cast
 
 from accelerate import Accelerator
 from transformers import PreTrainedModel
 
 from ..eval.greedy import is_recurrent
+from ..modeling.backbone import CausalLM
 from ..modeling.kernels.backends import native
 from ..modeling.small_matrices import native_multiplies
 from .recipe import Recipe
@@ -22,7 +24,7 @@ def tuned_if_small(model: PreTrainedModel, recipe: Recipe, accelerator: Accelera
         plain = accelerator.num_processes == 1 and accelerator.mixed_precision == "no"
         if plain and stack.enter_context(native_multiplies(model)):
             if not recipe.gradient_checkpointing:  # which could not free what they keep
-                stack.enter_context(whole_layers(model))
+                stack.enter_context(whole_layers(cast(CausalLM, model)))
             tokens = recipe.tokens_per_step // recipe.gradient_accumulation_steps
             if is_recurrent(model) and tokens * model.config.hidden_size <= MOST_ACTIVATIONS:
                 stack.enter_context(native.own_threads())

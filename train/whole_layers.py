@@ -1,4 +1,4 @@
-"""Trains the MLP and the delta family as one native call each, since in a small model the calls cost a third of a step.
+"""Trains the MLP and the delta family as one native call each, since in a small model the calls themselves are costly.
 
 The layers' own `forward` stays the definition. It runs wherever there is a state or no gradient, and in any layer that
 is a user's or has a hook or an adapter.
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ..modeling import layers
+from ..modeling.backbone import CausalLM
 from ..modeling.cache import State
 from ..modeling.hooks import is_plain
 from ..modeling.kernels.backends import native
@@ -22,7 +23,7 @@ BUILT_IN = (layers.__package__ or "", "torch.nn")  # where the classes are that 
 
 
 def _mlp(mlp: Any, x: Tensor) -> Tensor:
-    if not torch.is_grad_enabled():
+    if not (mlp.training and torch.is_grad_enabled()):
         return layers.SwiGLU.forward(mlp, x)
     return native.whole_layer("whole_mlp", [x, mlp.gate_proj.weight, mlp.up_proj.weight, mlp.down_proj.weight])
 
@@ -43,10 +44,11 @@ def _is_as_built(layer: nn.Module) -> bool:
 
 
 @contextmanager
-def whole_layers(model: nn.Module) -> Iterator[None]:
+def whole_layers(model: CausalLM) -> Iterator[None]:
     """The model must be in fp32 on the CPU, and get no cache while it trains."""
     with ExitStack() as restore:
-        for layer in model.modules():
+        # Only a block's own layers: a user's mixer that holds one of ours may read its state.
+        for layer in (layer for block in model.model.blocks() for layer in (block.attn, block.mlp)):
             is_delta = isinstance(layer, DeltaNet) and layer.has_usual_layers
             if (is_delta or isinstance(layer, layers.SwiGLU)) and _is_as_built(layer):
                 layer.forward = partial(_delta_mixer if is_delta else _mlp, layer)

@@ -1,4 +1,3 @@
-
 import pytest
 
 from statetrack.errors import InputError
@@ -24,13 +23,3 @@ def test_a_corpus_that_fails_is_reported_with_its_cause(tmp_path, monkeypatch):
     (tmp_path / "org/repl-state-tracking/s5-swaps").mkdir(parents=True)
     with pytest.raises(InputError, match=r"the corpus was not built: .*s5-swaps is in the way"):
         run_quickstart(tmp_path, overwrite=True)
-
-
-def test_stopping_the_run_stops_the_corpus(tmp_path, monkeypatch):
-    def interrupted(*args, **options):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(run_clm, "train", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        run_quickstart(tmp_path)
-    assert not list(tmp_path.rglob("*.*"))

@@ -52,6 +52,11 @@ def test_quickstart_tracks_64_blind_swaps(quickstart):
     assert (recipe["model_type"], recipe["loss"]) == ("deltaproduct", "next_token")
 
 
+def test_the_quickstarts_model_can_be_converted_for_fla(quickstart, cli, tmp_path):
+    cli("convert", quickstart.model, tmp_path / "fla", "--to", "fla")
+    assert (tmp_path / "fla/model.safetensors").is_file()
+
+
 def test_metrics_validation_and_tracker(tmp_path):
     train(tiny_recipe(), tmp_path, report_to=["tensorboard"])
     records = metrics(tmp_path)

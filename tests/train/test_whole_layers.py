@@ -10,7 +10,8 @@ from statetrack.train.whole_layers import whole_layers
 def build(model_type, **settings):
     torch.manual_seed(0)
     sizes = {"vocab_size": 29, "hidden_size": 22, "num_hidden_layers": 2, "num_heads": 2}
-    return AutoModelForCausalLM.from_config(AutoConfig.for_model(f"statetrack_{model_type}", **sizes | settings)).train()
+    config = AutoConfig.for_model(f"statetrack_{model_type}", **sizes | settings)
+    return AutoModelForCausalLM.from_config(config).train()
 
 
 def run(model, shape=(3, 67)):
@@ -62,6 +63,22 @@ def test_a_layer_with_a_hook_or_of_a_users_class_runs_as_it_is():
     second.mlp.up_proj.register_full_backward_hook(lambda *arguments: None)
     with whole_layers(model):
         assert run(model)[1] == 1
+
+
+def test_a_mixer_inside_a_users_keeps_its_state():
+    class InHalves(torch.nn.Module):
+        def forward(self, x, state):
+            first, state = self.inner(x[:, :30], state)
+            second, state = self.inner(x[:, 30:], state)
+            return torch.cat([first, second], dim=1), state
+
+    model = build("deltanet")
+    block = model.model.layers[0]
+    inner, block.attn = block.attn, InHalves()
+    block.attn.inner = inner
+    with whole_layers(model):
+        results, _ = run(model)
+    torch.testing.assert_close(results, run(model)[0])
 
 
 def test_decoding_keeps_its_state():

@@ -15,7 +15,7 @@ def test_fp32_matches_the_cpu(name, monkeypatch):
     assert_same_model(small_model(name).cuda(), small_model(name, backend="reference").double())
 
 
-def test_the_quickstart_recipe_learns_in_bf16(tmp_path, monkeypatch):
+def test_s5_swaps_is_learnt_in_bf16(tmp_path, monkeypatch):
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
     results = train(load_recipe("s5-swaps", test_lengths=[64]), tmp_path)
     assert results["tests"][0]["reveal_accuracy"] >= 0.99

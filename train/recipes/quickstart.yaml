@@ -1,6 +1,12 @@
 # One layer of DeltaProduct learns S5 swaps by plain next-token prediction, in seconds.
 model_type: deltaproduct
-model: {hidden_size: 32, num_hidden_layers: 1, num_heads: 4, head_dim: 16, intermediate_size: 32, use_output_gate: false}
+model:
+  hidden_size: 32
+  num_hidden_layers: 1
+  num_heads: 4
+  head_dim: 16
+  intermediate_size: 32
+  use_output_gate: false
 variables: 5
 commands: swaps
 curriculum:

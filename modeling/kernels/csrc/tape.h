@@ -1,7 +1,7 @@
 // Runs several kernels in one call from Python, and remembers them so that one more call can run them backward.
 #pragma once
 
-#include <functional>
+#include <array>
 #include <initializer_list>
 #include <list>
 #include <optional>
@@ -51,15 +51,18 @@ struct Value {
 
 class Tape {
   public:
-    Threads threads;
-
-    // A contiguous tensor of the caller's, which must outlive the tape.
-    Value given(const Tensor& tensor) {
-        Numbers* numbers = tensor ? &all.emplace_back(Numbers{tensor.data, 1}) : nullptr;
-        if (numbers)
-            for (Index size : tensor.size) numbers->count *= std::max<Index>(size, 1);
-        callers.push_back(numbers);
-        return {numbers, tensor};
+    // Returns the caller's tensors, which are contiguous and outlive the tape. The last is for the result.
+    template <size_t COUNT>
+    std::array<Value, COUNT> start(const Threads* given_threads, const Tensor* tensors) {
+        threads = given_threads;
+        std::array<Value, COUNT> values;
+        for (size_t i = 0; i < COUNT; i++) {
+            Index count = 1;
+            for (Index size : tensors[i].size) count *= std::max<Index>(size, 1);
+            if (tensors[i]) values[i] = {&all.emplace_back(Numbers{tensors[i].data, count}), tensors[i]};
+            callers.push_back(values[i].numbers);
+        }
+        return values;
     }
 
     Value fresh(std::initializer_list<Index> shape) {
@@ -75,14 +78,15 @@ class Tape {
         std::vector<Tensor> tensors;
         for (const auto* values : {&inputs, &kept, &outputs})
             for (const Value& value : *values) tensors.push_back(value.tensor);
-        if (forward(&threads, tensors.data(), scalar)) throw std::bad_alloc();
+        if (forward(threads, tensors.data(), scalar)) throw std::bad_alloc();
         tensors.resize(inputs.size() + kept.size());
         steps.push_back({backward, tensors, inputs, outputs, scalar});
         return outputs[0];
     }
 
-    // `gradients` has one for each given tensor. It reads that of the last, which is the result, and writes the others.
-    void backward(const Tensor* gradients) {
+    // `gradients` has one for each of the caller's tensors. It reads that of the result, and writes the others.
+    void backward(const Threads* given_threads, const Tensor* gradients) {
+        threads = given_threads;
         for (size_t i = 0; i < callers.size(); i++)
             if (callers[i]) callers[i]->gradient = gradients[i].data;
         callers.back()->has_gradient = true;
@@ -96,6 +100,7 @@ class Tape {
         std::vector<Value> inputs, outputs;
         float scalar;
     };
+    const Threads* threads = nullptr;  // of the call that is running
     std::list<Numbers> all;
     std::vector<Numbers*> callers;
     std::vector<Step> steps;
@@ -118,9 +123,9 @@ class Tape {
                 target = addends.emplace_back(input.numbers, input.numbers->count).second.data();
             step.tensors.push_back(input.shaping(target));
         }
-        if (step.backward(&threads, step.tensors.data(), step.scalar)) throw std::bad_alloc();
+        if (step.backward(threads, step.tensors.data(), step.scalar)) throw std::bad_alloc();
         for (const auto& [numbers, addend] : addends)
-            std::transform(numbers->gradient, numbers->gradient + numbers->count, addend.data(), numbers->gradient, std::plus{});
+            for (Index i = 0; i < numbers->count; i++) numbers->gradient[i] += addend.data()[i];
         for (const Value& output : step.outputs) {  // so that the next step reuses memory that is in the cache
             output.numbers->own_data.reset();
             output.numbers->own_gradient.reset();

@@ -8,6 +8,7 @@ extern "C" Kernel linear_forward, linear_backward, short_conv_forward, short_con
 
 namespace {
 
+// Writes to y, if there is one.
 Value linear(Tape& tape, Value x, Value weight, Value y = {}) {
     const Index outputs = weight.tensor.size[0];
     const Value rows = x.view({-1, weight.tensor.size[1]});
@@ -15,8 +16,8 @@ Value linear(Tape& tape, Value x, Value weight, Value y = {}) {
     return tape.run(linear_forward, linear_backward, {rows, weight}, {}, {y});
 }
 
-Value short_conv(Tape& tape, Value x, Value weight, Index B, Index T, bool activate) {
-    const Index C = weight.tensor.size[0];
+Value short_conv(Tape& tape, Value x, Value weight, Index B, bool activate) {
+    const Index C = weight.tensor.size[0], T = x.numbers->count / (B * C);
     const std::vector<Value> inputs{x.view({B, T, C}), weight.view({C, -1})};
     return tape.run(short_conv_forward, short_conv_backward, inputs, {}, {tape.fresh({B, T, C})}, activate);
 }
@@ -33,50 +34,51 @@ Value l2_norm(Tape& tape, Value x, Index size) {
     return rms_norm(tape, x, weight, {}, L2_EPS / size);
 }
 
+Value swiglu(Tape& tape, Value x, Value gate) {
+    const Value y = tape.fresh({x.numbers->count});
+    return tape.run(swiglu_forward, swiglu_backward, {x.view({-1}), gate.view({-1})}, {}, {y});
+}
+
+// beta is [B,T*n,H], which gives the others their shapes.
+Value delta_rule(Tape& tape, Value q, Value k, Value v, Value beta, Value decay, Index K, Index V) {
+    const Index B = beta.tensor.size[0], steps = beta.tensor.size[1], H = beta.tensor.size[2];
+    const Index T = q.numbers->count / (B * H * K);
+    const std::vector<Value> inputs{
+        q.view({B, T, H, K}), k.view({B, steps, H, K}), v.view({B, steps, H, V}), beta.view({B, steps, H, 1}),
+        decay.view({B, T, H, -1}), /* initial */ {}, /* read */ {}};
+    const Value error = tape.fresh({B, steps, H, V}), o = tape.fresh({B, T, H, V}), last = tape.fresh({B, H, K, V});
+    return tape.run(delta_rule_forward, delta_rule_backward, inputs, {error}, {o, last}, 1 / std::sqrt(double(K)));
+}
+
 }  // namespace
 
-// `SwiGLU` of ../../layers.py. t: x, the weights of gate, up and down; then y.
-EXPORT int whole_mlp(const Threads* threads, const Tensor* t, Tape* recording) {
+// `SwiGLU` of ../../layers.py.
+EXPORT int whole_mlp(const Threads* threads, const Tensor* t, Tape& tape) {
     return guarded([&] {
-        Tape& tape = *recording;
-        tape.threads = *threads;
-        const Value x = tape.given(t[0]), w_gate = tape.given(t[1]), w_up = tape.given(t[2]), w_down = tape.given(t[3]);
-        const Value up = linear(tape, x, w_up).view({-1}), gate = linear(tape, x, w_gate).view({-1});
-        const Value hidden = tape.run(swiglu_forward, swiglu_backward, {up, gate}, {}, {tape.fresh({up.numbers->count})});
-        linear(tape, hidden, w_down, tape.given(t[4]));
+        const auto [x, gate_proj, up_proj, down_proj, y] = tape.start<5>(threads, t);
+        const Value up = linear(tape, x, up_proj), gate = linear(tape, x, gate_proj);
+        linear(tape, swiglu(tape, up, gate), down_proj, y);
     });
 }
 
-// `DeltaNet` of ../../mixers/deltanet.py, from the start state. t: x [B,T,D]; the weights of the projection and the
-// convolution of q, k and v; beta [B,T*n,H]; decay or absent; the weights of g or absent, the norm and o; then y.
-EXPORT int whole_delta_mixer(const Threads* threads, const Tensor* t, Tape* recording, float eps, float activate) {
+// `DeltaNet` of ../../mixers/deltanet.py, from the start state. decay and g_proj may be absent.
+EXPORT int whole_delta_mixer(const Threads* threads, const Tensor* t, Tape& tape, float eps, float activate) {
     return guarded([&] {
-        Tape& tape = *recording;
-        tape.threads = *threads;
-        const Index B = t[0].size[0], T = t[0].size[1], steps = t[7].size[1], H = t[7].size[2];
-        const Index K = t[1].size[0] / H, V = t[10].size[0];
-        const Value x = tape.given(t[0]);
-        const auto convolved = [&](int first) {
-            const Value projected = linear(tape, x, tape.given(t[first]));
-            return short_conv(tape, projected, tape.given(t[first + 1]), B, T, activate);
-        };
-        const Value q = l2_norm(tape, convolved(1), K).view({B, T, H, K});
-        const Value k = l2_norm(tape, convolved(3), K).view({B, steps, H, K});
-        const Value v = convolved(5).view({B, steps, H, V});
-        const Value beta = tape.given(t[7]).view({B, steps, H, 1}), decay = tape.given(t[8]).view({B, T, H, -1});
-        const Value o = tape.run(
-            delta_rule_forward, delta_rule_backward, {q, k, v, beta, decay, {}, {}}, {tape.fresh({B, steps, H, V})},
-            {tape.fresh({B, T, H, V}), tape.fresh({B, H, K, V})}, 1 / std::sqrt(double(K)));
-        const Value w_gate = tape.given(t[9]), w_norm = tape.given(t[10]), w_out = tape.given(t[11]);
-        const Value gated = rms_norm(tape, o, w_norm, w_gate ? linear(tape, x, w_gate) : Value{}, eps);
-        linear(tape, gated, w_out, tape.given(t[12]));
+        const auto [x, q_proj, q_conv, k_proj, k_conv, v_proj, v_conv, beta, decay, g_proj, o_norm, o_proj, y] =
+            tape.start<13>(threads, t);
+        const Index B = x.tensor.size[0], K = q_proj.tensor.size[0] / beta.tensor.size[2], V = o_norm.tensor.size[0];
+        const Value q = l2_norm(tape, short_conv(tape, linear(tape, x, q_proj), q_conv, B, activate), K);
+        const Value k = l2_norm(tape, short_conv(tape, linear(tape, x, k_proj), k_conv, B, activate), K);
+        const Value v = short_conv(tape, linear(tape, x, v_proj), v_conv, B, activate);
+        const Value o = delta_rule(tape, q, k, v, beta, decay, K, V);
+        const Value gate = g_proj ? linear(tape, x, g_proj) : Value{};
+        linear(tape, rms_norm(tape, o, o_norm, gate, eps), o_proj, y);
     });
 }
 
 // t: the gradient of each tensor that the layer was given.
-EXPORT int whole_backward(const Threads* threads, const Tensor* t, Tape* tape) {
-    tape->threads = *threads;
-    return guarded([&] { tape->backward(t); });
+EXPORT int whole_backward(const Threads* threads, const Tensor* t, Tape& tape) {
+    return guarded([&] { tape.backward(threads, t); });
 }
 
 EXPORT Tape* new_tape() { return new (std::nothrow) Tape; }

@@ -25,10 +25,10 @@ class Tape(ctypes.c_void_p):
 
 class WholeLayer(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, function: str, scalars: tuple[float, ...], *given: Tensor | None) -> Tensor:
+    def forward(ctx: Any, function: str, scalars: tuple[float, ...], *given: Any) -> Tensor:
         inputs = [x if x is None else x.contiguous() for x in given]
         ctx.save_for_backward(*inputs)
-        ctx.tape, y = Tape(), torch.empty_like(ctx.to_save[0])
+        ctx.tape, y = Tape(), torch.empty_like(given[0], memory_format=torch.contiguous_format)
         call(function, inputs, [y], ctx.tape, *scalars)
         return y
 
