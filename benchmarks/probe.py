@@ -48,10 +48,14 @@ def predicted(name: str, rung: str) -> str | None:
     return "tracks" if rung in THEORY[name]["can"] else "fails"
 
 
+def probed(names: Sequence[str]) -> list[str]:
+    return [name for name in names if stored_file(name).is_file()]
+
+
 def against_theory(names: Sequence[str]) -> Table:
     """A verdict that disagrees with its prediction is in bold."""
     rows = []
-    for name in names:
+    for name in probed(names):
         results, cells = read_results(stored_file(name))["rungs"], []
         for rung in RUNGS:
             agrees, text = predicted(name, rung) in (None, results[rung]["verdict"]), verdict_text(results[rung])
@@ -63,14 +67,15 @@ def against_theory(names: Sequence[str]) -> Table:
 
 
 def summary(names: Sequence[str]) -> str:
-    stored = {name: read_results(stored_file(name))["rungs"] for name in names}
-    cells = [(predicted(name, rung), stored[name][rung]["verdict"]) for name in names for rung in RUNGS]
+    stored = {name: read_results(stored_file(name))["rungs"] for name in probed(names)}
+    cells = [(predicted(name, rung), stored[name][rung]["verdict"]) for name in stored for rung in RUNGS]
     allowed, forbidden = ([verdict for each, verdict in cells if each == kind] for kind in ("tracks", "fails"))
+    missing = ", ".join(f"`{name}`" for name in names if name not in stored)
     return (
         f"The probe says `tracks` in {allowed.count('tracks')} of the {len(allowed)} cells that theory allows, and in "
         f"{forbidden.count('tracks')} of the {len(forbidden)} that it forbids. "
         f"It leaves {[verdict for _, verdict in cells].count('undecided')} `undecided`."
-    )
+    ) + (missing and f" There is no stored result for {missing}.")
 
 
 if __name__ == "__main__":
@@ -85,5 +90,4 @@ if __name__ == "__main__":
     for each in [] if arguments.table else arguments.names:
         probe(each, arguments.jobs, arguments.rungs)
     for group in (SHIPPED, HELD_BACK):
-        probed = [name for name in group if stored_file(name).is_file()]
-        print(against_theory(probed).markdown(), summary(probed), sep="\n\n", end="\n\n")
+        print(against_theory(group).markdown(), summary(group), sep="\n\n", end="\n\n")
