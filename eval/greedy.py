@@ -15,7 +15,7 @@ from ..modeling.backbone import CausalLM
 from .endings import JOINERS, Ending
 from .log_loss import Term
 
-TOKENS_AT_ONCE = 8192
+TOKENS_AT_ONCE = 16_384
 LOGITS_AT_ONCE = 2**26
 NOT_ASKED = -1
 

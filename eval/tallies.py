@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 from ..dataset_scripts.trace import Trace
 from ..errors import InputError
 from ..records import Scores, Wrong
-from .state_reveal_accuracy.state_reveal_accuracy import count, excess, figures, filter_hit
+from .state_reveal_accuracy.formulas import count, excess, figures, filter_hit
 
 BELIEF_FIGURES = ("excess_log_loss", "chance_excess_log_loss", "filter_accuracy")
 NO_LOG_LOSS = "Warning: there is no excess log-loss, since some uncertain values are several tokens for this model."

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from statetrack.eval import METRIC_PATH
-from statetrack.eval.state_reveal_accuracy.state_reveal_accuracy import Counter, count, figures
+from statetrack.eval.state_reveal_accuracy.formulas import Counter, count, figures
 
 
 @pytest.fixture(scope="module")
