@@ -64,7 +64,7 @@ def _corpus(folder: Path, repo_id: str) -> Files:
 
 def _metric(folder: Path, repo_id: str) -> Files:
     script = f"{repo_id.rpartition('/')[2]}.py"  # `evaluate.load` looks for a script named after the Space
-    return {script: folder / METRIC, CARD: folder / CARD, "index.html": folder / "index.html"}
+    return {script: folder / METRIC} | {name: folder / name for name in ("formulas.py", CARD, "index.html")}
 
 
 def _model(folder: Path, repo_id: str) -> Files:
