@@ -47,7 +47,8 @@ $(INSTALLED): $(SOURCES)
 test-asan: $(INSTALLED)
 	STATETRACK_BUILD_FLAGS='-fsanitize=address -O1 -g1' $(BIN)/pip install --quiet --upgrade --no-deps --target build/asan .
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/asan $(BIN)/pytest --capture=sys tests/modeling/kernels -k 'not compiles'
+		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/asan $(BIN)/pytest --capture=sys -k 'not compiles' \
+		tests/modeling/kernels tests/train/test_whole_layers.py
 
 # Against the kernels of flash-linear-attention: on a GPU if there is one, and otherwise in Triton's interpreter.
 test-triton: $(INSTALLED)
