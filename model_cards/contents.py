@@ -63,8 +63,10 @@ def _corpus(folder: Path, repo_id: str) -> Files:
 
 
 def _metric(folder: Path, repo_id: str) -> Files:
+    files: Files = {name: folder / name for name in ("formulas.py", CARD, "index.html")}
     script = f"{repo_id.rpartition('/')[2]}.py"  # `evaluate.load` looks for a script named after the Space
-    return {script: folder / METRIC} | {name: folder / name for name in ("formulas.py", CARD, "index.html")}
+    files[script] = folder / METRIC
+    return files
 
 
 def _model(folder: Path, repo_id: str) -> Files:
