@@ -21,6 +21,7 @@ from .mixers.mamba2 import Mamba2Config, Mamba2ForCausalLM, Mamba2Model
 from .mixers.mamba3 import Mamba3Config, Mamba3ForCausalLM, Mamba3Model
 from .mixers.mlstm import MLSTMConfig, MLSTMForCausalLM, MLSTMModel
 from .mixers.pd_ssm import PDSSMConfig, PDSSMForCausalLM, PDSSMModel
+from .mixers.register import RegisterConfig, RegisterForCausalLM, RegisterModel
 from .mixers.rwkv7 import RWKV7Config, RWKV7ForCausalLM, RWKV7Model
 from .mixers.transformer import TransformerConfig, TransformerForCausalLM, TransformerModel
 from .soundness import UnsoundMixerError, require_sound
@@ -85,6 +86,9 @@ __all__ = [
     "RWKV7Config",
     "RWKV7ForCausalLM",
     "RWKV7Model",
+    "RegisterConfig",
+    "RegisterForCausalLM",
+    "RegisterModel",
     "TransformerConfig",
     "TransformerForCausalLM",
     "TransformerModel",

@@ -46,8 +46,10 @@ class Block(GradientCheckpointingLayer):
         y = self.mix(y, layout, cache) if packing is None else run_packed(self.mix_rows, y, packing)
         if passes_on:
             y, passed = y.tensor_split([x.shape[-1]], dim=-1)
-        x = x + y
-        return x + self.mlp(self.mlp_norm(x)), passed
+        return self.add_mlp(x + y), passed
+
+    def add_mlp(self, x: Tensor) -> Tensor:
+        return x + self.mlp(self.mlp_norm(x))
 
     def mix(self, x: Tensor, layout: Layout, cache: Cache | None) -> Tensor:
         if self.recurrent:

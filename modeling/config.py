@@ -25,6 +25,8 @@ LIMITS = {
     "num_heads": 4096,
     "head_dim": 2**14,
     "state_size": 2**16,
+    "slot_size": 2**14,
+    "controller_size": 2**16,
     "num_events": 2**16,
     "dictionary_size": 2**16,
     "gate_low_rank_dim": 2**16,

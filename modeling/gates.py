@@ -1,6 +1,6 @@
-"""Gates: a sigmoid that can reach its ends, and the forget gate α = exp(−e^A · softplus(z + b)).
+"""Gates: a sigmoid that can reach its ends, a choice, and the forget gate α = exp(−e^A · softplus(z + b)).
 
-The latter is Mamba's, which Gated DeltaNet, KDA and M²RNN took over.
+The last is Mamba's, which Gated DeltaNet, KDA and M²RNN took over.
 
 A mixer with a forget gate has the setting `timescale`, τ. Given one, the gate's bias starts where α = e^(−1/τ), or as
 near as the gate can come, so that the state fades over τ tokens. The default, None, leaves each mixer its own start.
@@ -39,9 +39,41 @@ class Gate(nn.Module):
         return value if self.sparse else value * (1 - value)
 
 
-def gates_of(model: nn.Module) -> list[Gate]:
-    """Returns every `Gate` in the model."""
-    return [module for module in model.modules() if isinstance(module, Gate)]
+class Choice(nn.Module):
+    """Chooses one column in each row of z: by a softmax in training, and in eval mode by the first largest score.
+
+    The gradient is the softmax's in both modes. With `has_diagonal`, to choose the diagonal is to do nothing.
+    """
+
+    def __init__(self, *, has_diagonal: bool) -> None:
+        super().__init__()
+        self.has_diagonal = has_diagonal
+
+    def forward(self, z: Tensor) -> Tensor:
+        z = at_least_fp32(z)
+        if self.training:
+            return z.softmax(-1)
+        best, column = z.detach().max(-1, keepdim=True)
+        chosen = torch.zeros_like(z).scatter_add_(-1, column, 1 + (best - best))  # 1, or NaN if a score is not finite
+        if not torch.is_grad_enabled():
+            return chosen
+        soft = z.softmax(-1)
+        return chosen + (soft - soft.detach())
+
+    def opening(self, z: Tensor) -> Tensor:
+        """Returns each row's chance of doing something."""
+        if not self.has_diagonal:
+            return z.new_zeros(z.shape[:-1])
+        return 1 - at_least_fp32(z).softmax(-1).diagonal(dim1=-2, dim2=-1)
+
+    def leak(self, z: Tensor) -> Tensor:
+        """Returns a cost that is 0 where a row's choice is certain."""
+        return 1 - at_least_fp32(z).softmax(-1).square().sum(-1)
+
+
+def gates_of(model: nn.Module) -> list[Gate | Choice]:
+    """Returns every module on which a recipe's costs on gates act."""
+    return [module for module in model.modules() if isinstance(module, Gate | Choice)]
 
 
 def initial_steps(size: int, timescale: float | None = None) -> Tensor:

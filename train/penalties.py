@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..modeling.gates import Gate
+from ..modeling.gates import Choice, Gate
 from .curriculum import Progress
 from .recipe import Recipe
 
@@ -24,7 +24,7 @@ class Penalties(NamedTuple):
     def on_gates(self) -> bool:
         return bool(self.opening or self.leak)
 
-    def of_gates(self, gates: Sequence[tuple[Gate, Tensor]], real: Tensor) -> Tensor | float:
+    def of_gates(self, gates: Sequence[tuple[Gate | Choice, Tensor]], real: Tensor) -> Tensor | float:
         """Returns the gates' cost, summed over the real tokens. Each gate comes with its input."""
         return sum(
             (self.opening * gate.opening(z) + self.leak * gate.leak(z)).mean(-1)[real].sum() for gate, z in gates

@@ -1,4 +1,4 @@
-"""The recurrences that are not a delta rule: two diagonal scans, and two non-linear ones.
+"""The recurrences that are not a delta rule: two diagonal scans, two non-linear ones, and one that routes slots.
 
 All compute in fp32, or in fp64 if an input is. A state of None is zero.
 """
@@ -128,6 +128,26 @@ def belief_scan(M: Tensor, *, state: Tensor | None = None, backend: str = "auto"
         b = u / u.sum(-1, keepdim=True)
         beliefs.append(b)
     return torch.stack(beliefs, dim=1)
+
+
+def register_scan(
+    P: Tensor, *, v: Tensor, read: Tensor, state: Tensor | None = None, backend: str = "auto"
+) -> tuple[Tensor, Tensor]:
+    """Runs S ← P [S; vᵀ] and o = read S. Where P and `read` are one-hot, finite numbers are only moved.
+
+    P is [B,T,N,N+1], v is [B,T,V], read is [B,T,H,N], and the state is [B,N,V]. Returns o [B,T,H,V] and the state.
+    """
+    state = v.new_zeros(v.shape[0], P.shape[2], v.shape[2]) if state is None else state
+    P, v, read, S = widen(P, v, read, state)
+    if use_native(backend, P.device, P.dtype):
+        return native.register_scan(P, v, read, S)
+    outputs = []
+    # Sums of products, since a GPU's matrix multiply may round its inputs, and so would not copy them exactly.
+    for P_t, v_t, read_t in zip(P.unbind(1), v.unbind(1), read.unbind(1), strict=True):
+        sources = torch.cat([S, v_t.unsqueeze(1)], dim=1)
+        S = (P_t.unsqueeze(-1) * sources.unsqueeze(1)).sum(2)
+        outputs.append((read_t.unsqueeze(-1) * S.unsqueeze(1)).sum(2))
+    return torch.stack(outputs, dim=1), S
 
 
 def _hold_gradient(x: Tensor, limit: float | None) -> None:

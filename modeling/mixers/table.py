@@ -18,6 +18,7 @@ from .mamba2 import Mamba2ForCausalLM
 from .mamba3 import Mamba3ForCausalLM
 from .mlstm import MLSTMForCausalLM
 from .pd_ssm import PDSSMForCausalLM
+from .register import RegisterForCausalLM
 from .rwkv7 import RWKV7ForCausalLM
 from .transformer import TransformerForCausalLM
 
@@ -38,6 +39,7 @@ MIXERS: dict[str, type[CausalLM]] = {
         MLSTMForCausalLM,
         FixedPointForCausalLM,
         PDSSMForCausalLM,
+        RegisterForCausalLM,
         M2RNNForCausalLM,
         BeliefRNNForCausalLM,
         LSTMForCausalLM,

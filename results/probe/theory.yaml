@@ -62,6 +62,9 @@ complex_kda:
 pd_ssm:
   can: [flip_flop, parity, z3, s3, a5, s5]
   why: Its transition can be a step of any small automaton.
+register:
+  can: [flip_flop, parity, z3, s3, a5, s5]
+  why: Five slots can hold a permutation, and four heads can read it.
 belief_rnn:
   can: [flip_flop, parity, z3, s3, a5, s5]
   why: As PD-SSM.

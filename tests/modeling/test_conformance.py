@@ -16,6 +16,7 @@ VARIANTS = [
     ("mamba", {"allow_neg_eigval": True}),
     ("rwkv7", {"allow_neg_eigval": True, "num_hidden_layers": 1}),
     ("fixed_point", {"num_householder": 2, "num_sweeps": 3}),
+    ("register", {"timescale": 0.35, "num_heads": 2, "conv_size": 1, "num_hidden_layers": 1}),  # so that slots move
     ("hybrid", {"mixers": ["transformer", "rwkv7", "lstm", "rwkv7"], "mixer_settings": {"lstm": {"state_size": 5}}}),
 ]
 variants = pytest.mark.parametrize(("name", "settings"), VARIANTS, ids=lambda value: str(value or ""))

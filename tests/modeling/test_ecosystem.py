@@ -80,7 +80,7 @@ def test_sft_trainer_with_packing(tokenizer, tmp_path):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_lora_reaches_every_linear_layer_by_default(name):
-    model = small_model(name)
+    model = small_model(name).train()
     linear = sum(isinstance(module, torch.nn.Linear) for module in model.model.modules())
     adapted = get_peft_model(model, LoraConfig(task_type="CAUSAL_LM", init_lora_weights=False))
     output = adapted(IDS, labels=IDS)

@@ -39,6 +39,7 @@ def of_rate_and_step(mixer):
         ("mamba", {}, lambda mixer: decay_gate(torch.zeros(()), A_log=mixer.A_log[:, 0], bias=mixer.dt_proj.bias)),
         ("mamba3", {}, lambda mixer: decay_gate(torch.zeros(()), A_log=torch.zeros(()), bias=mixer.dt_bias)),
         ("pd_ssm", {}, lambda mixer: mixer.magnitude[-1].bias.sigmoid()),
+        ("register", {}, lambda mixer: mixer.route_bias.softmax(-1).diagonal()),
         ("gla", {}, lambda mixer: mixer.gk_proj.up.bias.sigmoid() ** (1 / 16)),
         ("rwkv7", {}, lambda mixer: (-math.exp(-0.5) * mixer.w_lora.up.bias.sigmoid()).exp()),
         ("mlstm", {}, lambda mixer: mixer.f_proj.bias.sigmoid()),

@@ -25,11 +25,16 @@ def of_embeddings(model):
 
 
 def smooth_model(name, **settings):
-    """PD-SSM's derivative through its argmax is not the true one, so here that choice ignores the input."""
+    """The derivative through an argmax is not the true one, so here such choices ignore the input."""
     model = small_model(name, **settings)
     if name == "pd_ssm":
         for block in model.model.layers:
             block.attn.select_proj.weight.data.zero_()
+    if name == "register":
+        for block in model.model.layers:
+            block.attn.route_proj.weight.data.zero_()
+            block.attn.read_proj.weight.data.zero_()
+            block.attn.route_bias.data.normal_()
     return model
 
 

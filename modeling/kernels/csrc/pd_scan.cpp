@@ -15,8 +15,9 @@ class Sequence {
   public:
     Sequence(const Tensor* t, Index b) : x(t[0]), decay(t[1]), M(t[2]), initial(t[3]), b(b) {}
 
-    // Writes each state to `h`, 2N floats apart.
-    void forward(float* h) const {
+    // Writes each state to `states`, which is contiguous.
+    void forward(const Tensor& states) const {
+        float* h = states.at(b);
         const float* before = initial.at(b);
         for (Index t = 0; t < T; t++, before = h, h += 2 * N) {
             std::copy_n(x.at(b, t), 2 * N, h);
@@ -34,7 +35,7 @@ class Sequence {
 
     void backward(const Tensor& dh, const Tensor& dx, const Tensor& ddecay, const Tensor& dM,
                   const Tensor& dinitial) const {
-        forward(ddecay.at(b));  // h, until it is overwritten from the end
+        forward(ddecay);  // h, until it is overwritten from the end
         std::vector<Vec> weights(N);
         float* carried = dinitial.at(b);
         std::fill_n(carried, 2 * N, 0.f);
@@ -103,21 +104,16 @@ class Sequence {
     }
 };
 
-template <class Run>
-int for_sequences(const Threads& threads, const Tensor* t, Run run) {
-    return guarded([&] { parallel_for(threads, t[0].size[0], [&](Index b) { run(Sequence(t, b), b); }); });
-}
-
 }  // namespace
 
 // t: x, decay, M, initial; then h.
 EXPORT int pd_scan_forward(const Threads* threads, const Tensor* t, float) {
-    return for_sequences(*threads, t, [=](const Sequence& sequence, Index b) { sequence.forward(t[4].at(b)); });
+    return for_sequences<Sequence>(*threads, t, [=](const Sequence& sequence) { sequence.forward(t[4]); });
 }
 
 // t: x, decay, M, initial; then the gradients of h, x, decay, M, initial.
 EXPORT int pd_scan_backward(const Threads* threads, const Tensor* t, float) {
-    return for_sequences(*threads, t, [=](const Sequence& sequence, Index) {
+    return for_sequences<Sequence>(*threads, t, [=](const Sequence& sequence) {
         sequence.backward(t[4], t[5], t[6], t[7], t[8]);
     });
 }

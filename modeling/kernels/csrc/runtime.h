@@ -89,6 +89,12 @@ int guarded(Run run) {
     }
 }
 
+// One task for each sequence of t[0], which is [B,...].
+template <class Sequence, class Run>
+int for_sequences(const Threads& threads, const Tensor* t, Run run) {
+    return guarded([&] { parallel_for(threads, t[0].size[0], [&](Index b) { run(Sequence(t, b)); }); });
+}
+
 // One task for each head of each sequence of t[0], which is [B,T,H,...].
 template <class Head, class Run>
 int for_heads(const Threads& threads, const Tensor* t, Run run) {

@@ -4,7 +4,7 @@ from .decoding import delta_token
 from .delta import delta_rule
 from .fused import cross_entropy, linear, rms_norm, short_conv, swiglu
 from .library import instruction_set, instruction_sets, own_threads, thread_count
-from .scans import belief_scan, diagonal_scan, matrix_rnn, pd_scan, selective_scan
+from .scans import belief_scan, diagonal_scan, matrix_rnn, pd_scan, register_scan, selective_scan
 from .whole_layers import whole_layer
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "matrix_rnn",
     "own_threads",
     "pd_scan",
+    "register_scan",
     "rms_norm",
     "selective_scan",
     "short_conv",

@@ -61,9 +61,22 @@ def _pd_shapes(x: Tensor, decay: Tensor, scores: Tensor, state: Tensor) -> list[
     return [x.shape]
 
 
+def _register_shapes(P: Tensor, v: Tensor, read: Tensor, state: Tensor) -> list[Shape]:
+    expect_axes("v", v, 3)
+    expect_axes("read", read, 4)
+    (B, T, V), (H, N) = v.shape, read.shape[2:]
+    expect_shape("P", P, (B, T, N, N + 1))
+    expect_shape("read", read, (B, T, H, N))
+    expect_shape("state", state, (B, N, V))
+    return [(B, T, H, V), state.shape]
+
+
 _belief = operator("belief_scan", "Tensor M, Tensor state, float unused", _belief_shapes)
 _diagonal = operator("diagonal_scan", "Tensor x, Tensor decay, Tensor state, float unused", _diagonal_shapes)
 _pd = operator("pd_scan", "Tensor x, Tensor decay, Tensor scores, Tensor state, float unused", _pd_shapes)
+_register = operator(
+    "register_scan", "Tensor P, Tensor v, Tensor read, Tensor state, float unused", _register_shapes, outputs=2
+)
 _selective = operator(
     "selective_scan",
     "Tensor x, Tensor dt, Tensor A, Tensor write, Tensor read, Tensor state, bool negative",
@@ -101,3 +114,7 @@ def belief_scan(M: Tensor, state: Tensor) -> Tensor:
 
 def pd_scan(x: Tensor, decay: Tensor, scores: Tensor, state: Tensor) -> Tensor:
     return _pd(x.flatten(2), decay.flatten(2), scores, state.flatten(1), 0.0).unflatten(2, (2, -1))
+
+
+def register_scan(P: Tensor, v: Tensor, read: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    return _register(P, v, read, state, 0.0)

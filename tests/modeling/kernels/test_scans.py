@@ -8,7 +8,7 @@ from statetrack.dataset_scripts import PfsaSettings, generate_trace, random_auto
 from statetrack.dataset_scripts.repl.statements import Step
 from statetrack.modeling.kernels import triton_adapter
 from statetrack.modeling.kernels.pd import pd_scan
-from statetrack.modeling.kernels.scans import belief_scan, diagonal_scan, matrix_rnn, selective_scan
+from statetrack.modeling.kernels.scans import belief_scan, diagonal_scan, matrix_rnn, register_scan, selective_scan
 from statetrack.modeling.kernels.trapezoid import trapezoid_rule
 from support.operators import assert_matches, fla_naive, outputs_and_gradients
 
@@ -41,6 +41,11 @@ def pd_inputs(B=2, T=37, N=19):
     return vectors | {"scores": torch.randn(B, T, N, N) - 3}  # mostly below the zeros that fill a short vector
 
 
+def register_inputs(B=2, T=37, H=3, N=19, V=21):
+    choices = {"P": (3 * torch.randn(B, T, N, N + 1)).softmax(-1), "read": torch.randn(B, T, H, N).softmax(-1)}
+    return choices | {"v": torch.randn(B, T, V), "state": torch.randn(B, N, V)}
+
+
 def trapezoid_inputs(B=2, T=37, H=3, K=11, V=19, A=4):
     vectors = {"q": torch.randn(B, T, H, K), "k": torch.randn(B, T, H, K), "v": torch.randn(B, T, H, V)}
     gates = {"decay": torch.rand(B, T, H) ** 0.1, "early": torch.rand(B, T, H), "late": torch.rand(B, T, H)}
@@ -64,6 +69,9 @@ CASES = {
     "pd": (pd_scan, pd_inputs),
     "pd, whole vectors": (pd_scan, partial(pd_inputs, N=32)),
     "pd, tiny": (pd_scan, partial(pd_inputs, 1, 1, 1)),
+    "register": (register_scan, register_inputs),
+    "register, whole vectors": (register_scan, partial(register_inputs, N=15, V=16)),
+    "register, tiny": (register_scan, partial(register_inputs, 1, 1, 1, 1, 1)),
     "trapezoid": (trapezoid, trapezoid_inputs),
     "trapezoid, tiny": (trapezoid, partial(trapezoid_inputs, 1, 1, 1, 2, 1, 1)),
     "selective": (selective_scan, selective_inputs),
@@ -103,7 +111,7 @@ def test_same_bits_at_any_thread_count(at_each_thread_count, case):
     assert all(torch.equal(first[name], other[name]) for other in others for name in first)
 
 
-@pytest.mark.parametrize("which", ["diagonal", "selective", "matrix", "belief", "pd"])
+@pytest.mark.parametrize("which", ["diagonal", "selective", "matrix", "belief", "pd", "register"])
 def test_a_wrong_shape_is_an_exception(which):
     function, inputs = CASES[which][0], CASES[which][1]()
     for name, x in inputs.items():
@@ -117,6 +125,7 @@ def test_a_wrong_shape_is_an_exception(which):
         ("belief_scan", [(2, 3, 2, 25), (2, 2, 5)], 0.0),
         ("diagonal_scan", [(2, 3, 5), (2, 3, 5), (2, 5)], 0.0),
         ("pd_scan", [(2, 3, 10), (2, 3, 10), (2, 3, 5, 5), (2, 10)], 0.0),
+        ("register_scan", [(2, 3, 4, 5), (2, 3, 6), (2, 3, 2, 4), (2, 4, 6)], 0.0),
         ("selective_scan", [(2, 3, 5), (2, 3, 5), (2, 4, 5), (2, 3, 1, 4), (2, 3, 1, 4), (2, 4, 5)], True),
         ("matrix_rnn", [(2, 3, 2, 4), (2, 3, 2, 4), (2, 3, 2, 5), (2, 3, 2, 1), (2, 2, 5, 5), (2, 2, 4, 5)], 1.0),
     ],
@@ -242,6 +251,19 @@ def test_pd_scan_sends_a_tie_to_the_first_row_and_shows_a_score_of_nan(instructi
     assert pd_scan(**inputs, backend=backend)[0, 0, 0].nonzero().tolist() == [[4]]
     inputs["scores"][..., 7, 17] = torch.nan
     assert pd_scan(**inputs, backend=backend).isnan().any()
+
+
+@pytest.mark.parametrize("backend", ["native", "reference"])
+def test_register_scan_with_one_hot_choices_only_moves_numbers(instruction_set, backend):
+    inputs = register_inputs(B=1, T=300)
+    routes, reads = inputs["P"][0].argmax(-1), inputs["read"][0].argmax(-1)
+    slots, expected = inputs["state"][0], []
+    for route, read, value in zip(routes, reads, inputs["v"][0], strict=True):
+        slots = torch.cat([slots, value[None]])[route]
+        expected.append(slots[read])
+    one_hot = {"P": torch.eye(20)[routes][None], "read": torch.eye(19)[reads][None]}
+    output, state = register_scan(**inputs | one_hot, backend=backend)
+    assert torch.equal(output[0], torch.stack(expected)) and torch.equal(state[0], slots)
 
 
 def test_the_trapezoid_rule_keeps_its_phase_over_a_thousand_turns():

@@ -171,6 +171,27 @@ def test_pd_ssm_is_a_product_of_dense_complex_matrices():
     assert_same_as_formula(mixer("pd_ssm", state_size=19, timescale=10), formula)
 
 
+@pytest.mark.parametrize("training", [True, False])
+def test_register_is_its_recurrence_soft_in_training_and_discrete_after(training):
+    def choose(z):
+        soft = z.softmax(-1)
+        return soft if training else F.one_hot(z.argmax(-1), z.shape[-1]) + soft - soft.detach()
+
+    def formula(inputs, w):
+        S, window, outputs = w["start"], [torch.zeros_like(inputs[0])] * 3, []
+        for x in inputs:
+            window = [*window[1:], x]
+            f = F.silu(w["in_proj.weight"] @ torch.cat(window))
+            P = choose((w["route_proj.weight"] @ f).view(5, 6) + w["route_bias"])
+            S = P @ torch.cat([S, (w["v_proj.weight"] @ f)[None]])
+            read = choose((w["read_proj.weight"] @ f).view(2, 5)) @ S
+            outputs.append(w["o_proj.weight"] @ read.flatten() + w["skip_proj.weight"] @ f)
+        return torch.stack(outputs)
+
+    layer = mixer("register", state_size=5, slot_size=7, num_heads=2, conv_size=3, timescale=0.7)
+    assert_same_as_formula(layer.train(training), formula)
+
+
 def test_pd_ssm_starts_afresh_only_from_a_state_that_is_all_zeros():
     layer, x = mixer("pd_ssm"), torch.randn(1, 1, 24)
     zeros, start = torch.zeros(1, 2, 32), torch.eye(64)[0].view(1, 2, 32)
@@ -190,6 +211,7 @@ def test_pd_ssm_starts_afresh_only_from_a_state_that_is_all_zeros():
         ("mamba3", "rope_fraction", 0.1),
         ("mamba3", "state_size", 1),
         ("pd_ssm", "state_size", 4096),
+        ("register", "state_size", 4096),
     ],
 )
 def test_a_size_that_cannot_work_is_refused(name, setting, value):
