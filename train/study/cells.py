@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
+from urllib.parse import quote
 
 from ...errors import InputError
 from ...eval.tallies import BELIEF_FIGURES
@@ -22,6 +23,7 @@ TEST_FIGURES = (
 class _Place(TypedDict):
     learning_rate: float
     seed: int
+    searched: NotRequired[dict[str, Any]]  # the values that this cell has of the model's searched settings
 
 
 class Waiting(_Place):
@@ -48,8 +50,8 @@ class Row(TypedDict):
 
     task: str
     model: str
-    search: list[Record]  # every learning rate on the first seed, without its tests
-    runs: list[Record]  # every seed, at the chosen learning rate
+    search: list[Record]  # every try on the first seed, without its tests
+    runs: list[Record]  # every seed, with the chosen try
 
 
 class Cell(NamedTuple):
@@ -58,10 +60,13 @@ class Cell(NamedTuple):
     model: str
     learning_rate: float
     seed: int
+    searched: dict[str, Any] | None = None
 
     @property
     def folder(self) -> RunFolder:
-        return RunFolder(self.root / CELLS / self.task / self.model / f"rate-{self.learning_rate}-seed-{self.seed}")
+        settings = "".join(f"-{name}-{value}" for name, value in (self.searched or {}).items())
+        name = f"rate-{self.learning_rate}{quote(settings, safe='')}-seed-{self.seed}"
+        return RunFolder(self.root / CELLS / self.task / self.model / name)
 
     def beside(self, suffix: str) -> Path:
         return self.folder.path.with_name(self.folder.path.name + suffix)
@@ -82,6 +87,7 @@ class Cell(NamedTuple):
 
     def record(self) -> Record:
         record: dict[str, Any] = {"learning_rate": self.learning_rate, "seed": self.seed, "status": "waiting"}
+        record |= {"searched": self.searched} if self.searched else {}
         if results := self.folder.results():
             record |= {"status": "finished"} | _pick(results, tuple(TrainedRun.__annotations__))
             record |= _pick(results["recipe"], ("model", "test_lengths"))
@@ -114,16 +120,18 @@ def _is_settled(record: Record) -> bool:
 
 
 def search(root: Path, study: Study, task: str, model: str) -> list[Cell]:
-    """Returns the cells that try every learning rate, on the first seed."""
-    return [Cell(root, task, model, rate, study.seeds[0]) for rate in study.rates_and_seeds(model)[0]]
+    """Returns the cells of every try, on the first seed."""
+    tries, seeds = study.tries_and_seeds(model)
+    return [Cell(root, task, model, rate, seeds[0], settings) for rate, settings in tries]
 
 
 def chosen(root: Path, study: Study, task: str, model: str) -> list[Cell]:
-    """Returns a cell for every seed, at the learning rate that did best in validation, once the search has ended."""
+    """Returns a cell for every seed, with the try that did best in validation, once the search has ended."""
     records = [cell.record() for cell in search(root, study, task, model)]
     if len(records) > 1 and not all(map(_is_settled, records)):
         return []
     if len(records) > 1 and all(record.get("validation") == {} for record in records):
         raise InputError(f"{task} has no validation scores to choose a learning rate by; give it a validation_file")
     best = max(records, key=_merit)
-    return [Cell(root, task, model, best["learning_rate"], seed) for seed in study.rates_and_seeds(model)[1]]
+    seeds = study.tries_and_seeds(model)[1]
+    return [Cell(root, task, model, best["learning_rate"], seed, best.get("searched")) for seed in seeds]

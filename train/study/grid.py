@@ -2,6 +2,8 @@
 
 import bisect
 import functools
+import itertools
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -15,7 +17,7 @@ from ...dataset_scripts.built_in import DEFAULT_TASK
 from ...dataset_scripts.task import TASKS
 from ...errors import InputError, check_names
 from ...modeling.config import HeadsConfig
-from ...validation import checked, from_fields, require
+from ...validation import checked, field_names, from_fields, require
 from ...yaml_files import read_fields
 from ..memory import require_room_to_build
 from ..models import count_parameters, new_tokenizer
@@ -26,13 +28,39 @@ from .decay import DecayStudy
 FOLDER = Path(__file__).parents[1] / "studies"
 MODEL_FIELDS = ("model_type", "model", "model_name_or_path")
 # A model may have its own of these too, and the table then says so.
-TRAINING_FIELDS = ("max_train_steps", "max_stage_steps", "curriculum", "loss", *PENALTIES)
+TRAINING_FIELDS = (
+    *("max_train_steps", "max_stage_steps", "curriculum", "advance_at", "loss", "tokens_per_step"),
+    *("optimizer", "weight_decay", "cooldown", "cooldown_power", *PENALTIES),
+)
 WIDTH_STEP = 8
 MAX_TRIES = 1000  # seeds, or learning rates
 Entries = Annotated[dict[str, dict[str, Any] | None], Field(min_length=1)]
 Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1, max_length=MAX_TRIES)]
 # A whole number stays one, since it is part of a cell's name.
 Rates = Annotated[list[Annotated[int | float, Field(gt=0)]], Field(min_length=1, max_length=MAX_TRIES)]
+Values = Annotated[list[bool | int | float | str | None], Field(min_length=1)]
+
+
+@checked()
+class Search:
+    """What a model tries on the first seed. Its entry in a study may have these fields."""
+
+    learning_rates: Rates
+    search: dict[str, Values] = field(default_factory=dict)
+    """Settings of the model, each with the values to try. Every combination is tried at every learning rate."""
+
+    def __post_init__(self) -> None:
+        lists: dict[str, list[Any]] = {"learning_rates": self.learning_rates, **self.search}
+        for name, values in lists.items():
+            require(name, values, len(set(values)) == len(values), "without any value twice")
+        tries = len(self.learning_rates) * math.prod(map(len, self.search.values()))
+        require("the number of tries in a search", tries, tries <= MAX_TRIES, f"at most {MAX_TRIES:,}")
+
+    def settings(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.search, values, strict=True)) for values in itertools.product(*self.search.values())]
+
+
+SEARCH_FIELDS = tuple(field_names(Search))
 
 
 @checked()
@@ -55,15 +83,17 @@ class Study:
     """By task, the models that run on it. A task that is not named runs them all."""
 
     def __post_init__(self) -> None:
-        for name in ("seeds", "learning_rates"):
-            values = getattr(self, name)
-            require(name, values, len(set(values)) == len(values), "without any value twice")
+        require("seeds", self.seeds, len(set(self.seeds)) == len(self.seeds), "without any value twice")
+        Search(self.learning_rates)
         for name in [*self.models, *self.tasks]:
             require(
                 "a name", name, re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name), "of lower-case letters, digits, _, . and -"
             )
-        for fields in self.models.values():
-            check_names(fields or {}, MODEL_FIELDS + TRAINING_FIELDS, "a field in which models may differ")
+        for name, fields in self.models.items():
+            may_differ = (*MODEL_FIELDS, *TRAINING_FIELDS, *SEARCH_FIELDS, "verify")
+            check_names(fields or {}, may_differ, "a field in which models may differ")
+            if self.parameters and {"hidden_size", "intermediate_size"} & self.search_of(name).search.keys():
+                raise InputError(f"{name} searches for a width, which `parameters` would replace")
         check_names(self.models_for or {}, list(self.tasks), "one of the tasks")
         for models in (self.models_for or {}).values():
             check_names(models, list(self.models), "one of the models")
@@ -89,11 +119,15 @@ class Study:
             if model not in self.models or model in (self.models_for or {}).get(task, self.models)
         ]
 
-    def rates_and_seeds(self, model: str) -> tuple[list[float], list[int]]:
-        """A loaded model that takes no step would give the same result with each, so it runs once."""
-        own = self.models.get(model) or {}
+    def search_of(self, model: str) -> Search:
+        own = {name: value for name, value in (self.models.get(model) or {}).items() if name in SEARCH_FIELDS}
+        return from_fields(Search, {"learning_rates": self.learning_rates} | own, "a field of a search")
+
+    def tries_and_seeds(self, model: str) -> tuple[list[tuple[float, dict[str, Any]]], list[int]]:
+        """A try is a learning rate and settings. A loaded model that takes no step has one try and one seed."""
+        own, search = self.models.get(model) or {}, self.search_of(model)
         count = 1 if own.get("model_name_or_path") and own.get("max_train_steps") == 0 else None
-        return self.learning_rates[:count], self.seeds[:count]
+        return list(itertools.product(search.learning_rates, search.settings()))[:count], self.seeds[:count]
 
     def task_recipe(self, task: str) -> Recipe:
         fields = self.tasks[task] or {}
@@ -103,9 +137,11 @@ class Study:
         usual = named.recipe if named and named.source_file else DEFAULT_TASK.recipe
         return override(load_recipe(self.recipe or usual), fields)
 
-    def recipe_for(self, task: str, model: str) -> Recipe:
-        """Returns the recipe of that model's cells, but for their seed and learning rate."""
-        own = self.models.get(model) or {}
+    def recipe_for(self, task: str, model: str, searched: dict[str, Any] | None = None) -> Recipe:
+        """Returns the recipe of that model's cells with those searched settings, but for seed and learning rate."""
+        own = {name: value for name, value in (self.models.get(model) or {}).items() if name not in SEARCH_FIELDS}
+        if searched and isinstance(own.get("model", {}), dict):
+            own["model"] = own.get("model", {}) | searched
         try:
             recipe = self.task_recipe(task)
             if own.get("model_name_or_path"):

@@ -80,7 +80,7 @@ def unpack_report(root: Path) -> None:
                 write_json(staging / CELLS / name / FILE, terms.get(name, {}))
             for record in [*row["search"], *row["runs"]]:
                 if record["status"] == "finished":
-                    cell = Cell(staging, task, model, record["learning_rate"], record["seed"])
+                    cell = Cell(staging, task, model, record["learning_rate"], record["seed"], record.get("searched"))
                     write_json(cell.summary, {"tests": []} | record)
 
 

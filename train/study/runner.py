@@ -1,4 +1,4 @@
-"""Runs a study's cells: first the search for each learning rate, and then the other seeds."""
+"""Runs a study's cells: first each model's search, and then the other seeds."""
 
 import logging
 import os
@@ -74,24 +74,34 @@ def run_study(
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}")
     check_names([mixed_precision or "no"], PRECISIONS, "a mixed_precision")
     devices = worker_devices(device, jobs)
-    recipes = {pair: _checked_recipe(grid, *pair, devices[0], mixed_precision) for pair in grid.pairs(models)}
+    recipes = {
+        (task, model): [
+            (searched, _checked_recipe(grid, task, model, searched, devices[0], mixed_precision))
+            for searched in grid.search_of(model).settings()
+        ]
+        for task, model in grid.pairs(models)
+    }
+
+    def recipe_of(cell: Cell) -> Recipe:
+        return next(recipe for searched, recipe in recipes[cell.task, cell.model] if searched == (cell.searched or {}))
+
     if has_content(root) and not (root / CELLS).is_dir():
         unpack_report(root)
-    keep_fingerprints(root, grid, recipes, files)
+    keep_fingerprints(root, grid, {pair: tries[0][1] for pair, tries in recipes.items()}, files)
 
     logger.info("Running %s at a time, on %s.", counted(len(devices), "cell"), ", ".join(dict.fromkeys(devices)))
     idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
     for each in devices:
         idle.put(Worker(each, mixed_precision, files))
     pairs = list(recipes)[shard[0] - 1 :: shard[1]]
-    total = sum(len(rates) + len(seeds) - 1 for rates, seeds in (grid.rates_and_seeds(model) for _, model in pairs))
+    total = sum(len(tries) + len(seeds) - 1 for tries, seeds in (grid.tries_and_seeds(model) for _, model in pairs))
     with progress(None, "Study", "cell", total=total) as bar, stop_requests() as stop:
         for phase in (search, _after_search):
             cells = [cell for pair in pairs for cell in phase(root, grid, *pair)]
             for cell in cells:  # one that failed before is tried again, and waits until then
                 cell.failure.unlink(missing_ok=True)
             with ThreadPoolExecutor(len(devices)) as pool:
-                runs = [pool.submit(_run, cell, recipes[cell.task, cell.model], idle, stop) for cell in cells]
+                runs = [pool.submit(_run, cell, recipe_of(cell), idle, stop) for cell in cells]
                 try:
                     for run in as_completed(runs):
                         if run.result():
@@ -110,9 +120,11 @@ def run_study(
     return write_report(root, grid, name)
 
 
-def _checked_recipe(study: Study, task: str, model: str, device: str, mixed_precision: str | None) -> Recipe:
+def _checked_recipe(
+    study: Study, task: str, model: str, searched: dict[str, Any], device: str, mixed_precision: str | None
+) -> Recipe:
     """Refuses, before any cell starts, what every cell of that model would refuse."""
-    recipe = study.recipe_for(task, model)
+    recipe = study.recipe_for(task, model, searched)
     try:
         if not recipe.stored:
             settings = recipe.stage_settings(-1)[0]

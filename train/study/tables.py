@@ -1,6 +1,7 @@
 """A study's results as tables."""
 
 import itertools
+import json
 import statistics
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from ...eval.tallies import BELIEF_FIGURES
 from ...model_cards.cards import as_text
 from ...records import Test
 from .cells import TESTS, Finished, Row, finished
-from .grid import TRAINING_FIELDS
+from .grid import SEARCH_FIELDS, TRAINING_FIELDS
 
 SOLVED = 0.99  # blind accuracy at the report's length
 HORIZON_TRACES = 300  # with these, a score of 0.99 has a standard error under 0.006
@@ -68,9 +69,26 @@ def study_tables(results: dict[str, Any]) -> list[Part]:
     unequal = [
         f"- {as_text(model)} has its own {', '.join(map(as_text, own))}."
         for model, fields in results["study"]["models"].items()
-        if (own := [name for name in fields or {} if name in TRAINING_FIELDS])
+        if (own := [name for name in fields or {} if name in TRAINING_FIELDS + SEARCH_FIELDS])
     ]
-    return [*parts, "\n".join(unequal + passed + _hardware_notes(certain) + failures)]
+    found = [
+        f"- The search chose {as_text(_listed(run['searched']))} for {as_text(row['model'])} on {as_text(row['task'])}."
+        for row in rows
+        for run in row["runs"][:1]
+        if "searched" in run
+    ]
+    verdicts = [
+        f"- statetrack verify says of {as_text(row['model'])} on {as_text(row['task'])}, by seed: "
+        + _by_seed(row, verified, lambda verification: verification["verdict"])
+        + "."
+        for row in rows
+        if (verified := {run["seed"]: run["verification"] for run in finished(row) if "verification" in run})
+    ]
+    return [*parts, "\n".join(unequal + found + verdicts + passed + _hardware_notes(certain) + failures)]
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={json.dumps(value)}" for name, value in settings.items())
 
 
 def study_scores(results: dict[str, Any]) -> Table:
