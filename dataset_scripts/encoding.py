@@ -27,7 +27,7 @@ class Encoder:
             raise InputError(f"{type(tokenizer).__name__} gives no character offsets, so reveals cannot be located")
         self.tokenizer = tokenizer
         self._by_line = tokenizes_by_line(tokenizer)
-        self._start = tokenizer("").input_ids
+        self.start = tokenizer("").input_ids
         self._line = functools.lru_cache(maxsize=65_536)(self._tokenize_line)
 
     def __call__(self, trace: Trace) -> Encoded:
@@ -45,7 +45,7 @@ class Encoder:
 
     def aligned(self, trace: Trace) -> Encoded:
         """A label is the prediction after its symbol, so the last one needs a filler to stand at."""
-        ids = [*self._start, *map(self._symbol, trace.text.split()), 0]
+        ids = [*self.start, *map(self._symbol, trace.text.split()), 0]
         spans = [(start, start + 1) for start in range(len(ids) - len(trace.reveals), len(ids))]
         return Encoded(ids, spans, [self._symbol(reveal.value) for reveal in trace.reveals])
 
@@ -65,7 +65,7 @@ class Encoder:
 
     def by_line(self, trace: Trace) -> Encoded:
         """Gives the same result several times faster, and in less memory, since a corpus has few distinct lines."""
-        ids, position, reveals = list(self._start), 0, trace.reveals
+        ids, position, reveals = list(self.start), 0, trace.reveals
         firsts: list[int] = []
         lasts: list[int] = []
         for line in trace.text.splitlines(keepends=True):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from ..errors import InputError, brief, check_names
 from ..records import CorpusText
 from .draws import rng_for
+from .language import Language
 from .tokenizer import build_tokenizer
 from .trace import Trace
 from .trained_on import TrainedOn, TrainedOnText
@@ -93,6 +94,10 @@ class Task(ABC):
     def tests(self, settings: AnySettings, lengths: Sequence[int]) -> list[PlannedTest]:
         """Plans the tests that end a run, for lengths in rising order."""
         return [PlannedTest(f"test_blind_{length}", self.blind(settings, length)) for length in lengths]
+
+    def language(self, settings: AnySettings) -> Language | None:
+        """Returns all such traces, of any length and spacing. Without it, `verify` can only try random ones."""
+        return None
 
     # The corpus
 

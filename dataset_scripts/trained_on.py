@@ -85,7 +85,7 @@ class TrainedOnText(TrainedOn):
             if self.task_settings is None
             else f"of length at most {longest}"
         )
-        return [f"It was trained on traces {seen}. Nothing is promised beyond that."]
+        return [f"It was trained on traces {seen}. Its scores promise nothing beyond that."]
 
 
 def rewrite_for(trace: Trace, trained_on: TrainedOn | None) -> Rewritten:

@@ -1,4 +1,4 @@
-"""The metric, scoring any causal LM with it, and looking inside one."""
+"""The metric, scoring any causal LM with it, looking inside one, and verifying it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from .inspection import inspect_model
     from .loading import load_model
     from .scoring import score
+    from .verification import verify_model
 
 METRIC_PATH = str(Path(__file__).parent / "state_reveal_accuracy")  # for evaluate.load
 
-__all__ = ["METRIC_PATH", "inspect_model", "load_model", "score"]
-__getattr__ = lazy_names(__name__, inspect_model=".inspection", load_model=".loading", score=".scoring")
+__all__ = ["METRIC_PATH", "inspect_model", "load_model", "score", "verify_model"]
+__getattr__ = lazy_names(
+    __name__, inspect_model=".inspection", load_model=".loading", score=".scoring", verify_model=".verification"
+)

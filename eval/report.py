@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..records import Figures, Scores, Test
+from ..records import Figures, Scores, Test, Verification
 
 
 def cell_text(cell: object) -> str:
@@ -65,6 +65,26 @@ def summary(scores: Scores) -> str:
         for wrong in scores.get("wrong", [])
     ]
     return "\n".join(lines)
+
+
+def verdict_text(found: Verification) -> str:
+    if found["verdict"] == "proved":
+        proof = found["proof"]
+        lines = [
+            f"proved: the model gets every reveal right in {found['traces']}.",
+            f"It can make {proof['predictions']:,} different predictions at a reveal. In each, the right token leads "
+            f"by at least {proof['least_margin']:.3g}. This assumes that:",
+        ]
+        return "\n".join([*lines, *(f"- {assumption}" for assumption in found["assumes"])])
+    if found["verdict"] == "refuted":
+        mistake = "the answer is {expected!r}, but the model says {predicted!r}".format(**found["wrong"])
+        return f"refuted: at the last reveal of this trace, {mistake}.\n\n{str(found['counterexample']).rstrip()}"
+    hunted = found["hunted"]
+    return (
+        f"unknown: the model got all of {hunted['traces']:,} traces right, of lengths up to {hunted['longest']:,} "
+        f"({', '.join(hunted['patterns'])}). That proves nothing of other traces.\n"
+        f"There is no proof, since {found['no_proof']}."
+    )
 
 
 def belief_lines(reveals: Sequence[dict[str, Any]]) -> str:

@@ -17,7 +17,7 @@ from ..progress import progress
 from ..records import Scores, Wrong
 from .causality import evaluating, require_causal
 from .endings import endings
-from .greedy import Greedy, Question, context_length
+from .greedy import Greedy, Question, Reply, context_length
 from .log_loss import log_loss_terms
 from .tallies import Tally
 
@@ -66,7 +66,13 @@ def mixer_checks(model: PreTrainedModel) -> list[str]:
 class _Asked(NamedTuple):
     trace: Trace
     shown: Rewritten
-    question: Question
+    question: Question | None  # None if it is beyond the model's context
+
+
+class Answered(NamedTuple):
+    trace: Trace
+    shown: Rewritten
+    reply: Reply | None  # None if it is beyond the model's context
 
 
 def tally(
@@ -78,49 +84,61 @@ def tally(
     skip_too_long: bool = False,
     show_wrong: int = 0,
 ) -> Tally:
-    total, greedy, encode = Tally(), Greedy(model, tokenizer), Encoder(tokenizer)
+    total = Tally()
+    for trace, shown, reply in answered(model, tokenizer, traces, raw=raw, skip_too_long=skip_too_long):
+        if reply is None:
+            total.totals["skipped"] += 1
+            continue
+        total.add(trace, [said is None for said in reply.mistakes], reply.log_losses)
+        total.notes |= shown.notes
+        for index, said in enumerate(reply.mistakes):
+            if said is not None and len(total.wrong) < show_wrong:
+                total.wrong.append(wrong_reveal(trace, index, shown, said))
+    return total
+
+
+def answered(
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    traces: Iterable[Trace],
+    *,
+    raw: bool = False,
+    skip_too_long: bool = False,
+) -> Iterator[Answered]:
+    """Yields each trace in turn, with what the model says at its reveals."""
+    greedy, encode = Greedy(model, tokenizer), Encoder(tokenizer)
     record, limit = trained_on(model), context_length(model)
     vocabulary = model.get_input_embeddings().num_embeddings
 
-    def asked() -> Iterator[_Asked]:
-        for trace in (admitted(each, record) for each in traces):
-            shown = Rewritten(trace, {}, set()) if raw else rewrite_for(trace, record)
-            encoded = encode(shown.trace)
-            del encoded.ids[encoded.spans[-1][1] :]  # nothing after the last value is scored
-            if max(encoded.ids) >= vocabulary:
+    def ask(trace: Trace) -> _Asked:
+        shown = Rewritten(trace, {}, set()) if raw else rewrite_for(trace, record)
+        encoded = encode(shown.trace)
+        del encoded.ids[encoded.spans[-1][1] :]  # nothing after the last value is scored
+        if max(encoded.ids) >= vocabulary:
+            raise InputError(f"{trace.where}: the tokenizer gives ids beyond the model's vocabulary of {vocabulary}")
+        if limit and len(encoded.ids) > limit:
+            if not skip_too_long:
                 raise InputError(
-                    f"{trace.where}: the tokenizer gives ids beyond the model's vocabulary of {vocabulary}"
+                    f"{trace.where} has {len(encoded.ids):,} tokens, but the model's context is {limit:,}; "
+                    "--skip_too_long counts such traces as skipped"
                 )
-            if limit and len(encoded.ids) > limit:
-                if not skip_too_long:
-                    raise InputError(
-                        f"{trace.where} has {len(encoded.ids):,} tokens, but the model's context is {limit:,}; "
-                        "--skip_too_long counts such traces as skipped"
-                    )
-                total.totals["skipped"] += 1
-                continue
-            if any(start < end for (_, end), (start, _) in itertools.pairwise(encoded.spans)):
-                shown.notes.add(SHARED_TOKEN)
-            terms = log_loss_terms(trace, shown, encoded, encode)
-            yield _Asked(trace, shown, Question(encoded, endings(shown.trace), terms))
+            return _Asked(trace, shown, None)
+        if any(start < end for (_, end), (start, _) in itertools.pairwise(encoded.spans)):
+            shown.notes.add(SHARED_TOKEN)
+        terms = log_loss_terms(trace, shown, encoded, encode)
+        return _Asked(trace, shown, Question(encoded, endings(shown.trace), terms))
 
-    with evaluating(model), native_multiplies(model):
-        for group in _groups(asked()):
-            answers = greedy.answers([each.question for each in group])
-            for (trace, shown, _), (mistakes, log_losses) in zip(group, answers, strict=True):
-                total.add(trace, [said is None for said in mistakes], log_losses)
-                total.notes |= shown.notes
-                for index, said in enumerate(mistakes):
-                    if said is not None and len(total.wrong) < show_wrong:
-                        total.wrong.append(_wrong(trace, index, shown, said))
-    return total
+    for group in _groups(ask(admitted(trace, record)) for trace in traces):
+        with evaluating(model), native_multiplies(model):
+            replies = iter(greedy.answers([each.question for each in group if each.question]))
+        yield from (Answered(trace, shown, question and next(replies)) for trace, shown, question in group)
 
 
 def _groups(asked: Iterable[_Asked]) -> Iterator[list[_Asked]]:
     group, tokens = [], 0
     for each in asked:
         group.append(each)
-        tokens += len(each.question.encoded.ids)
+        tokens += len(each.question.encoded.ids) if each.question else len(each.trace.text)
         if tokens >= TOKENS_IN_MEMORY:
             yield group
             group, tokens = [], 0
@@ -132,7 +150,7 @@ def trained_on(model: PreTrainedModel) -> TrainedOn | None:
     return None if record is None else read_trained_on(record)
 
 
-def _wrong(trace: Trace, index: int, shown: Rewritten, said: str) -> Wrong:
+def wrong_reveal(trace: Trace, index: int, shown: Rewritten, said: str) -> Wrong:
     reveal = trace.reveals[index]
     return Wrong(
         source=trace.source,

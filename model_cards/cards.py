@@ -9,10 +9,11 @@ import jinja2
 from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
 
 from ..plurals import counted
-from ..records import RunResults, Test
+from ..records import RunResults, Test, Verification
 from ..yaml_files import dump_yaml
 
 TAGS = ["statetrack", "state-tracking"]
+VERDICT_STARTS, VERDICT_ENDS = "<!-- statetrack verify -->", "<!-- end of statetrack verify -->"
 # What Markdown could take for markup inside a line. An underscore within a word is none.
 MARKUP = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=/)|(?<=www)\.")
 
@@ -34,6 +35,10 @@ def _python_lines(text: str) -> str:
 
 
 def _render(template: str, metadata: DatasetCardData | ModelCardData, **values: Any) -> str:
+    return f"---\n{metadata.to_yaml()}\n---\n\n{_fill(template, **values)}"
+
+
+def _fill(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         undefined=jinja2.StrictUndefined,
@@ -47,7 +52,7 @@ def _render(template: str, metadata: DatasetCardData | ModelCardData, **values: 
         "counted": counted,
         "python_lines": _python_lines,
     }
-    return f"---\n{metadata.to_yaml()}\n---\n\n{environment.get_template(template).render(**values)}"
+    return environment.get_template(template).render(**values)
 
 
 def dataset_card(manifest: Mapping[str, Any], name: str) -> str:
@@ -112,7 +117,18 @@ def model_card(results: RunResults, name: str) -> str:
     recipe = in_use(results["recipe"])
     if "curriculum" in recipe:
         recipe["curriculum"] = list(map(in_use, recipe["curriculum"]))
-    return _render("model.md", metadata, name=name, recipe_yaml=dump_yaml(recipe), **results)
+    card = _render("model.md", metadata, name=name, recipe_yaml=dump_yaml(recipe), **results)
+    return with_verdict(card, results["verification"]) if "verification" in results else card
+
+
+def with_verdict(card: str, verification: Verification) -> str:
+    """Returns the card with a section for the verdict, in place of any older one. The rest stays as it is."""
+    section = f"{VERDICT_STARTS}\n{_fill('verdict.md', **verification)}{VERDICT_ENDS}"
+    before, found, rest = card.partition(VERDICT_STARTS)
+    if found and VERDICT_ENDS in rest:
+        return before + section + rest.rpartition(VERDICT_ENDS)[2]
+    before, found, after = card.rpartition("\n## Training\n")
+    return f"{before}\n{section}\n{found}{after}" if found else f"{card}\n{section}\n"
 
 
 def renamed(card: str, name: str, record: Mapping[str, Any], render: Callable[[Any, str], str]) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..errors import InputError
 from ..files import read_json
 from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
-from ..model_files import CARD, CONFIG, MODEL_FILES, RESULTS, matching, weight_files
+from ..model_files import CARD, CONFIG, MODEL_FILES, RESULTS, checksum, matching, weight_files
 from ..text_files import read_text
 from .cards import dataset_card, model_card, renamed
 
@@ -65,6 +65,8 @@ def _corpus(folder: Path, repo_id: str) -> Files:
 def _metric(folder: Path, repo_id: str) -> Files:
     files: Files = {name: folder / name for name in ("formulas.py", CARD, "index.html")}
     script = f"{repo_id.rpartition('/')[2]}.py"  # `evaluate.load` looks for a script named after the Space
+    if script in files:
+        raise InputError(f"the metric's Space cannot be named {repo_id}, since its script would replace its {script}")
     files[script] = folder / METRIC
     return files
 
@@ -72,6 +74,9 @@ def _metric(folder: Path, repo_id: str) -> Files:
 def _model(folder: Path, repo_id: str) -> Files:
     paths = [*weight_files(folder), *matching(folder, [*MODEL_FILES, "LICENSE*"]), *_model_code(folder)]
     files: Files = {path.name: path for path in paths}
+    verification = read_json(folder / RESULTS).get("verification") if RESULTS in files else None
+    if verification and verification.get("checksum") != checksum(folder):
+        raise InputError(f"the model in {folder} has changed since its card got a verdict; run statetrack verify again")
     if (folder / CARD).is_file():
         files[CARD] = _card(folder, RESULTS, model_card, repo_id)
     return files

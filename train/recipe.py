@@ -22,7 +22,7 @@ TASK_FIELDS = (
 )
 STAGE_TASK_FIELDS = ("moved", "full_spacing", "period")
 PENALTIES = ("gate_sparsity", "gate_penalty", "logit_penalty")
-TEST_FIELDS = ("test_traces", "test_lengths", "test_floor", "spaced_tests")
+TEST_FIELDS = ("test_traces", "test_lengths", "test_floor", "spaced_tests", "verify")
 MAX_COMBINATIONS = 10_000  # of a whole curriculum
 
 Count = Annotated[int, Field(gt=0)]
@@ -129,7 +129,7 @@ class Recipe:
     gate_sparsity: Weight = 0.0
     """While a stage that is learnt lasts out its min_steps, shut gates with this weight."""
     gate_penalty: Weight = 0.0
-    """In the last stage, pull β to its ends and the write gate to 0 with this weight."""
+    """In the last stage, pull β and a register's choices to their ends, and the write gate to 0, with this weight."""
     logit_penalty: Weight = 0.0
     """In the last stage, pull the logits to a fixed margin with this weight."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
@@ -175,6 +175,8 @@ class Recipe:
     """Skip the longer blind tests once one scores below this."""
     spaced_tests: list[Annotated[list[int], Field(min_length=2, max_length=2)]] = field(default_factory=list)
     """Further tests, in YAML, each a length and a spacing: '[[64, 4], [64, 16]]'."""
+    verify: bool = False
+    """At the end, do what statetrack verify does, and put the verdict in the card."""
 
     def __post_init__(self) -> None:
         task = self.find_task()
@@ -189,6 +191,7 @@ class Recipe:
             self._require("tokenizer", self.tokenizer == default_of("tokenizer"), "left out: the task has its own")
         if task.probabilistic:
             self._require("spaced_tests", not self.spaced_tests, "left out, since the traces are probabilistic")
+            self._require("verify", not self.verify, "left out, since the traces are probabilistic")
             limited = self.max_stage_steps or len(self.curriculum) < 2
             self._require("max_stage_steps", limited, "set, since chance limits the accuracy here")
         self._check_curriculum(task)

@@ -16,14 +16,17 @@ from ..dataset_scripts.encoding import Encoder
 from ..dataset_scripts.trained_on import admitted, rewrite_for
 from ..errors import InputError, NotFinite
 from ..eval.greedy import context_length
+from ..eval.loading import load_model
 from ..eval.scoring import mixer_checks, trained_on
 from ..eval.standing import Standing, standing, validation_figures
+from ..eval.verification.verdict import require_verifiable, verify_model
 from ..formats import RUN_FORMAT
+from ..model_files import checksum
 from ..modeling import users_mixers
 from ..modeling.backbone import CausalLM
 from ..modeling.gates import gates_of
 from ..progress import progress as progress_bar
-from ..records import RunResults, Validation
+from ..records import RunResults, Validation, Verification
 from . import machine
 from .curriculum import Progress, learning_rate
 from .final_tests import FinalTests
@@ -52,6 +55,7 @@ class Run:
         self, recipe: Recipe, folder: RunFolder, accelerator: Accelerator, trust_remote_code: bool, resuming: bool
     ) -> None:
         self.recipe, self.folder, self.accelerator = recipe, folder, accelerator
+        self.trust_remote_code = trust_remote_code
         self.quiet = not accelerator.is_main_process
         self.sharded = accelerator.distributed_type == DistributedType.FSDP
         saved = folder.checkpoints.record() if resuming else None
@@ -66,6 +70,8 @@ class Run:
         if saved and saved["data"] != self.source.checksum:
             raise InputError(f"the training data has changed since the run in {folder.path} began")
         self.tests = FinalTests(self.source.test_settings, recipe)
+        if recipe.verify:
+            require_verifiable(self.source.test_settings)
         if recipe.max_train_steps or not recipe.model_name_or_path:
             model.config.trained_on = self.source.trained_on.record()
         rewrite_for(
@@ -92,7 +98,9 @@ class Run:
         recipe = self.recipe
         for name in ("gate_sparsity", "gate_penalty"):
             if getattr(recipe, name) and not gates_of(model):
-                raise InputError(f"{name} would have no effect, since {model.config.model_type} has no β")
+                raise InputError(
+                    f"{name} would have no effect, since {model.config.model_type} has no β, and no routes"
+                )
         if recipe.gate_sparsity and not any(stage.min_steps for stage in recipe.curriculum[: self.source.stages - 1]):
             raise InputError("gate_sparsity would have no effect, since no stage before the last has min_steps")
         if self.sharded and recipe.optimizer != "adamw":
@@ -243,6 +251,15 @@ class Run:
         if warning := WARNINGS.get(standing(results)):
             logger.warning(warning)
         if self.accelerator.is_main_process:
+            if self.recipe.verify:
+                results["verification"] = self.verify_saved()
             write_results(self.folder.path, results, files)
         self.accelerator.wait_for_everyone()
         return results
+
+    def verify_saved(self) -> Verification:
+        """The verdict is about the files, so it is reached on the model as anyone would load it."""
+        model, tokenizer = load_model(self.folder.path, trust_remote_code=self.trust_remote_code)
+        found = verify_model(model.to(self.accelerator.device), tokenizer, self.source.test_settings)
+        found["checksum"] = checksum(self.folder.path)
+        return found

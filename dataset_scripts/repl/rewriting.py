@@ -117,7 +117,7 @@ class TrainedOnTranscripts(TrainedOn):
             kinds = [kind for kind, saw in (("swaps", self.swaps), ("full permutations", self.permutations)) if saw]
             seen = f"{counted(longest, 'command')} ({' and '.join(kinds)}), with values below {10**self.digits:,}"
         return [
-            f"It was trained on at most {seen}. Nothing is promised beyond that.",
+            f"It was trained on at most {seen}. Its scores promise nothing beyond that.",
             "It expects the exact syntax of the example. statetrack eval rewrites other transcripts into it.",
         ]
 

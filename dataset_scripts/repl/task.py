@@ -9,6 +9,7 @@ from ...records import CorpusText
 from ..task import TEXT_COLUMNS, AnySettings, Column, Task, generate_trace, text_row
 from ..trace import Trace
 from .generator import TraceSettings, permutation_trace
+from .language import TranscriptLanguage
 from .rewriting import TrainedOnTranscripts
 from .session import CERTAIN, Transcript
 
@@ -59,6 +60,9 @@ class ReplTask(TranscriptTask):
 
     def validation_sets(self, settings: TraceSettings) -> dict[str, TraceSettings]:
         return super().validation_sets(replace(settings, period=None))
+
+    def language(self, settings: TraceSettings) -> TranscriptLanguage:
+        return TranscriptLanguage(settings)
 
     def configs(
         self, variables: Sequence[int] = (5, 3), commands: Sequence[Any] = ("swaps", "permutations"), **options: Any

@@ -14,6 +14,8 @@ from ..task import Column, Task, generate_trace
 from ..tokenizer import word_tokenizer
 from ..trace import Trace
 from ..trained_on import Rewritten, TrainedOn
+from .arithmetic import Arithmetic
+from .language import WordLanguage
 from .words import NAME, Word, WordSettings, as_problem, generate_word, load_problem, only_generators
 
 if TYPE_CHECKING:
@@ -49,7 +51,7 @@ class TrainedOnWords(TrainedOn):
 
     def limits(self, longest: int) -> list[str]:
         return [
-            f"It was trained on words of at most {counted(longest, 'symbol')}. Nothing is promised beyond that.",
+            f"It was trained on words of at most {counted(longest, 'symbol')}. Its scores promise nothing beyond that.",
             "Its prediction after a symbol is the answer so far, and not the next symbol: never feed its output back.",
         ]
 
@@ -74,6 +76,10 @@ class WordProblemTask(Task):
 
     def for_tests(self, settings: WordSettings) -> WordSettings:
         return self.trained_on(settings).settings(None)
+
+    def language(self, settings: WordSettings) -> WordLanguage | None:
+        problem = load_problem(settings.problem)
+        return None if isinstance(problem, Arithmetic) else WordLanguage(settings, problem)
 
     def configs(self, problem: Sequence[str] = DEFAULT_PROBLEMS, **options: Any) -> list[WordSettings]:
         return [WordSettings(each, **options) for each in problem]

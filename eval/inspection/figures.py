@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from ..plots import accuracy_line, column, log_ticks, panels
 
 MARKERS = "os^Dv"
+FLOW_TOKENS = 200
 
 
 def head_name(head: dict[str, Any]) -> str:
@@ -46,6 +47,38 @@ def keys_figure(head: dict[str, Any]) -> str:
         angles.set_yticks(ticks, [head["swaps"][at] for at in ticks])
         angles.set_title("angles, in degrees")
     return _address(image)
+
+
+def flow_figure(flow: dict[str, Any], tokens: list[str]) -> str:
+    """Draws tokens across and slots down, with a colour for each place at which a value was written."""
+    tokens = tokens[:FLOW_TOKENS]
+    colours: dict[tuple[int, ...], str] = {}
+    moves = [move for move in flow["moves"] if move["token"] < len(tokens)]
+    rows = {slot: row for row, slot in enumerate(sorted({move["slot"] for move in moves}))}
+    with panels(1, image := io.BytesIO(), size=(11, 1.2 + 0.22 * len(rows))) as (axes,):
+        for move in moves:
+            t, row = move["token"], rows[move["slot"]]
+            colour = colours.setdefault(tuple(move["origin"]), f"C{len(colours) % 10}")
+            if move["source"] is None or t == 0:
+                axes.plot(t, row, "o", color=colour, ms=5)
+            else:
+                axes.plot([t - 1, t], [rows[move["source"]], row], color=colour, lw=1.5)
+            if move["read"]:
+                axes.plot(t, row, "^", color=colour, ms=8, mec="black")
+        lines = _lines(tokens)
+        axes.set_xticks(list(lines), list(lines.values()), rotation=60, ha="right", parse_math=False)
+        axes.set_yticks(range(len(rows)), map(str, rows))
+        axes.set(title=f"layer {flow['layer']}", ylabel="slot", xlim=(-1, len(tokens)))
+        axes.invert_yaxis()
+        axes.grid(axis="x", color="0.92")
+    return _address(image)
+
+
+def _lines(tokens: list[str]) -> dict[int, str]:
+    """Returns the start of each line's text, by its last token. Where there is no line break, each token is a line."""
+    ends = [t for t, text in enumerate(tokens) if "\n" in text] or list(range(1, len(tokens)))
+    texts = {end: "".join(tokens[after + 1 : end + 1]) for after, end in itertools.pairwise([0, *ends])}
+    return {end: "".join(filter(str.isprintable, text))[:32] for end, text in texts.items()}
 
 
 def length_figure(rows: list[Any]) -> str:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...dataset_scripts import Automaton
 from ...dataset_scripts.built_in import DEFAULT_TASK
-from ...dataset_scripts.encoding import Encoder
+from ...dataset_scripts.encoding import Encoded, Encoder
 from ...dataset_scripts.task import AnySettings, generate_trace, stream_traces, task_of
 from ...dataset_scripts.trace import Trace
 from ...dataset_scripts.trained_on import admitted, rewrite_for
@@ -30,9 +30,11 @@ from ..tallies import BELIEF_FIGURES
 from .keys import swap_keys
 from .page import render_page
 from .probes import Head, ablated, delta_steps, heads, state_norms, token_texts
+from .programs import data_flow, programs
 
 SPLIT = "inspect"
 SHOWN_TOKENS = 2000
+SAMPLES, SAMPLE_LENGTH = 40, 24  # the traces from which a register's program is read off
 LENGTHS, ATTENTION_LENGTHS = (8, 32, 128, 512, 2048), (8, 32, 128)
 FIGURES = ("reveal_accuracy", "interval", "chance", "shortcut_accuracy", "traces", *BELIEF_FIGURES)
 
@@ -69,7 +71,7 @@ def inspect_model(
     require_whole("traces", traces, 1, 10**6)
     inspector = Inspector(model, tokenizer, traces, automaton)
     findings: dict[str, Any] = {"inspected": model.name_or_path, "model_type": model.config.model_type}
-    findings |= {"blind": inspector.blind, "trace": None, "ablation": None, "keys": [], "by_length": []}
+    findings |= {"blind": inspector.blind, "trace": None, "ablation": None, "keys": [], "programs": [], "by_length": []}
     with evaluating(model):
         if inspector.settings is None:
             if trace is None:
@@ -81,6 +83,7 @@ def inspect_model(
             findings["trace"] = inspector.shown(trace or inspector.example())
             findings["ablation"] = inspector.ablation(inspector.of_length(ablation_length))
             findings["keys"] = swap_keys(model, tokenizer, inspector.of_length(1), inspector.ids)
+            findings["programs"] = programs(model, tokenizer, inspector.samples())
             findings["by_length"] = list(filter(None, map(inspector.at_length, progress(tested, "Lengths", "length"))))
     html = render_page(findings)
     write_json(beside, findings)
@@ -105,6 +108,11 @@ class Inspector:
     def example(self) -> Trace:
         spacing = min(self.settings.spacing or 4, 4)
         return generate_trace(replace(self.settings, length=12, spacing=spacing), split=SPLIT)
+
+    def samples(self) -> Iterator[Encoded]:
+        """Yields traces with dense reveals, in which most lines of the task occur."""
+        traces = stream_traces(replace(self.of_length(SAMPLE_LENGTH), spacing=1), split=SPLIT)
+        return (self.encode(self._as_shown(trace)) for trace in itertools.islice(traces, SAMPLES))
 
     def ids(self, trace: Trace) -> list[int]:
         return self.encode(self._as_shown(trace)).ids
@@ -141,6 +149,7 @@ class Inspector:
                 head._asdict() | {"beta": _listed(steps.beta), "write": _listed(steps.write)}
                 for head, steps in delta_steps(self.model, ids).items()
             ],
+            "data_flow": data_flow(self.model, replace(encoded, ids=ids)),
         }
 
     def ablation(self, settings: AnySettings) -> dict[str, Any] | None:

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from ...plurals import counted
-from .figures import head_name, keys_figure, length_figure
+from .figures import FLOW_TOKENS, flow_figure, head_name, keys_figure, length_figure
 
 HEADS_DRAWN = 16  # those that the model misses most; the JSON has all
 
@@ -20,6 +20,7 @@ def render_page(findings: dict[str, Any]) -> str:
     )
     environment.filters |= {
         "name": head_name,
+        "flow_figure": flow_figure,
         "keys_figure": keys_figure,
         "length_figure": length_figure,
         "counted": counted,
@@ -33,4 +34,6 @@ def render_page(findings: dict[str, Any]) -> str:
     tokens = range(len(findings["trace"]["tokens"]))
     reveals = [reveal for reveal in findings["trace"]["reveals"] if reveal["start"] in tokens]
     reveal_at = {at: reveal for reveal in reveals for at in range(reveal["start"], reveal["end"])}
-    return environment.get_template("page.html").render(**findings, drawn=drawn, reveal_at=reveal_at)
+    return environment.get_template("page.html").render(
+        **findings, drawn=drawn, reveal_at=reveal_at, flow_tokens=FLOW_TOKENS
+    )

@@ -1,5 +1,6 @@
 """Which files of a folder make up a saved model."""
 
+import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -43,6 +44,15 @@ def weight_files(folder: Path) -> list[Path]:
         if shard.suffix != ".safetensors" or not shard.is_file():
             raise InputError(f"{folder / WEIGHT_INDEX} names {shard.name}, but there is no such safetensors file")
     return shards
+
+
+def checksum(folder: Path) -> str:
+    """Returns one SHA-256 for all that decides a model's answers: its weights, its config and its tokenizer."""
+    digest = hashlib.sha256()
+    for file in [*weight_files(folder), *matching(folder, [CONFIG, *TOKENIZER_FILES])]:
+        with file.open("rb") as stream:
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()
 
 
 def left_over(present: Iterable[str], new: Collection[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """What statetrack measures and stores. Each record is a typed dict, and so is the JSON that users get."""
 
-from typing import Any, NotRequired, Required, TypedDict
+from typing import Any, Literal, NotRequired, Required, TypedDict
 
 
 class Figures(TypedDict, total=False):
@@ -54,6 +54,34 @@ class Validation(TypedDict):
     fitted: NotRequired[bool]  # it has learnt traces like those of its last stage; absent if there were none to try
 
 
+class Proof(TypedDict):
+    nodes: int  # of the product of the task and the model's window
+    predictions: int  # all the different ones that the model can make at a reveal
+    least_margin: float  # by which the right token leads in any of them
+    choice_tolerance: float  # a choice of slot that is this close to the best was followed too
+    logit_tolerance: float  # which the margin must exceed
+
+
+class Hunted(TypedDict):
+    traces: int
+    longest: int
+    patterns: list[str]
+
+
+class Verification(TypedDict):
+    """What `statetrack verify` finds."""
+
+    verdict: Literal["proved", "refuted", "unknown"]
+    traces: str  # words for those that the verdict is about
+    counterexample: str | None  # a true trace, whose last reveal the model gets wrong
+    wrong: NotRequired[Wrong]  # that reveal
+    proof: NotRequired[Proof]
+    assumes: NotRequired[list[str]]
+    no_proof: NotRequired[str]  # why there is none
+    hunted: NotRequired[Hunted]  # all that the model got right
+    checksum: NotRequired[str]  # in a run's results, of the model's files
+
+
 class TrainedRun(Validation):
     """What a run's results and a study's record of it have in common."""
 
@@ -68,6 +96,7 @@ class TrainedRun(Validation):
     mixer_checks: NotRequired[list[str]]
     tests: list[Test]
     spaced_tests: NotRequired[list[Test]]
+    verification: NotRequired[Verification]
 
 
 class Example(TypedDict):

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import StateTrackError, first_line
-from . import belief, convert, data, evaluate, inspect, probe, push, quickstart, study, train
+from . import belief, convert, data, evaluate, inspect, probe, push, quickstart, study, train, verify
 from .flags import Parser, is_first_process
 
 logger = logging.getLogger("statetrack")
@@ -24,6 +24,7 @@ COMMANDS = {
     "train": train,
     "data": data,
     "eval": evaluate,
+    "verify": verify,
     "belief": belief,
     "study": study,
     "inspect": inspect,

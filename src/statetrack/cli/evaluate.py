@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 def add_flags(parser: Parser) -> None:
     inputs.add_model_flags(parser)
+    inputs.add_trust_outputs(parser)
     inputs.add_trace_flags(parser, "DATA")
     parser.switch("raw", "Score the text as it stands, and not in the form that the model was trained on.")
     parser.switch("skip_too_long", "Count traces beyond the model's context as skipped, instead of stopping.")

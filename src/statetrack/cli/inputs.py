@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..dataset_scripts import Automaton, load_automaton
+from ..dataset_scripts.built_in import DEFAULT_TASK
+from ..dataset_scripts.task import AnySettings, find_task
 from ..dataset_scripts.trace import Trace
-from .flags import Parser, positive
+from ..errors import check_names
+from ..plugins import load_plugins
+from .flags import Parser, parse_settings, positive
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -23,10 +27,36 @@ def add_trace_flags(parser: Parser, name: str, **options: Any) -> None:
 
 def add_model_flags(parser: Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help="A folder or a Hub id, of a model or of a PEFT adapter.")
-    parser.switch("trust_outputs", "Take any Python session as it stands, with its recorded outputs as the answers.")
     parser.device()
     parser.plugins()
     parser.trust_remote_code()
+
+
+def add_trust_outputs(parser: Parser) -> None:
+    parser.switch("trust_outputs", "Take any Python session as it stands, with its recorded outputs as the answers.")
+
+
+def add_task_flags(parser: Parser, note: str) -> None:
+    parser.flag("task", str, f"Generate the traces of this task. {note}")
+    help = "Its settings, such as variables=3."
+    parser.flag("task_settings", str, help, nargs="+", action="extend", metavar="KEY=VALUE")
+
+
+def _run_plugins(arguments: Namespace) -> None:
+    """Runs each file once, however often this is called."""
+    files, arguments.plugin = arguments.plugin, []
+    load_plugins(files)
+
+
+def task_settings(arguments: Namespace) -> AnySettings:
+    """Returns the settings that the task's flags give, or None if there are none."""
+    if not (arguments.task or arguments.task_settings):
+        return None
+    _run_plugins(arguments)
+    task = find_task(arguments.task or DEFAULT_TASK.name)
+    given = parse_settings(arguments.task_settings or [], "task_settings")
+    check_names(given, list(task.own_settings(task.Settings())), f"one of the task_settings of {task.name}")
+    return task.training_settings(**given)
 
 
 def automaton(arguments: Namespace) -> Automaton | None:
@@ -48,11 +78,10 @@ def traces(arguments: Namespace) -> Iterator[Trace]:
 
 def model(arguments: Namespace) -> tuple["PreTrainedModel", "PreTrainedTokenizerBase"]:
     from ..eval import load_model
-    from ..plugins import load_plugins
     from ..train.machine import choose_device
 
     hide_loading_bars()
-    load_plugins(arguments.plugin)
+    _run_plugins(arguments)
     device = choose_device(arguments.device)
     loaded, tokenizer = load_model(arguments.model, trust_remote_code=arguments.trust_remote_code)
     return loaded.to(device), tokenizer

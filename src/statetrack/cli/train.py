@@ -10,7 +10,7 @@ from typing import Any
 
 from ..dataset_scripts.built_in import BUILT_IN_TASKS
 from ..errors import InputError
-from ..eval.report import length_table
+from ..eval.report import length_table, verdict_text
 from ..plugins import load_plugins
 from ..plurals import counted
 from ..records import RunResults
@@ -102,4 +102,6 @@ def trained(results: RunResults, folder: Path) -> Result:
         text = f"{length_table(results['tests'])}\n\n{text}\nThe plot is {folder / 'accuracy.png'}."
     elif "validation" in results["validation"]:
         text += f"\nIts validation accuracy is {results['validation']['validation']:.3f}."
+    if "verification" in results:
+        text += f"\n\n{verdict_text(results['verification'])}"
     return results, text

@@ -1,0 +1,46 @@
+"""Prove a model right on every trace of its task, or find a short trace that it gets wrong.
+
+statetrack verify org/deltaproduct-s5-repl --output_file runs/counterexample.txt
+"""
+
+import logging
+from argparse import Namespace
+from pathlib import Path
+
+from ..errors import first_line
+from ..eval.report import verdict_text
+from . import inputs
+from .flags import Parser, Result, positive
+
+logger = logging.getLogger(__name__)
+
+
+def add_flags(parser: Parser) -> None:
+    inputs.add_model_flags(parser)
+    inputs.add_task_flags(parser, "Default: the model's own, or else S5 swaps.")
+    parser.flag("max_length", positive, "Of the traces in the hunt. Default: 8192, or 512 with attention.")
+    parser.flag("max_tokens", positive, "About how many the hunt may score. Default: 2 million.")
+    parser.flag("output_file", str, "Write a counterexample here: a .jsonl file, or .txt for a transcript.")
+    parser.switch("overwrite", "Replace that file if it exists.")
+    parser.flag("card", bool, "Record the verdict on a run's own task in its card and results.", default=True)
+
+
+def run(arguments: Namespace) -> Result:
+    from ..eval import verify_model
+    from ..model_cards.verdicts import record_verdict
+
+    settings = inputs.task_settings(arguments)
+    found = verify_model(
+        *inputs.model(arguments),
+        settings,
+        max_length=arguments.max_length,
+        max_tokens=arguments.max_tokens,
+        output_file=arguments.output_file,
+        overwrite=arguments.overwrite,
+    )
+    try:
+        if arguments.card and settings is None and record_verdict(Path(arguments.model), found):
+            logger.info("The card in %s now has this verdict.", arguments.model)
+    except OSError as error:
+        logger.warning("The verdict is not in the card: %s", first_line(error))
+    return found, verdict_text(found)
