@@ -5,6 +5,7 @@ from typing import Any
 
 from ..errors import InputError, brief
 from .pfsa.task import PfsaTask
+from .programs import generator, olmo  # noqa: F401  (they register their tasks as a user would)
 from .repl.rewriting import TrainedOnTranscripts
 from .repl.session import Transcript
 from .repl.task import ReplTask

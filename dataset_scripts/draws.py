@@ -18,6 +18,12 @@ def pick(items: Sequence[Item], uniform: Uniform) -> Item:
     return items[int(uniform() * len(items))]
 
 
+def sample(items: Sequence[Item], count: int, uniform: Uniform) -> list[Item]:
+    """Draws without replacement."""
+    pool = list(items)
+    return [pool.pop(int(uniform() * len(pool))) for _ in range(count)]
+
+
 def distinct_values(count: int, below: int, uniform: Uniform) -> list[int]:
     values: list[int] = []
     while len(values) < count:

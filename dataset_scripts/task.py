@@ -50,7 +50,8 @@ class Task(ABC):
     name: str
     Settings: type  # a frozen dataclass with `length` and `spacing`, whose every field has a default
 
-    recipe: ClassVar[str] = "any-task"  # the built-in one that it trains with by default
+    recipe: str = "any-task"  # the built-in one that it trains with by default
+    blind_lengths: Sequence[int] = BLIND_LENGTHS  # of its corpus
     recipe_fields: ClassVar[tuple[str, ...]] = ()  # its settings among the flat fields of a recipe and its stages
     probabilistic: ClassVar[bool] = False
     has_own_tokenizer: ClassVar[bool] = False
@@ -116,7 +117,7 @@ class Task(ABC):
 
     def splits(self, settings: AnySettings) -> dict[str, AnySettings]:
         same = dict.fromkeys(("train", "validation", "test"), settings)
-        blind = {f"test_blind_{length}": self.blind(settings, length) for length in BLIND_LENGTHS}
+        blind = {f"test_blind_{length}": self.blind(settings, length) for length in self.blind_lengths}
         return same | {"test_long": replace(settings, length=8 * settings.length)} | blind
 
     def columns(self) -> dict[str, Column]:
@@ -124,11 +125,14 @@ class Task(ABC):
         choices = Column(list[list[str]], "The values in play at each answer; empty where there is no closed set")
         usual = asdict(self.Settings()) | {"spacing": 1}
         settings = {name: Column(_kind_of(value)) for name, value in usual.items()}
-        return TEXT_COLUMNS | {"reveal_choices": choices, "task": Column(str, "The task's name")} | settings
+        guesses = Column(list[list[str]], "What each of the task's guesses that need no tracking says at each answer")
+        marks = {"reveal_choices": choices, "reveal_shortcuts": guesses, "task": Column(str, "The task's name")}
+        return TEXT_COLUMNS | marks | settings
 
     def row(self, trace: Trace) -> dict[str, Any]:
         choices = [list(reveal.choices) for reveal in trace.reveals]
-        return text_row(trace) | {"reveal_choices": choices, "task": self.name}
+        guesses = [list(reveal.guesses) for reveal in trace.reveals]
+        return text_row(trace) | {"reveal_choices": choices, "reveal_shortcuts": guesses, "task": self.name}
 
     def settings_row(self, settings: AnySettings) -> dict[str, Any]:
         return {name: list(value) if type(value) is tuple else value for name, value in vars(settings).items()}

@@ -15,7 +15,28 @@ if TYPE_CHECKING:
 SYNTAX = (PROMPT, " = ", "print('", "', ", ", ")  # the pieces of more than one character
 UNOBSERVED = (IMPORT, " = (", ") if random() < ", " else (", "m.step('", "')", "m.")
 PROBABILITIES = ("0.25", "0.75", *(f"0.{tenths}" for tenths in range(1, 10)))
-LEVELS = {"syntax": SYNTAX, "pfsa": SYNTAX + UNOBSERVED + PROBABILITIES, "character": ()}
+KEYWORDS = (
+    "print(",
+    "assert ",
+    " == ",
+    "bits",
+    "range(",
+    "for _ in ",
+    "if ",
+    "... else:",
+    "...     ",
+    "...",
+    "['",
+    "']",
+)
+OPERATORS = (" = (", " + ", " - ", ") % ", " < ")
+NUMBERS = tuple(map(str, range(127, 9, -1)))  # the longest first
+LEVELS = {
+    "syntax": SYNTAX,
+    "pfsa": SYNTAX + UNOBSERVED + PROBABILITIES,
+    "code": (PROMPT, " = ", ", ", *KEYWORDS, *OPERATORS, *NUMBERS),
+    "character": (),
+}
 BOS, EOS, PAD = "<bos>", "<eos>", "<pad>"
 
 
@@ -24,7 +45,8 @@ def build_tokenizer(level: str = "syntax") -> "PreTrainedTokenizerFast":
 
     Args:
         level: `syntax` has a token for each piece of a transcript's syntax, `pfsa` adds the syntax of probabilistic
-            traces, and `character` has one token for each byte.
+            traces, `code` has that of the other programs and the numbers below 128, and `character` has one token for
+            each byte.
     """
     if level not in LEVELS:
         raise InputError(f"tokenizer is {level!r}, but must be one of {', '.join(LEVELS)}")

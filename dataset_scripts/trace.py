@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain, repeat
 from typing import ClassVar
 
 from ..errors import InputError, brief
@@ -22,6 +23,9 @@ class Reveal:
     commands: int  # how many came before it; in marked text, the reveal's own number
     shortcut: str | None = None  # the task's own guess that needs no state
     choices: tuple[str, ...] = ()  # see Trace.choices
+    guesses: tuple[
+        str, ...
+    ] = ()  # without a `shortcut`: several such guesses, of which the best over all reveals counts
 
 
 @dataclass
@@ -64,12 +68,17 @@ class Trace:
         return self
 
 
-def marked_text(text: str, spans: Sequence[tuple[int, int]], choices: Iterable[Sequence[str]]) -> Trace:
-    """Returns the trace whose reveals are those spans of the text, in any order, each with its choices or with none."""
+def marked_text(
+    text: str,
+    spans: Sequence[tuple[int, int]],
+    choices: Iterable[Sequence[str]],
+    guesses: Iterable[Sequence[str]] = (),
+) -> Trace:
+    """Returns the trace whose reveals are those spans of the text, in any order. Each may have choices and guesses."""
     if not spans:
         raise InputError("no answer is marked, so there is nothing to score")
     reveals: list[Reveal] = []
-    for (start, end), options in sorted(zip(spans, choices, strict=False)):
+    for (start, end), options, guessed in sorted(zip(spans, choices, chain(guesses, repeat(())), strict=False)):
         if min(start, end) < 0 or max(start, end) > len(text):
             raise InputError(
                 f"the span [{start}, {end}] is out of range: the text has {counted(len(text), 'character')}"
@@ -83,5 +92,7 @@ def marked_text(text: str, spans: Sequence[tuple[int, int]], choices: Iterable[S
         options = tuple(dict.fromkeys(option.strip() for option in options))
         if options and value not in options:
             raise InputError(f"the answer {brief(value)} is not among its choices, {brief(list(options))}")
-        reveals.append(Reveal(start, start + len(value), "answer", value, len(reveals) + 1, choices=options))
+        reveal = Reveal(start, start + len(value), "answer", value, len(reveals) + 1, choices=options)
+        reveal.guesses = tuple(guess.strip() for guess in guessed)
+        reveals.append(reveal)
     return Trace(text, reveals)

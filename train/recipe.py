@@ -78,14 +78,14 @@ class Recipe:
     model: dict[str, Any] = field(default_factory=dict)
     """The architecture's settings, such as hidden_size=128."""
     tokenizer: str = "syntax"
-    """The tokenizer of a new model: syntax, pfsa or character."""
+    """The tokenizer of a new model: syntax, pfsa, code or character."""
     model_name_or_path: str | None = None
     """Fine-tune this causal LM, with its own tokenizer."""
 
     task: str = DEFAULT_TASK.name
-    """A built-in task (repl, pfsa or word_problem), or one of your own."""
+    """A built-in task, such as repl, programs, pfsa or word_problem, or one of your own."""
     task_settings: dict[str, Any] = field(default_factory=dict)
-    """The settings of a task of your own, such as depth=3."""
+    """The settings of programs, or of a task of your own, such as construct=loops."""
     variables: int = 5
     """The n of S_n."""
     commands: str = "swaps"

@@ -43,7 +43,7 @@ def default_name(overrides: dict[str, Any]) -> str:
     task = find_task(str(overrides.get("task", DEFAULT_TASK.name)))
     if task is DEFAULT_TASK and overrides.get("model_name_or_path"):
         return FINE_TUNE
-    return task.name if task.source_file else task.recipe
+    return task.recipe if task.recipe_fields else task.name
 
 
 def _default_fields(overrides: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import datasets
 
 from ...formats import CORPUS_FORMAT
+from ..baselines import Baselines
 from ..built_in import PFSA, REPL, WORD_PROBLEM
 from ..task import AnySettings, Task, generate_trace, task_of
 
@@ -29,12 +30,15 @@ class CorpusConfig(datasets.BuilderConfig):
             for name, settings in task_of(self.settings).splits(self.settings).items()
         }
 
-    def rows(self, split: str) -> Iterator[dict[str, Any]]:
+    def rows(self, split: str, baselines: Baselines | None = None) -> Iterator[dict[str, Any]]:
+        """Yields the split's rows, and adds each one's trace to the baselines."""
         task = task_of(self.settings)
         settings, count = self.splits()[split]
         shared = task.settings_row(settings) | {"seed": self.seed, "format_version": CORPUS_FORMAT}
         for index in range(count):
             trace = generate_trace(settings, seed=self.seed, split=split, index=index)
+            if baselines:
+                baselines.add(trace)
             yield task.row(trace) | shared | {"index": index}
 
 

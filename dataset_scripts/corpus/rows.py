@@ -22,7 +22,7 @@ from ..word_problem.words import parse_word
 
 SHAPES = ({"text"}, {"prompt", "completion"}, {"input", "target"})  # a row has at least one of these sets of fields
 NEEDED = "named text, or prompt and completion, or input and target"
-MARKS = ("reveal_spans", "reveal_values", "reveal_choices", "choices")
+MARKS = ("reveal_spans", "reveal_values", "reveal_choices", "choices", "reveal_shortcuts")
 FIELDS = (*sorted(set().union(*SHAPES)), *MARKS, "automaton", "problem", "task", "format_version")  # others are ignored
 LIST_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\[\]]|[^\s,\[\]()'"]+""")
 
@@ -137,7 +137,7 @@ def _by_spans(fields: Mapping[str, Any]) -> Trace:
     if not all(isinstance(span, list) and len(span) == 2 and all(map(_is_offset, span)) for span in spans):
         raise InputError(f"reveal_spans must be a list of [start, end] in whole numbers, and not {brief(spans)}")
     pairs = [(int(float(start)), int(float(end))) for start, end in spans]
-    trace = marked_text(text, pairs, _choices(fields, len(pairs)))
+    trace = marked_text(text, pairs, _choices(fields, len(pairs)), _shortcuts(fields, len(pairs)))
     stated, marked = _as_text(_listed(fields, "reveal_values")), [text[start:end].strip() for start, end in pairs]
     if stated and stated != marked:
         raise InputError(f"reveal_spans marks {brief(marked)}, but reveal_values is {brief(stated)}")
@@ -162,6 +162,13 @@ def _choices(fields: Mapping[str, Any], answers: int) -> Iterable[list[str]]:
             f"the choices must be one list, or a list for each answer; the row has {counted(answers, 'answer')}"
         )
     return [_as_text(each or []) for each in choices]
+
+
+def _shortcuts(fields: Mapping[str, Any], answers: int) -> list[list[str]]:
+    guesses = _listed(fields, "reveal_shortcuts")
+    if guesses and (len(guesses) != answers or not all(isinstance(each, list) for each in guesses)):
+        raise InputError(f"reveal_shortcuts must have a list for each answer; the row has {counted(answers, 'answer')}")
+    return list(map(_as_text, guesses))
 
 
 def _text(fields: Mapping[str, Any], name: str) -> str:

@@ -17,6 +17,7 @@ from ...formats import CORPUS_FORMAT, MANIFEST, read_versioned
 from ...model_cards.cards import dataset_card
 from ...progress import progress
 from ...validation import require_whole
+from ..baselines import Baselines
 from ..built_in import DEFAULT_TASK
 from ..conformance import require_sound_task
 from ..task import AnySettings, task_of
@@ -96,7 +97,8 @@ def _write_config(config: CorpusConfig, corpus: Path, as_csv: bool) -> dict[str,
     folder.mkdir()
     schema, checksum, splits = features(task).arrow_schema, hashlib.sha256(), {}
     for split, (settings, count) in config.splits().items():
-        file, rows = folder / f"{split}.parquet", config.rows(split)
+        baselines = None if split == "train" or task.probabilistic else Baselines()
+        file, rows = folder / f"{split}.parquet", config.rows(split, baselines)
         with file.open("wb") as stream, pyarrow.parquet.ParquetWriter(stream, schema) as writer:
             while batch := list(itertools.islice(rows, ROWS_AT_ONCE)):
                 writer.write_table(pyarrow.Table.from_pylist(batch, schema))
@@ -105,6 +107,8 @@ def _write_config(config: CorpusConfig, corpus: Path, as_csv: bool) -> dict[str,
         with file.open("rb") as stream:
             checksum.update(hashlib.file_digest(stream, "sha256").digest())
         splits[split] = task.settings_row(settings) | {"traces": count}
+        if baselines:
+            splits[split]["baselines"] = baselines.figures()
     return {"sha256": checksum.hexdigest(), "splits": splits}
 
 

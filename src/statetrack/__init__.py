@@ -9,15 +9,25 @@ from .plugins import load_installed_plugins
 if TYPE_CHECKING:
     from . import modeling
     from .dataset_scripts.conformance import check_task
-    from .dataset_scripts.function_task import Answer, register_task
+    from .dataset_scripts.function_task import Answer, TaskInfo, register_task
     from .modeling.architectures import register_mixer
     from .modeling.conformance import check_conformance
 
-__all__ = ["Answer", "__version__", "check_conformance", "check_task", "modeling", "register_mixer", "register_task"]
+__all__ = [
+    "Answer",
+    "TaskInfo",
+    "__version__",
+    "check_conformance",
+    "check_task",
+    "modeling",
+    "register_mixer",
+    "register_task",
+]
 __version__ = version("statetrack")
 __getattr__ = lazy_names(
     __name__,
     Answer=".dataset_scripts.function_task",
+    TaskInfo=".dataset_scripts.function_task",
     check_conformance=".modeling.conformance",
     check_task=".dataset_scripts.conformance",
     modeling=".modeling",

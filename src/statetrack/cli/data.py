@@ -6,7 +6,7 @@ statetrack data repl --variables 4 --commands swaps --output_dir org/s4
 from argparse import Namespace
 
 from ..dataset_scripts.built_in import BUILT_IN_TASKS
-from ..dataset_scripts.task import check_task_settings, find_task
+from ..dataset_scripts.task import TASKS, check_task_settings, find_task
 from ..errors import check_names
 from ..eval.report import table
 from ..plugins import load_plugins
@@ -20,14 +20,14 @@ SHAPE = ("length", "spacing", "full_spacing")
 
 
 def add_flags(parser: Parser) -> None:
-    tasks = ", ".join(task.name for task in BUILT_IN_TASKS)
+    tasks = ", ".join(sorted(TASKS))
     parser.add_argument("corpus", metavar="TASK", help=f"{tasks}, or a task of your own.")
     parser.flag("output_dir", str, "Where the corpus goes. Default: org/ and the corpus's name.")
     parser.overwrite()
     parser.plugins()
     for name, help in (("length", "The steps in a trace."), ("spacing", "The steps between reveals.")):
         usual = ", ".join(f"{getattr(task.Settings(), name)} for {task.name}" for task in BUILT_IN_TASKS)
-        parser.flag(name, int, f"{help} Default: {usual}.")
+        parser.flag(name, int, f"{help} Default: {usual}, and otherwise as for {BUILT_IN_TASKS[0].name}.")
     parser.flag("full_spacing", positive, f"The commands between full reveals. {for_tasks('full_spacing')}")
     parser.field(Recipe, "task_settings")
     for name in TASK_FIELDS:

@@ -1,0 +1,1 @@
+"""Code beyond swaps: generated programs, the tasks of Olmo Hybrid, and recordings of real scripts."""
