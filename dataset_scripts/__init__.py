@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .corpus.builder import PfsaStateTracking, ReplStateTracking, WordProblems
     from .corpus.readers import read_traces
     from .corpus.writing import build_corpus
+    from .programs.recording import record_script
 
 __all__ = [
     "Automaton",
@@ -34,6 +35,7 @@ __all__ = [
     "parse_transcript",
     "random_automaton",
     "read_traces",
+    "record_script",
     "stream_traces",
 ]
 __getattr__ = lazy_names(
@@ -43,4 +45,5 @@ __getattr__ = lazy_names(
     WordProblems=".corpus.builder",
     build_corpus=".corpus.writing",
     read_traces=".corpus.readers",
+    record_script=".programs.recording",
 )

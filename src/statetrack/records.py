@@ -14,7 +14,10 @@ class Figures(TypedDict, total=False):
     traces: Required[int]
     skipped: int
     chance: float  # where every reveal has a closed set of values
+    answers_in_play: float  # likewise: the share of the model's answers that were one of those values
     shortcut_accuracy: float
+    choice_accuracy: float  # these two are on request
+    choice_interval: list[float]
     excess_log_loss: float  # these three are of probabilistic traces
     chance_excess_log_loss: float
     filter_accuracy: float
@@ -45,6 +48,16 @@ class Test(Figures, total=False):
     spacing: int  # of a test that is not blind
     stream: str  # a test with these two is one part of a long stream: the reveals from `first` to `length`
     first: int
+
+
+class Sweep(TypedDict):
+    """One model's scores at several lengths."""
+
+    model: str
+    config: str
+    tests: list[Test]
+    notes: list[str]
+    mixer_checks: NotRequired[list[str]]
 
 
 class Validation(TypedDict):
@@ -129,6 +142,14 @@ class RunResults(TrainedRun):
     example: Example
     about: NotRequired[ModelText]
     files: NotRequired[list[str]]
+
+
+class Recording(TypedDict):
+    path: str  # of the marked text
+    lines: int
+    reveals: int
+    ended: str  # finished, error, time, output, untraced or died
+    message: str
 
 
 class CorpusText(TypedDict):

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import StateTrackError, first_line
-from . import belief, convert, data, evaluate, inspect, probe, push, quickstart, study, train, verify
+from . import belief, convert, data, evaluate, inspect, probe, push, quickstart, record, study, train, verify
 from .flags import Parser, is_first_process
 
 logger = logging.getLogger("statetrack")
@@ -23,6 +23,7 @@ COMMANDS = {
     "probe": probe,
     "train": train,
     "data": data,
+    "record": record,
     "eval": evaluate,
     "verify": verify,
     "belief": belief,

@@ -1,0 +1,152 @@
+import ast
+import json
+import textwrap
+from pathlib import Path
+
+import psutil
+import pytest
+
+from statetrack.dataset_scripts import read_traces, record_script
+from statetrack.errors import InputError
+from support.paths import ROOT
+
+
+@pytest.fixture
+def record(tmp_path):
+    def run(source, *arguments, **options):
+        (tmp_path / "script.py").write_text(textwrap.dedent(source).lstrip("\n"), encoding="utf-8")
+        found = record_script(tmp_path / "script.py", tmp_path / "out.jsonl", arguments, overwrite=True, **options)
+        return found, json.loads(Path(found["path"]).read_text())["text"]
+
+    return run
+
+
+def test_lines_stand_as_they_ran_with_true_reveals(record):
+    source = """
+        def double(n):
+            # twice
+            return 2 * n
+        total = [0]
+        for _ in "a":
+            total[0] += double(
+                4
+            )
+    """
+    found, text = record(source, spacing=1)
+    assert text == textwrap.dedent("""\
+        def double(n):
+        total = [0]
+        assert total == [0]
+        for _ in "a":
+        assert _ == 'a'
+            total[0] += double(
+                4
+            )
+        def double(n):
+            return 2 * n
+            assert n == 4
+        # leaving double
+        for _ in "a":
+        assert total == [8]
+        """)
+    assert (found["ended"], found["lines"], found["reveals"]) == ("finished", 7, 4)
+    assert next(read_traces(found["path"])).values == ["[0]", "'a'", "4", "[8]"]
+
+
+def test_straight_code_with_its_reveals_runs_again(record):
+    steps = "".join(f"{a}, {b} = {b} * 3 % 7, {a} + 0.5\n" for a, b in ["ab", "bc", "ca"] * 20)
+    found, text = record(f"a, b, c, é = 1, 2, 3, 'é\\n'\n{steps}", spacing=4)
+    exec(text, {})
+    assert found["reveals"] == 16
+    assert record(f"a, b, c = 1, 2, 3\n{steps}", spacing=None)[0]["reveals"] == 1
+
+
+def test_the_standard_librarys_python_is_recorded_in_place_of_its_c(cli, tmp_path):
+    script, output = ROOT / "examples/heap_sort.py", ("--output_file", tmp_path / "heap.jsonl")
+    assert cli("record", script, *output, "--json").json["lines"] < 30
+    assert "exists" in cli("record", script, *output).err
+    found = cli("record", script, *output, "--overwrite", "--include", "heapq", "bisect", "--json").json
+    (trace,) = read_traces(found["path"])
+    assert "def _siftup(heap, pos):" in trace.text and "mid = (lo + hi) // 2" in trace.text
+    assert len([ast.literal_eval(value) for value in trace.values]) == found["reveals"] > 20
+
+
+def test_modules_beside_the_script_and_its_arguments(record, tmp_path):
+    (tmp_path / "helper.py").write_text("def last(items):\n    return items[-1]\n")
+    _, text = record("import sys, helper\nword = helper.last(sys.argv)\n", "--mine", spacing=None)
+    assert "    return items[-1]\n# leaving last\nassert word == '--mine'\n" in text and "# leaving helper" in text
+    assert not (tmp_path / "__pycache__").exists()
+
+
+@pytest.mark.parametrize(
+    ("ending", "options", "ended", "message"),
+    [
+        ("1 / 0", {}, "error", "raised ZeroDivisionError: division by zero (script.py, line 3)"),
+        ("raise SystemExit(3)", {}, "error", "SystemExit: 3"),
+        ("raise SystemExit", {}, "finished", "finished"),
+        ("input()", {}, "error", "EOFError"),
+        ("while True: x += 1", {"max_lines": 50}, "output", "after 50 lines"),
+        ("while True: print('x' * 10**6)", {"max_seconds": 0.2, "max_lines": 10**6}, "time", "after 0.2 seconds"),
+        ("import time; time.sleep(600)", {"max_seconds": 1}, "time", "after 1 seconds"),
+        ("import os; os._exit(7)", {}, "died", "status 7"),
+        ("import sys; sys.settrace(None)", {}, "untraced", "switched tracing off"),
+        ("def f(): f()\nf()", {}, "error", "RecursionError"),
+    ],
+)
+def test_a_script_that_ends_badly_leaves_what_was_recorded(record, ending, options, ended, message):
+    found, text = record(f"x = 1\ny = 2\n{ending}\n", spacing=1, **options)
+    assert found["ended"] == ended and message in found["message"]
+    assert text.startswith("x = 1\nassert x == 1\ny = 2\nassert y == 2\n") and next(read_traces(found["path"]))
+
+
+def test_a_script_cannot_catch_its_limit_and_its_processes_end_with_it(record):
+    source = """
+        import subprocess, sys
+        pid = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid
+        while True:
+            try:
+                pass
+            except BaseException:
+                pass
+    """
+    found, text = record(source, spacing=1, max_lines=20)
+    assert found["ended"] == "output"
+    pid = int(text.partition("assert pid == ")[2].split()[0])
+    _, alive = psutil.wait_procs([psutil.Process(pid)] if psutil.pid_exists(pid) else [], timeout=1)
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+
+
+def test_only_plain_values_are_revealed_and_no_repr_of_the_script_runs(record):
+    source = """
+        class Loud(int):
+            def __repr__(self): raise SystemExit(9)
+        odd = Loud(1), float("nan")
+        big, bag, loop = 10**5000, {1}, []
+        loop.append(loop); del big
+    """
+    found, text = record(source, spacing=None)
+    assert (found["ended"], found["reveals"]) == ("finished", 0) and "nothing to score" in found["message"]
+    assert "assert" not in text
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "cause"),
+    [
+        ("x = (", {}, "SyntaxError"),
+        ("x = 1", {"include": ["no_such_module"]}, "No module named"),
+        ("x = 1", {"include": ["math"]}, "not written in Python"),
+        ("x = 1", {"max_seconds": float("nan")}, "max_seconds"),
+    ],
+)
+def test_what_cannot_be_recorded_is_refused(record, tmp_path, source, options, cause):
+    with pytest.raises(InputError, match=cause):
+        record(source, **options)
+    assert not (tmp_path / "out.jsonl").exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
+def test_a_script_is_read_as_python_reads_it(tmp_path, encoding):
+    declared = "# coding: latin-1\r\n" if encoding == "latin-1" else ""
+    (tmp_path / "s.py").write_bytes(f"{declared}word = 'é'\r\n".encode(encoding))
+    found = record_script(tmp_path / "s.py", tmp_path / "s.jsonl")
+    assert next(read_traces(found["path"])).text == "word = 'é'\nassert word == 'é'\n"
