@@ -2,13 +2,14 @@
 
 import bisect
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import InputError, brief, first_line
 from .tokenizer import tokenizes_by_line
-from .trace import Trace
+from .trace import Reveal, Trace
 
 WINDOW = 2**16  # characters of one line in a call; the library takes about 500 bytes for each
 UNSETTLED = 256  # tokens at a window's end, which may change with the text that follows
@@ -45,11 +46,11 @@ class Encoder:
 
     def aligned(self, trace: Trace) -> Encoded:
         """A label is the prediction after its symbol, so the last one needs a filler to stand at."""
-        ids = [*self.start, *map(self._symbol, trace.text.split()), 0]
+        ids = [*self.start, *map(self.symbol, trace.text.split()), 0]
         spans = [(start, start + 1) for start in range(len(ids) - len(trace.reveals), len(ids))]
-        return Encoded(ids, spans, [self._symbol(reveal.value) for reveal in trace.reveals])
+        return Encoded(ids, spans, [self.symbol(reveal.value) for reveal in trace.reveals])
 
-    def _symbol(self, symbol: str) -> int:
+    def symbol(self, symbol: str) -> int:
         if symbol not in self._vocabulary:
             raise InputError(f"a word problem needs one token for each symbol, and this model has none for {symbol!r}")
         return self._vocabulary[symbol]
@@ -80,7 +81,24 @@ class Encoder:
             position = line_end
         return Encoded(ids, list(zip(firsts, lasts, strict=True)))
 
-    def lone_token(self, line: str, start: int, end: int, value: str) -> tuple[tuple[int, ...], int] | None:
+    def prompt(self, trace: Trace) -> str:
+        """Returns the text before the first value, less any space that is part of the value's first token."""
+        encoded = self(trace)
+        prompt = trace.text if trace.aligned else trace.text[: trace.reveals[0].start]
+        keeps_space = self.tokenizer.decode(encoded.ids[: encoded.spans[0][0]]).endswith(" ")
+        return prompt if keeps_space else prompt.removesuffix(" ")
+
+    def lone_tokens(self, text: str, reveal: Reveal, values: Sequence[str], true_ids: list[int]) -> list[int] | None:
+        """Returns the token of each value in the reveal's place, if each is one and all follow the same tokens."""
+        first = text.rfind("\n", 0, reveal.start) + 1
+        place = text[first : text.find("\n", reveal.end) + 1 or None], reveal.start - first, reveal.end - first
+        true, *others = (self._lone_token(*place, value) for value in (reveal.value, *values))
+        if true is None or true_ids != [true[1]]:
+            return None
+        tokens = [other[1] for other in others if other and other[0] == true[0]]
+        return tokens if len(tokens) == len(values) else None
+
+    def _lone_token(self, line: str, start: int, end: int, value: str) -> tuple[tuple[int, ...], int] | None:
         """Puts `value` in the place of line[start:end], and returns the tokens before it and its own, if it has one."""
         ids, starts, ends = self._line(line[:start] + value + line[end:])
         first, last = _overlap(starts, ends, start, start + len(value))

@@ -9,11 +9,18 @@ if TYPE_CHECKING:
     from .inspection import inspect_model
     from .loading import load_model
     from .scoring import score
+    from .sweep import sweep_lengths
     from .verification import verify_model
 
 METRIC_PATH = str(Path(__file__).parent / "state_reveal_accuracy")  # for evaluate.load
+HARNESS_PATH = str(Path(__file__).parent / "harness")  # for the include_path of lm-evaluation-harness
 
-__all__ = ["METRIC_PATH", "inspect_model", "load_model", "score", "verify_model"]
+__all__ = ["HARNESS_PATH", "METRIC_PATH", "inspect_model", "load_model", "score", "sweep_lengths", "verify_model"]
 __getattr__ = lazy_names(
-    __name__, inspect_model=".inspection", load_model=".loading", score=".scoring", verify_model=".verification"
+    __name__,
+    inspect_model=".inspection",
+    load_model=".loading",
+    score=".scoring",
+    sweep_lengths=".sweep",
+    verify_model=".verification",
 )

@@ -46,13 +46,15 @@ def pad_right(rows: Sequence[Sequence[int] | np.ndarray], fill: int = 0) -> torc
 
 class Question(NamedTuple):
     encoded: Encoded
-    endings: list[Ending]
+    endings: list[Ending]  # without any, only the terms are wanted
     terms: list[Term] | None
+    options: Sequence[Term] = ()  # further log-losses, numbered by themselves
 
 
 class Reply(NamedTuple):
     mistakes: list[str | None]  # for each reveal, None if it is right, and otherwise what the model says
     log_losses: list[float] | None
+    option_losses: list[float]
 
 
 class Greedy:
@@ -70,10 +72,10 @@ class Greedy:
         answers = {}
         for batch in self._batches([len(question.encoded.ids) for question in questions]):
             for index, chosen, log_losses in zip(batch, *self._run([questions[i] for i in batch]), strict=True):
-                mistakes = self._mistakes(questions[index], chosen)
-                answers[index] = Reply(
-                    mistakes, log_losses[: len(mistakes)].tolist() if questions[index].terms else None
-                )
+                question = questions[index]
+                mistakes = self._mistakes(question, chosen) if question.endings else []
+                own, options = (part.tolist() for part in np.split(log_losses, [len(question.encoded.spans)]))
+                answers[index] = Reply(mistakes, own if question.terms else None, options)
         return [answers[index] for index in range(len(questions))]
 
     def _mistakes(self, question: Question, chosen: np.ndarray) -> list[str | None]:
@@ -133,10 +135,12 @@ class Greedy:
                 row[start - 1 : end + joined] = True
 
         listed = [(row, *term) for row, each in enumerate(questions) for term in each.terms or ()]
+        for row, each in enumerate(questions):
+            listed += ((row, *term._replace(reveal=len(each.encoded.spans) + term.reveal)) for term in each.options)
         terms = np.array(listed).reshape(-1, 5)
         rows, reveals, positions, tokens = terms[:, :4].T.astype(np.int64)
         weights = terms[:, 4]
-        log_losses = np.zeros((len(traces), max(len(trace.spans) for trace in traces)))
+        log_losses = np.zeros((len(traces), reveals.max(initial=0) + 1))
 
         chosen, cache = np.full(ids.shape, NOT_ASKED), None
         piece = self.budget if self.streams else ids.shape[1]

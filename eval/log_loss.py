@@ -26,14 +26,9 @@ def log_loss_terms(trace: Trace, shown: Rewritten, encoded: Encoded, encode: Enc
         if not trace.probabilistic or len(trace.probabilities[index]) == 1:
             terms += (Term(index, position - 1, ids[position], 1.0) for position in range(start, end))
             continue
-        first = text.rfind("\n", 0, reveal.start) + 1
-        place = text[first : text.index("\n", reveal.end) + 1], reveal.start - first, reveal.end - first
-        true = encode.lone_token(*place, reveal.value)
-        if true is None or ids[start:end] != [true[1]]:
+        exact = trace.probabilities[index]
+        values = [shown.shown_value(trace.reveals[index].name, value) for value in exact]
+        if not (tokens := encode.lone_tokens(text, reveal, values, ids[start:end])):
             return None
-        for value, probability in trace.probabilities[index].items():
-            other = encode.lone_token(*place, shown.shown_value(trace.reveals[index].name, value))
-            if other is None or other[0] != true[0]:
-                return None
-            terms.append(Term(index, start - 1, other[1], probability))
+        terms += (Term(index, start - 1, token, chance) for token, chance in zip(tokens, exact.values(), strict=True))
     return terms

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..files import staged
-from ..records import Test, TrainedRun
+from ..records import Sweep, Test, TrainedRun
 from .standing import Standing, standing
 
 Tests = Sequence[Test]
@@ -30,8 +30,11 @@ def column(tests: Iterable[Mapping[str, Any]], name: str) -> list[Any]:
 
 
 def log_ticks(axes: Axes, ticks: Iterable[int]) -> None:
-    axes.set_xscale("log")
     ticks = sorted(set(ticks))
+    if 0 in ticks:
+        axes.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
+    else:
+        axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{tick // 1000}k" if tick >= 10_000 and not tick % 1000 else str(tick) for tick in ticks])
     axes.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
 
@@ -114,6 +117,19 @@ def plot_run(run: TrainedRun, path: Path) -> None:
         return
     with panels(1, path, size=(6, 3)) as (axes,):
         accuracy_line(axes, run["tests"], run["longest"])
+
+
+def plot_sweep(sweep: Sweep, path: Path) -> None:
+    """Draws what a model says by itself, and how it chooses among the values in play."""
+    tests, lengths = sweep["tests"], column(sweep["tests"], "length")
+    with panels(1, [path], f"{sweep['model']} on {sweep['config']}", size=(6.4, 3)) as (axes,):
+        accuracy_line(axes, tests, None)
+        if all("answers_in_play" in test for test in tests):
+            axes.plot(lengths, column(tests, "answers_in_play"), "x-", color="C2", lw=1, label="answers in play")
+        if "choice_accuracy" in tests[0]:
+            axes.plot(lengths, column(tests, "choice_accuracy"), "s-", color="C1", mfc="none", label="by choice")
+            interval_band(axes, [{"length": t["length"], "interval": t["choice_interval"]} for t in tests], "C1")
+        axes.set_ylim(-0.04, 1.04)
 
 
 def _every(runs: Runs) -> list[TrainedRun]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..records import Figures, Scores, Test, Verification
+from ..records import Scores, Test, Verification
 
 
 def cell_text(cell: object) -> str:
@@ -18,8 +18,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str.rjust, row, widths)) + " |" for row in cells)
 
 
-def _interval(scores: Figures) -> str:
-    return "{:.3f} to {:.3f}".format(*scores["interval"])
+def _interval(bounds: Sequence[float]) -> str:
+    return "{:.3f} to {:.3f}".format(*bounds)
 
 
 def length_table(tests: Sequence[Test]) -> str:
@@ -33,8 +33,18 @@ def length_table(tests: Sequence[Test]) -> str:
     rows = []
     for test in tests:
         baselines = test.get("chance", "none"), test["shortcut_accuracy"]
-        rows.append((test["length"], test["traces"], test["reveal_accuracy"], _interval(test), *baselines))
+        rows.append((test["length"], test["traces"], test["reveal_accuracy"], _interval(test["interval"]), *baselines))
     return table(("length", "traces", "blind accuracy", "95% interval", "chance", "shortcut"), rows)
+
+
+def sweep_table(tests: Sequence[Test]) -> str:
+    titles = {"length": "length", "traces": "traces", "reveal_accuracy": "blind accuracy", "interval": "95% interval"}
+    titles |= {"answers_in_play": "in play", "choice_accuracy": "by choice", "choice_interval": "its interval"}
+    titles |= {"chance": "chance", "shortcut_accuracy": "shortcut"}
+    names = [name for name in titles if all(name in test for test in tests)]
+    rows = [[dict(test)[name] for name in names] for test in tests]
+    cells = [[_interval(cell) if isinstance(cell, list) else cell for cell in row] for row in rows]
+    return table([titles[name] for name in names], cells)
 
 
 def summary(scores: Scores) -> str:
@@ -44,7 +54,12 @@ def summary(scores: Scores) -> str:
             f"; guessing has {scores['chance_excess_log_loss']:.4f}" if "chance_excess_log_loss" in scores else ""
         )
         lines.append(f"excess log-loss  {scores['excess_log_loss']:.4f}  (nats a reveal{guessing})")
-    lines.append(f"reveal accuracy  {scores['reveal_accuracy']:.4f}  (95% interval {_interval(scores)})")
+    lines.append(f"reveal accuracy  {scores['reveal_accuracy']:.4f}  (95% interval {_interval(scores['interval'])})")
+    if "choice_accuracy" in scores:
+        bounds = _interval(scores["choice_interval"])
+        lines.append(f"choice accuracy  {scores['choice_accuracy']:.4f}  (among the values in play; {bounds})")
+    if "answers_in_play" in scores:
+        lines.append(f"answers in play  {scores['answers_in_play']:.4f}  (the share that were a possible value)")
     if "filter_accuracy" in scores:
         lines.append(f"exact filter     {scores['filter_accuracy']:.4f}  (its own accuracy, which is the ceiling)")
     chance = f"{scores['chance']:.4f}" if "chance" in scores else "none  (there is no closed set of values)"

@@ -14,6 +14,11 @@ from .state_reveal_accuracy.formulas import count, excess, figures, filter_hit
 BELIEF_FIGURES = ("excess_log_loss", "chance_excess_log_loss", "filter_accuracy")
 NO_LOG_LOSS = "Warning: there is no excess log-loss, since some uncertain values are several tokens for this model."
 INFINITE = "Warning: the excess log-loss is infinite, since the model rules out a value that is possible."
+FEW_IN_PLAY = 0.9
+NOT_IN_PLAY = (
+    "Only {:.0%} of the model's answers were a value in play, so its accuracy is not to be set beside chance. "
+    "--choices and --num_fewshot are for that."
+)
 
 
 def _sums() -> defaultdict[str, float]:
@@ -29,8 +34,12 @@ class Tally:
     at: defaultdict[int, defaultdict[str, float]] = field(default_factory=lambda: defaultdict(_sums))  # by commands
     notes: set[str] = field(default_factory=set)
     wrong: list[Wrong] = field(default_factory=list)
+    choice_totals: Counter[str] = field(default_factory=Counter)  # as `totals`, of choosing among the values in play
 
-    def add(self, trace: Trace, right: list[bool], log_losses: list[float] | None) -> None:
+    def add(
+        self, trace: Trace, right: list[bool], log_losses: list[float] | None, chosen: list[bool] | None = None
+    ) -> None:
+        self.choice_totals.update(count(chosen) if chosen else {})
         self.totals.update(count(right), probabilistic=trace.probabilistic)
         self.baselines.add(trace)
         for index, (reveal, hit, exact) in enumerate(zip(trace.reveals, right, trace.probabilities, strict=True)):
@@ -47,6 +56,7 @@ class Tally:
             for name, amount in sums.items():
                 total.at[commands][name] += amount
         total.notes, total.wrong = self.notes | other.notes, self.wrong + other.wrong
+        total.choice_totals = self.choice_totals + other.choice_totals
         return total
 
     def scores(self) -> Scores:
@@ -67,8 +77,16 @@ class Tally:
             | {name: sums[name] / sums["reveals"] for name in ("accuracy", *means)}
             for commands, sums in sorted(self.at.items())
         ]
-        rest: dict[str, Any] = {"skipped": skipped, "by_position": by_position, "notes": sorted(notes)}
-        return cast(Scores, figures(self.totals) | means | self.baselines.figures() | rest)
+        further: dict[str, Any] = self.baselines.figures()
+        if "chance" in further:
+            further["answers_in_play"] = share = self.totals["in_play"] / reveals
+            if share < FEW_IN_PLAY:
+                notes.add(NOT_IN_PLAY.format(share))
+        if self.choice_totals:
+            chosen = figures(self.choice_totals)
+            further |= {"choice_accuracy": chosen["reveal_accuracy"], "choice_interval": chosen["interval"]}
+        further |= {"skipped": skipped, "by_position": by_position, "notes": sorted(notes)}
+        return cast(Scores, figures(self.totals) | means | further)
 
     def _mean(self, name: str) -> float:
         return math.fsum(sums[name] for sums in self.at.values()) / self.totals["reveals"]

@@ -88,6 +88,7 @@ class StateTrackConfig(PreTrainedConfig):
     keys_to_ignore_at_inference: ClassVar = ["cache"]
     number_of_conv_states: ClassVar = 8  # how many tensors the cache of transformers will hold for one mixer
     layer_type: ClassVar = "linear_attention"  # its name for any mixer with a state of constant size
+    n_ctx: ClassVar = 2**31 - 1  # there is no limit. lm-evaluation-harness would otherwise cut inputs to 2,048 tokens
     any_sign: ClassVar[tuple[str, ...]] = ("pad_token_id", "bos_token_id", "eos_token_id")  # other numbers must be > 0
 
     vocab_size: int = 272

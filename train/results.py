@@ -15,7 +15,7 @@ from ..dataset_scripts.trace import Trace
 from ..dataset_scripts.trained_on import rewrite_for
 from ..errors import NotFinite
 from ..eval.plots import plot_run
-from ..eval.scoring import tally, trained_on
+from ..eval.scoring import Asking, tally, trained_on
 from ..eval.tallies import Tally
 from ..files import folder_name, remove, staged_files, write_json, writing
 from ..model_cards.cards import model_card
@@ -46,7 +46,7 @@ def pooled_scores(
     share = map(trace_at, range(accelerator.process_index, count, accelerator.num_processes))
     try:
         with _without_mixed_precision(model):
-            own = tally(model, tokenizer, share, skip_too_long=True)
+            own = tally(model, tokenizer, share, Asking(skip_too_long=True))
     except NotFinite:
         own = None
     if None in (tallies := gather_object([own])):
@@ -69,12 +69,9 @@ def _without_mixed_precision(model: nn.Module) -> Iterator[None]:
 def example(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, source: Source) -> Example:
     """Returns a prompt for the card's snippet."""
     trace = rewrite_for(source.example(), trained_on(model)).trace
-    encoded = Encoder(tokenizer)(trace)
-    (start, end), reveal = encoded.spans[0], trace.reveals[0]
-    prompt = trace.text if trace.aligned else trace.text[: reveal.start]
-    if not tokenizer.decode(encoded.ids[:start]).endswith(" "):  # the value's token includes the space before it
-        prompt = prompt.removesuffix(" ")
-    return Example(prompt=prompt, value=reveal.value, tokens=end - start)
+    encode = Encoder(tokenizer)
+    start, end = encode(trace).spans[0]
+    return Example(prompt=encode.prompt(trace), value=trace.reveals[0].value, tokens=end - start)
 
 
 def model_text(model: PreTrainedModel, recipe: Recipe, source: Source, longest: int) -> ModelText:

@@ -40,8 +40,8 @@ def recall(rng: random.Random, length: int, spacing: int | None) -> Iterator[str
     _info("State-based recall", "Five variables hold places in a list of bits, are swapped, and one is looked up."),
 )
 def state_based_recall(rng: random.Random, length: int, spacing: int | None) -> Iterator[str | Answer]:
-    """The list has as many bits as there are swaps."""
-    bits = _bits(length, rng.random)
+    """The list has as many bits as there are swaps, but at least the 4 of the paper's shortest traces."""
+    bits = _bits(max(length, 4), rng.random)
     pointers = [int(rng.random() * len(bits)) for _ in NAMES]
     yield f"bits = {bits}\n{', '.join(NAMES)} = {', '.join(map(str, pointers))}\n"
     yield from _swaps("bits[{}]", [bits[pointer] for pointer in pointers], BITS, length, spacing, rng.random)

@@ -25,7 +25,7 @@ from ...validation import require_whole
 from ..causality import evaluating
 from ..endings import endings
 from ..greedy import Greedy, Question, is_recurrent
-from ..scoring import score, tally, trained_on
+from ..scoring import Asking, score, tally, trained_on
 from ..tallies import BELIEF_FIGURES
 from .keys import swap_keys
 from .page import render_page
@@ -123,7 +123,7 @@ class Inspector:
     def _scores(self, settings: AnySettings) -> dict[str, Any] | None:
         """Returns None beyond the model's context."""
         traces = itertools.islice(stream_traces(settings, split=SPLIT), self.count)
-        total = tally(self.model, self.tokenizer, traces, skip_too_long=True)
+        total = tally(self.model, self.tokenizer, traces, Asking(skip_too_long=True))
         return {name: x for name, x in total.scores().items() if name in FIGURES} if total.totals["reveals"] else None
 
     def shown(self, trace: Trace) -> dict[str, Any]:
@@ -132,7 +132,7 @@ class Inspector:
         shown = self._as_shown(trace)
         encoded = self.encode(shown)
         scored = replace(encoded, ids=encoded.ids[: encoded.spans[-1][1]])
-        ((mistakes, _),) = Greedy(self.model, self.tokenizer).answers([Question(scored, endings(shown), None)])
+        (reply,) = Greedy(self.model, self.tokenizer).answers([Question(scored, endings(shown), None)])
         aligned = bool(encoded.labels)  # a word's target stands at the symbol before its span
         ids = encoded.ids[: min(SHOWN_TOKENS, len(encoded.ids) - aligned)]
         return {
@@ -143,7 +143,7 @@ class Inspector:
             "reveals": [
                 {"start": start - aligned, "end": end - aligned, "expected": value, "right": said is None}
                 | {"predicted": value if said is None else said}
-                for (start, end), value, said in zip(encoded.spans, shown.values, mistakes, strict=True)
+                for (start, end), value, said in zip(encoded.spans, shown.values, reply.mistakes, strict=True)
             ],
             "heads": [
                 head._asdict() | {"beta": _listed(steps.beta), "write": _listed(steps.write)}

@@ -15,7 +15,7 @@ from ...dataset_scripts.task import AnySettings, generate_trace, task_of
 from ...dataset_scripts.trace import Trace
 from ...progress import progress
 from ...records import Hunted, Wrong
-from ..scoring import answered, wrong_reveal
+from ..scoring import Asking, answered, wrong_reveal
 
 SPLIT = "verify"
 MOST_TRACES = 600  # of one length
@@ -82,7 +82,7 @@ class Hunter:
         """Returns the first that fails when it is scored alone. Near a tie, the rest of a batch can turn an answer."""
         for suspect in suspects:
             for trace in self._failures([suspect])[0]:
-                ((_, shown, reply),) = answered(self.model, self.tokenizer, [trace])
+                ((_, shown, reply, _),) = answered(self.model, self.tokenizer, [trace])
                 if reply and (said := reply.mistakes[-1]) is not None:
                     return Failure(trace, wrong_reveal(trace, len(trace.reveals) - 1, shown, said))
         return None
@@ -128,7 +128,7 @@ class Hunter:
     def _failures(self, traces: Sequence[Trace]) -> tuple[list[Trace], int]:
         """Returns those that fail, each up to its first wrong reveal, and how many fit in the model's context."""
         failures, scored = [], 0
-        for trace, _, reply in answered(self.model, self.tokenizer, traces, skip_too_long=True):
+        for trace, _, reply, _ in answered(self.model, self.tokenizer, traces, Asking(skip_too_long=True)):
             scored += reply is not None
             wrong = [index for index, said in enumerate(reply.mistakes if reply else ()) if said is not None]
             if wrong:

@@ -8,7 +8,6 @@ from pathlib import Path
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...dataset_scripts import read_traces
-from ...dataset_scripts.built_in import DEFAULT_TASK
 from ...dataset_scripts.conformance import require_sound_task
 from ...dataset_scripts.task import AnySettings, generate_trace, task_of
 from ...dataset_scripts.trace import MAX_LENGTH, Trace
@@ -18,7 +17,7 @@ from ...records import Proof, Verification
 from ...validation import require_whole
 from ..causality import require_causal
 from ..greedy import is_recurrent
-from ..scoring import mixer_checks, trained_on
+from ..scoring import mixer_checks, own_settings, trained_on
 from .hunt import Failure, Hunter
 from .machine import NoProof
 from .proof import prove
@@ -53,7 +52,7 @@ def verify_model(
     max_tokens = max_tokens or MAX_TOKENS
     require_whole("max_length", max_length, 1, MAX_LENGTH // 4)
     require_whole("max_tokens", max_tokens, 1, 10**12)
-    settings = _own_settings(model) if settings is None else settings
+    settings = own_settings(model) if settings is None else settings
     require_verifiable(settings)
     if output_file:
         _require_writable(Path(output_file), settings, overwrite)
@@ -93,13 +92,6 @@ def require_verifiable(settings: AnySettings) -> None:
     if task_of(settings).probabilistic:
         raise InputError("chance decides the reveals of this task, so no model is right or wrong on them")
     require_sound_task(settings)
-
-
-def _own_settings(model: PreTrainedModel) -> AnySettings:
-    record = trained_on(model)
-    if getattr(record, "probabilistic", False):
-        raise InputError("chance decides the reveals of this model's task, so it cannot be right or wrong on them")
-    return record.settings(None) if record else DEFAULT_TASK.Settings()
 
 
 def _proof_or_failure(hunter: Hunter) -> tuple[Proof | None, Failure | None]:

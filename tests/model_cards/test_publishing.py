@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import constants
 from huggingface_hub.utils import _http
 
-from statetrack.dataset_scripts import TraceSettings, build_corpus
+from statetrack.dataset_scripts import TraceSettings, build_corpus, read_traces
 from statetrack.model_cards import push
 from statetrack.model_cards.publishing import check_can_push
 from statetrack.modeling.conformance import small_model
@@ -80,6 +80,21 @@ def test_push_and_then_load_in_a_new_process(hub, run, cli, tmp_path):
     assert loaded["default"] == load_dataset(str(corpus))["train"]["text"][:]
     assert loaded["streamed"] == load_dataset(str(corpus), "s3-swaps")["test"]["text"][:]
     assert loaded["metric"]["reveal_accuracy"] == 0.5
+
+
+def test_the_corpus_of_programs_goes_through_push_and_load_dataset(hub, cli, tmp_path):
+    assert cli("data", "programs", "--output_dir", tmp_path / "c", "--train_traces", 2, "--test_traces", 2).status == 0
+    assert cli("push", tmp_path / "c", "org/programs").status == 0
+    load = "datasets.load_dataset('org/programs', 'loops', revision=sys.argv[1], split='test')['text'][:]"
+    command = [sys.executable, "-c", f"import datasets, json, sys; print(json.dumps({load}))"]
+    empty_caches = {name: value for name, value in os.environ.items() if not name.endswith("_CACHE")}
+    sha = hub.repos["dataset", "org/programs"].sha
+    loaded = subprocess.run([*command, sha], env=empty_caches, capture_output=True, check=True)
+    assert json.loads(loaded.stdout) == [trace.text for trace in read_traces(tmp_path / "c", config="loops")]
+
+
+def test_the_metric_cannot_take_the_name_of_its_own_helper(hub, cli):
+    assert "would replace its formulas.py" in cli("push", "metric", "org/formulas").err and not hub.repos
 
 
 def test_a_dry_run_lists_exactly_what_goes(hub, run, cli):

@@ -1,4 +1,4 @@
-"""Score any causal LM on a corpus or on your own file.
+"""Score any causal LM on a corpus, on your own file, or on generated traces of several lengths.
 
 statetrack eval org/deltaproduct-s5-repl org/repl-state-tracking --split test_blind_64
 """
@@ -6,24 +6,51 @@ statetrack eval org/deltaproduct-s5-repl org/repl-state-tracking --split test_bl
 import itertools
 import logging
 from argparse import Namespace
+from pathlib import Path
 
-from ..eval.report import summary
+from ..errors import InputError
+from ..eval.report import summary, sweep_table
+from ..files import require_absent
 from . import inputs
 from .flags import Parser, Result, positive
 
 logger = logging.getLogger(__name__)
+ASKING = ("raw", "choices", "num_fewshot", "chat_template")
+OF_DATA = ("dataset_config_name", "split", "max_traces", "automaton", "trust_outputs", "show_wrong")
+OF_SWEEP = ("task", "task_settings", "test_traces", "output_file", "overwrite")
+PLOT, TRACES = "sweep.png", 100
 
 
 def add_flags(parser: Parser) -> None:
     inputs.add_model_flags(parser)
     inputs.add_trust_outputs(parser)
-    inputs.add_trace_flags(parser, "DATA")
+    inputs.add_trace_flags(parser, "DATA", nargs="?")
     parser.switch("raw", "Score the text as it stands, and not in the form that the model was trained on.")
     parser.switch("skip_too_long", "Count traces beyond the model's context as skipped, instead of stopping.")
     parser.flag("show_wrong", positive, "List N wrong reveals, or 20.", nargs="?", const=20, default=0, metavar="N")
+    parser.switch("choices", "Also score whether the true value is the likeliest of those in play.")
+    parser.flag("num_fewshot", int, "Put so many other traces before each, with their answers.", default=0, metavar="N")
+    parser.switch("chat_template", "Show each trace as a conversation, in the tokenizer's template.")
+    parser.flag("lengths", int, "In place of DATA, generate blind traces of these lengths, and plot.", nargs="+")
+    inputs.add_task_flags(parser, "With --lengths. Default: the model's own, or else S5 swaps.")
+    parser.flag("test_traces", positive, f"With --lengths, how many of each. Default: {TRACES}.")
+    parser.flag("output_file", str, f"With --lengths, the plot. Default: {PLOT}.")
+    parser.switch("overwrite", "Replace that file if it exists.")
 
 
 def run(arguments: Namespace) -> Result:
+    if bool(arguments.data) == bool(arguments.lengths):
+        raise InputError("give either DATA to score, or --lengths to generate traces")
+    for name in OF_SWEEP if arguments.data else OF_DATA:
+        if getattr(arguments, name):
+            raise InputError(f"--{name} has no effect with {'DATA' if arguments.data else '--lengths'}")
+    content, text = _score(arguments) if arguments.data else _sweep(arguments)
+    for note in content["notes"]:
+        logger.warning(note)
+    return content, text
+
+
+def _score(arguments: Namespace) -> Result:
     traces = inputs.traces(arguments)
     first = next(traces)  # so that a bad file is reported before a large model is loaded
 
@@ -32,10 +59,26 @@ def run(arguments: Namespace) -> Result:
     scores = score(
         *inputs.model(arguments),
         itertools.chain([first], traces),
-        raw=arguments.raw,
         skip_too_long=arguments.skip_too_long,
         show_wrong=arguments.show_wrong,
+        **{name: getattr(arguments, name) for name in ASKING},
     )
-    for note in scores["notes"]:
-        logger.warning(note)
     return scores, summary(scores)
+
+
+def _sweep(arguments: Namespace) -> Result:
+    settings, plot = inputs.task_settings(arguments), arguments.output_file or PLOT
+    require_absent(Path(plot), ".png", arguments.overwrite)
+
+    from ..eval import sweep_lengths
+
+    sweep = sweep_lengths(
+        *inputs.model(arguments),
+        arguments.lengths,
+        settings,
+        traces=arguments.test_traces or TRACES,
+        output_file=plot,
+        overwrite=arguments.overwrite,
+        **{name: getattr(arguments, name) for name in ASKING},
+    )
+    return sweep, f"{sweep_table(sweep['tests'])}\n\nThe plot is {plot}."

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..dataset_scripts import Automaton, load_automaton
 from ..dataset_scripts.built_in import DEFAULT_TASK
-from ..dataset_scripts.task import AnySettings, find_task
+from ..dataset_scripts.task import AnySettings, find_task, settings_from
 from ..dataset_scripts.trace import Trace
-from ..errors import check_names
 from ..plugins import load_plugins
 from .flags import Parser, parse_settings, positive
 
@@ -53,10 +52,8 @@ def task_settings(arguments: Namespace) -> AnySettings:
     if not (arguments.task or arguments.task_settings):
         return None
     _run_plugins(arguments)
-    task = find_task(arguments.task or DEFAULT_TASK.name)
     given = parse_settings(arguments.task_settings or [], "task_settings")
-    check_names(given, list(task.own_settings(task.Settings())), f"one of the task_settings of {task.name}")
-    return task.training_settings(**given)
+    return settings_from(find_task(arguments.task or DEFAULT_TASK.name), given)
 
 
 def automaton(arguments: Namespace) -> Automaton | None:

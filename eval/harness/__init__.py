@@ -1,0 +1,1 @@
+"""Tasks for lm-evaluation-harness. This folder is their `include_path`."""

@@ -1,0 +1,3 @@
+include: _greedy.yaml
+task: statetrack_programs
+dataset_kwargs: {generator: programs}

@@ -1,0 +1,3 @@
+include: _choices.yaml
+task: statetrack_s5_swaps_choices
+dataset_kwargs: {generator: repl}
