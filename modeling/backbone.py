@@ -61,7 +61,7 @@ class Block(GradientCheckpointingLayer):
         return self.mix(x, Layout(), None)
 
 
-def build_mixer(kind: type[nn.Module], config: StateTrackConfig, depth: int) -> nn.Module:
+def build_mixer(kind: Callable[..., nn.Module], config: StateTrackConfig, depth: int) -> nn.Module:
     """Returns a new mixer. One that asks for `depth` is told how many of its kind come before it."""
     return kind(config, depth=depth) if "depth" in inspect.signature(kind).parameters else kind(config)
 
@@ -120,7 +120,7 @@ class StateTrackPreTrainedModel(PreTrainedModel):
 class Backbone(StateTrackPreTrainedModel):
     """The embedding, the blocks and the last norm. Each architecture's subclass names its config and its mixer."""
 
-    mixer_class: ClassVar[type[nn.Module]]
+    mixer_class: ClassVar[Callable[..., nn.Module]]
 
     def __init__(self, config: StateTrackConfig) -> None:
         config.validate()  # from_pretrained sets its overrides after the config is built

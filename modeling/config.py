@@ -32,6 +32,7 @@ LIMITS = {
     "gate_low_rank_dim": 2**16,
     "conv_size": 2**16,
     "num_sweeps": 4096,
+    "gradient_sweeps": 4096,
     "num_householder": 1024,
     "expand": 1024,
     "expand_v": 1024,

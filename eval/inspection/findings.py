@@ -29,7 +29,7 @@ from ..scoring import Asking, score, tally, trained_on
 from ..tallies import BELIEF_FIGURES
 from .keys import swap_keys
 from .page import render_page
-from .probes import Head, ablated, delta_steps, heads, state_norms, token_texts
+from .probes import Head, ablated, delta_steps, heads, residual, state_norms, token_texts
 from .programs import data_flow, programs
 
 SPLIT = "inspect"
@@ -175,9 +175,12 @@ class Inspector:
             scores = self._scores(settings)
         except NotFinite as error:
             raise NotFinite(f"at length {settings.length}, {error}; choose shorter --lengths") from None
-        norms = state_norms(self.model, self.ids(generate_trace(settings, split=SPLIT))) if scores else {}
+        if not scores:
+            return None
+        ids = self.ids(generate_trace(settings, split=SPLIT))
+        norms, left = state_norms(self.model, ids), residual(self.model, ids)
         rows = [head._asdict() | {"norm": norm if math.isfinite(norm) else None} for head, norm in norms.items()]
-        return scores and {"length": settings.length, "state_norms": rows} | scores
+        return {"length": settings.length, "state_norms": rows} | scores | ({} if left is None else {"residual": left})
 
 
 def _listed(values: torch.Tensor | None) -> list[list[float]] | None:

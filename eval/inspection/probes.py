@@ -1,8 +1,8 @@
 """Reaches into a model's mixers: their heads, gates, keys and states. A model of another library has none."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from ...modeling.backbone import Block
 from ...modeling.hooks import recording
 from ...modeling.kernels.fused import l2_norm
 from ...modeling.mixers.deltanet import DeltaNet
+from ...modeling.sweeps import Solver
 from ..greedy import TOKENS_AT_ONCE
 
 
@@ -88,12 +89,24 @@ def state_norms(model: PreTrainedModel, ids: list[int]) -> dict[Head, float]:
     """Returns each head's norm after the last token. Attention has no state, and so no entry."""
     recurrent = {block.attn: block.index for block in model.modules() if isinstance(block, Block) and block.recurrent}
     norms: dict[Head, float] = {}
-    cache = None
-    for piece in torch.tensor([ids], device=model.device).split(TOKENS_AT_ONCE, dim=1) if recurrent else ():
-        with recording(recurrent) as calls:
-            cache = model(piece, cache=cache, use_cache=True, logits_to_keep=1).cache
-        for mixer, (_, (state, *_)) in calls:
-            count = _head_count(mixer) if state.shape[1:2] == (_head_count(mixer),) else 1
-            each = state.reshape(count, -1).double().norm(dim=1).tolist()
-            norms |= {Head(recurrent[mixer], number): norm for number, norm in enumerate(each)}
+    for mixer, (_, (state, *_)) in _outputs(model, recurrent, ids):
+        count = _head_count(mixer) if state.shape[1:2] == (_head_count(mixer),) else 1
+        each = state.reshape(count, -1).double().norm(dim=1).tolist()
+        norms |= {Head(recurrent[mixer], number): norm for number, norm in enumerate(each)}
     return norms
+
+
+@torch.no_grad()
+def residual(model: PreTrainedModel, ids: list[int]) -> float | None:
+    """Returns the largest share by which the last sweep of a Fixed-Point RNN still moved any token's value."""
+    solvers = [module for module in model.modules() if isinstance(module, Solver)]
+    return max((solution.residual.max().item() for _, solution in _outputs(model, solvers, ids)), default=None)
+
+
+def _outputs(model: PreTrainedModel, modules: Collection[nn.Module], ids: list[int]) -> Iterator[tuple[nn.Module, Any]]:
+    """Runs the model on the tokens, piece by piece, and yields each call of those modules with its output."""
+    cache = None
+    for piece in torch.tensor([ids], device=model.device).split(TOKENS_AT_ONCE, dim=1) if modules else ():
+        with recording(modules) as calls:
+            cache = model(piece, cache=cache, use_cache=True, logits_to_keep=1).cache
+        yield from calls

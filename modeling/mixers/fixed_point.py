@@ -1,12 +1,17 @@
-"""The Fixed-Point RNN (arXiv 2503.10799), in its vector form. Each sweep ℓ is a diagonal RNN over the sequence:
+"""The Fixed-Point RNN (arXiv 2503.10799). Each sweep ℓ runs a diagonal RNN over the sequence, on a mixed input:
 
-    h_t^ℓ = λ_t ⊙ h_{t-1}^ℓ + (1 − λ_t) ⊙ [Q_t (ξ_t − h_t^{ℓ-1}) + h_t^{ℓ-1}]        Q_t = Π_i (I − 2 γ_i u_i u_iᵀ)
+    x̃_t = Q_t (x_t − y_t^{ℓ-1}) + y_t^{ℓ-1}
 
-γ and u depend on x_t and h_{t-1}^{ℓ-1}. The sweeps' fixed point is a dense RNN, and only the last has a gradient.
+Q_t depends on x_t and y_{t-1}^{ℓ-1}, so the sweeps' fixed point is a dense and non-linear RNN. The two forms are
 
-The paper stops on a residual over the whole batch, through which a token's output would depend on later tokens and
-on other rows. Here the number of sweeps is fixed, and the state holds every sweep's h, so decoding repeats them all.
+    vector    y_t = λ_t ⊙ y_{t-1} + (1 − λ_t) ⊙ x̃_t,   with SiLU(W x_t) ⊙ x_t in the place of x_t
+    mamba     H_t = exp(Δ_t A) ⊙ H_{t-1} + B_t (Δ_t ⊙ x̃_t)ᵀ        y_t = LayerNorm(H_tᵀ C_t + D ⊙ x̃_t)
+
+B_t and C_t have unit length, and also depend on y_{t-1}^{ℓ-1}. ../sweeps.py says when the sweeps end.
 """
+
+import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -14,33 +19,79 @@ from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
 from ..cache import State
+from ..channel_mixers import Householder, Kronecker
 from ..config import StateTrackConfig
-from ..gates import forget_logits
+from ..gates import forget_logits, rate, step_bias
 from ..kernels.backends import at_least_fp32
 from ..kernels.fused import l2_norm, swiglu
-from ..kernels.scans import diagonal_scan
+from ..kernels.scans import diagonal_scan, selective_scan
 from ..layers import RMSNorm, matrix_of
+from ..sweeps import Solver
 
 
 class FixedPointConfig(StateTrackConfig):
     """The settings of the Fixed-Point RNN, beside those of `StateTrackConfig`.
 
     Args:
-        expand: How many times wider the state is than `hidden_size`.
-        num_householder: The number of factors in Q.
-        num_sweeps: The number of sweeps towards the fixed point.
+        form: `vector` or `mamba`.
+        channel_mixer: What Q is: `householder` or `kronecker`.
+        expand: How many times wider y is than `hidden_size`.
+        state_size: In the Mamba form, the rows of H.
+        num_householder: The number of factors in a Householder Q.
+        num_sweeps: The number of sweeps towards the fixed point, or with a tolerance the most.
+        tolerance: A token stops when a sweep changes its y by less than this share of the largest entry.
+        gradient_sweeps: How many of the last sweeps have a gradient.
         timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
     """
 
     model_type = "statetrack_fixed_point"
 
+    form: str = "vector"
+    channel_mixer: str = "householder"
     expand: int = 2
+    state_size: int = 16
     num_householder: int = 1
     num_sweeps: int = 16
+    tolerance: float | int | None = None
+    gradient_sweeps: int = 1
     timescale: float | int | None = None
+
+    def validate_options(self) -> None:
+        self.require("form", self.form in ("vector", "mamba"), "vector or mamba")
+        self.require("channel_mixer", self.channel_mixer in ("householder", "kronecker"), "householder or kronecker")
+        has_factors = self.channel_mixer == "householder" or self.num_householder == 1
+        self.require("num_householder", has_factors, "left out for the Kronecker mixer")
 
 
 class FixedPoint(nn.Module):
+    """What the two forms share: Q, and the sweeps."""
+
+    config: FixedPointConfig
+
+    def add_sweeps(self) -> None:
+        config, E = self.config, self.config.expand * self.config.hidden_size
+        self.Q: Householder | Kronecker = Householder(E, config.num_householder, config.backend)
+        if config.channel_mixer == "kronecker":  # no norm keeps the vector form from growing
+            self.Q = Kronecker(E, bounded=config.form == "vector", backend=config.backend)
+        # Weight-normalised: only the direction of a row counts, and q_gain is its length.
+        self.q_proj = nn.Linear(2 * E, self.Q.inputs, bias=False)
+        self.q_gain = nn.Parameter(self.q_proj.weight.norm(dim=1))
+        self.gamma_bias = nn.Parameter(torch.zeros(self.Q.gates))
+        self.solver = Solver(config.num_sweeps, config.gradient_sweeps, config.tolerance)
+
+    def mixing(self, x: Tensor, written: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+        """Returns the function from the last sweep's y_t and y_{t-1} to Q_t (written_t − y_t) + y_t."""
+        directions = F.normalize(matrix_of(self.q_proj, 2 * x.shape[-1], like=x))
+        by_x, by_y = (directions * self.q_gain.unsqueeze(1)).chunk(2, dim=1)
+        from_x = F.linear(x, by_x)
+
+        def mixed(y: Tensor, before: Tensor) -> Tensor:
+            return self.Q(written - y, from_x + F.linear(before.to(by_y.dtype), by_y), self.gamma_bias) + y
+
+        return mixed
+
+
+class VectorForm(FixedPoint):
     def __init__(self, config: FixedPointConfig) -> None:
         super().__init__()
         self.config = config
@@ -50,50 +101,69 @@ class FixedPoint(nn.Module):
         self.decay_proj.bias = nn.Parameter(forget_logits(E, config.timescale))
         self.b_proj = nn.Linear(E, E, bias=False)
         self.c_proj = nn.Linear(2 * E, E, bias=False)
-        # Each u and its γ's logit, weight-normalised: only the direction of a row counts, and q_gain is its length.
-        self.q_proj = nn.Linear(2 * E, config.num_householder * (E + 1), bias=False)
-        self.q_gain = nn.Parameter(self.q_proj.weight.norm(dim=1))
-        self.gamma_bias = nn.Parameter(torch.zeros(config.num_householder))
+        self.add_sweeps()
         self.norm = RMSNorm(E, config)
         self.out_proj = nn.Linear(E, D, bias=False)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
-        sweeps, backend = self.config.num_sweeps, self.config.backend
+        backend = self.config.backend
         x, z = self.in_proj(x).chunk(2, dim=-1)
         decay = at_least_fp32(self.decay_proj(x)).sigmoid()
-        share = 1 - decay
-        xi = swiglu(x, gate=self.b_proj(x), backend=backend)
-        directions = F.normalize(matrix_of(self.q_proj, 2 * x.shape[-1], like=x))
-        by_x, by_h = (directions * self.q_gain.unsqueeze(1)).chunk(2, dim=1)
-        from_x = F.linear(x, by_x)
+        share, mixed = 1 - decay, self.mixing(x, swiglu(x, gate=self.b_proj(x), backend=backend))
 
-        (starts,) = state or (decay.new_zeros(x.shape[0], sweeps, x.shape[2]),)
-        h = before = torch.zeros_like(decay)  # h_t and h_{t-1}, of the last sweep
-        ends = []
-        for sweep, start in enumerate(starts.unbind(1), start=1):
-            with torch.set_grad_enabled(torch.is_grad_enabled() and sweep == sweeps):
-                mixed = self.mix(xi - h, from_x + F.linear(before.to(by_h.dtype), by_h)) + h
-                h = diagonal_scan(share * mixed, decay=decay, state=start, backend=backend)
-                before = torch.cat([start.unsqueeze(1), h[:, :-1]], dim=1)
-                ends.append(h[:, -1].clone())
+        def sweep(y: Tensor, before: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
+            y = diagonal_scan(share * mixed(y, before), decay=decay, state=start, backend=backend)
+            return y, y[:, -1]
 
-        y = swiglu(h.to(z.dtype), gate=self.c_proj(torch.cat([x, before.to(x.dtype)], dim=-1)), backend=backend)
-        return self.out_proj(self.norm(swiglu(y, gate=z, backend=backend))), (torch.stack(ends, dim=1),)
+        y, before, _, state = self.solver(sweep, torch.zeros_like(decay), x.shape[2:], state)
+        y = swiglu(y.to(z.dtype), gate=self.c_proj(torch.cat([x, before.to(x.dtype)], dim=-1)), backend=backend)
+        return self.out_proj(self.norm(swiglu(y, gate=z, backend=backend))), state
 
-    def mix(self, y: Tensor, projected: Tensor) -> Tensor:
-        """Returns Q y. `projected` holds each factor's u, and then the logit of its γ."""
-        for factor, bias in zip(projected.chunk(len(self.gamma_bias), dim=-1), self.gamma_bias, strict=True):
-            u = l2_norm(F.silu(factor[..., :-1]), backend=self.config.backend)
-            gamma = (at_least_fp32(factor[..., -1:]) + bias).sigmoid()
-            y = y.addcmul(u, -2 * gamma * (u * y).sum(-1, keepdim=True))
-        return y
+
+class MambaForm(FixedPoint):
+    no_weight_decay = ("A_log",)
+
+    def __init__(self, config: FixedPointConfig) -> None:
+        super().__init__()
+        self.config = config
+        D, E, N = config.hidden_size, config.expand * config.hidden_size, config.state_size
+        self.sizes = [math.ceil(D / 16), 2 * N]  # of Δ's bottleneck, and of B and C
+        self.in_proj = nn.Linear(D, 2 * E, bias=False)
+        self.x_proj = nn.Linear(E, sum(self.sizes), bias=False)
+        self.dt_proj = nn.Linear(self.sizes[0], E)
+        self.dt_proj.bias = step_bias(E, config.timescale)
+        self.A_log = nn.Parameter(torch.arange(1.0, N + 1).log().repeat(E, 1))
+        self.D = nn.Parameter(torch.ones(E))
+        self.bc_proj, self.z_proj = nn.Linear(E, 2 * N, bias=False), nn.Linear(E, E, bias=False)
+        self.add_sweeps()
+        self.norm = nn.LayerNorm(E, eps=config.norm_eps)
+        self.out_proj = nn.Linear(E, D, bias=False)
+
+    def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
+        backend = self.config.backend
+        x, z = self.in_proj(x).chunk(2, dim=-1)
+        dt, from_x = self.x_proj(x).split(self.sizes, dim=-1)
+        dt, A, mixed = F.softplus(at_least_fp32(self.dt_proj(dt))), -rate(self.A_log).T, self.mixing(x, x)
+
+        def sweep(y: Tensor, before: Tensor, H: Tensor) -> tuple[Tensor, Tensor]:
+            both = (from_x + self.bc_proj(before.to(x.dtype))).unflatten(-1, (2, -1))
+            u, (B, C) = mixed(y, before), l2_norm(both, backend=backend).unbind(-2)
+            read, H = selective_scan(u, dt=dt, A=A, write=B, read=C, state=H, backend=backend)
+            return self.norm((read + self.D * u).to(self.D.dtype)).to(y.dtype), H
+
+        y, before, _, state = self.solver(sweep, torch.zeros_like(dt), A.shape, state)
+        return self.out_proj(swiglu(y.to(z.dtype), gate=z + self.z_proj(before.to(x.dtype)), backend=backend)), state
+
+
+def fixed_point(config: FixedPointConfig) -> FixedPoint:
+    return MambaForm(config) if config.form == "mamba" else VectorForm(config)
 
 
 class FixedPointModel(Backbone):
     """The Fixed-Point RNN without a head. It returns hidden states."""
 
     config_class = FixedPointConfig
-    mixer_class = FixedPoint
+    mixer_class = staticmethod(fixed_point)
 
 
 class FixedPointForCausalLM(CausalLM):

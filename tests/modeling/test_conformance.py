@@ -16,6 +16,10 @@ VARIANTS = [
     ("mamba", {"allow_neg_eigval": True}),
     ("rwkv7", {"allow_neg_eigval": True, "num_hidden_layers": 1}),
     ("fixed_point", {"num_householder": 2, "num_sweeps": 3}),
+    ("fixed_point", {"form": "mamba", "num_sweeps": 4, "gradient_sweeps": 2}),
+    # Each sweep and each layer multiplies the Kronecker mixer's rounding. test_layers.py checks more, in float64.
+    ("fixed_point", {"form": "mamba", "channel_mixer": "kronecker", "num_sweeps": 2, "num_hidden_layers": 1}),
+    ("fixed_point", {"channel_mixer": "kronecker", "num_sweeps": 12, "tolerance": 0.05, "num_hidden_layers": 1}),
     ("register", {"timescale": 0.35, "num_heads": 2, "conv_size": 1, "num_hidden_layers": 1}),  # so that slots move
     ("hybrid", {"mixers": ["transformer", "rwkv7", "lstm", "rwkv7"], "mixer_settings": {"lstm": {"state_size": 5}}}),
 ]

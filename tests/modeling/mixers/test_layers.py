@@ -11,7 +11,10 @@ from transformers.models.mamba2.modeling_mamba2 import Mamba2Mixer
 from transformers.models.xlstm.modeling_xlstm import xLSTMLayer
 
 from statetrack.modeling.conformance import small_model
+from statetrack.modeling.hooks import recording
 from statetrack.modeling.kernels import delta_rule
+from statetrack.modeling.kernels.scans import diagonal_scan
+from statetrack.modeling.mixers import fixed_point
 from support.operators import assert_matches
 
 
@@ -116,6 +119,59 @@ def test_the_fixed_point_is_the_dense_rnn(factors):
         h = torch.linalg.solve(decay + (eye - decay) @ Q, decay @ h + (eye - decay) @ Q @ xi)
         outputs.append(layer.out_proj(layer.norm(F.silu(z) * F.silu(layer.c_proj(both)) * h)))
     torch.testing.assert_close(layer(inputs, None)[0][0], torch.stack(outputs), rtol=0, atol=1e-5)
+
+
+def test_the_mamba_form_with_the_kronecker_mixer_is_its_formula():
+    """Three sweeps, all with a gradient. The 48 channels are a matrix of 6 by 8."""
+
+    def factor(triangle, gates):
+        R = torch.zeros(len(gates), len(gates), dtype=gates.dtype)
+        R = R.index_put(tuple(torch.triu_indices(*R.shape)), F.silu(triangle))
+        return gates.diag() @ unit(R @ R.T)
+
+    def unit(x):
+        return x * (x.square().sum(-1, keepdim=True) + 1e-6).rsqrt()
+
+    def formula(inputs, w):
+        xs, zs = (inputs @ w["in_proj.weight"].T).chunk(2, dim=-1)
+        ys = [torch.zeros_like(xs[0])] * (len(xs) + 1)
+        for _ in range(3):
+            H, new = 0, ys[:1]
+            for x, before, y in zip(xs, ys, ys[1:], strict=False):
+                p = w["q_gain"] * (F.normalize(w["q_proj.weight"]) @ torch.cat([x, before]))
+                first, second, gates = p.split([21, 36, 14])
+                gates = (gates + w["gamma_bias"]).sigmoid()
+                u = x - 2 * torch.kron(factor(first, gates[:6]).T.contiguous(), factor(second, gates[6:])) @ (x - y)
+                dt, both = (w["x_proj.weight"] @ x).split([2, 10])
+                dt = F.softplus(w["dt_proj.weight"] @ dt + w["dt_proj.bias"])
+                B, C = unit((both + w["bc_proj.weight"] @ before).view(2, 5))
+                H = (-dt * w["A_log"].exp().T).exp() * H + B.outer(dt * u)
+                new.append(F.layer_norm(C @ H + w["D"] * u, [48], w["norm.weight"], w["norm.bias"]))
+            ys = new
+        ys = torch.stack(ys)
+        return (F.silu(zs + ys[:-1] @ w["z_proj.weight"].T) * ys[1:]) @ w["out_proj.weight"].T
+
+    options = {"form": "mamba", "channel_mixer": "kronecker", "state_size": 5, "num_sweeps": 3, "gradient_sweeps": 3}
+    layer, x = mixer("fixed_point", **options).double(), torch.randn(1, 9, 24).double()
+    weights = dict(layer.named_parameters())
+    ours, expected = layer(x, None)[0][0], formula(x[0], weights)
+    torch.testing.assert_close(ours, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), weights.values()) for y in (ours, expected)))
+
+
+def test_a_tolerance_stops_the_sweeps_early_and_near_the_fixed_point(monkeypatch):
+    def run(**options):
+        layer, sweeps = mixer("fixed_point", num_sweeps=300, **options).double(), []
+        layer.gamma_bias.data.fill_(-1)
+        monkeypatch.setattr(fixed_point, "diagonal_scan", lambda *a, **k: sweeps.append(1) or diagonal_scan(*a, **k))
+        with recording([layer.solver]) as calls:
+            y, _ = layer(x, None)
+        return y, len(sweeps), calls[0][1].residual.max()
+
+    x = torch.randn(2, 12, 24).double()
+    (exact, every, _), (early, fewer, residual) = run(), run(tolerance=1e-4)
+    assert every == 300 and 2 < fewer < 60 and 0 < residual < 1e-3
+    torch.testing.assert_close(early, exact, rtol=0, atol=1e-2)
 
 
 def assert_same_as_formula(layer, formula):
