@@ -11,15 +11,16 @@ curriculum:
   - {length: 2, spacing: 1}
   - {length: 4, spacing: 1}
   - {length: 8, spacing: 2}
-  - {length: [4, 16], spacing: [1, 2, null]}
+  - {length: [1, 4, 16], spacing: [1, 1, null]}  # with this much decay, a case that stops occurring is forgotten
 advance_at: 0.95
 loss: reveals
-max_train_steps: 3000
+gate_penalty: 0.1
+max_train_steps: 3500
 tokens_per_step: 1024
 optimizer: muon
 learning_rate: 0.006
 weight_decay: 1.0
 cooldown: 0.3
-eval_steps: 3000
+eval_steps: 3500
 validation_traces: 64
 verify: true

@@ -15,6 +15,7 @@ models:
   mlstm:
   fixed_point:
   pd_ssm: {model: {dictionary_size: 8, timescale: 100}}
+  register:
   m2rnn:
   belief_rnn:
   lstm:

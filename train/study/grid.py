@@ -21,6 +21,7 @@ from ...validation import checked, field_names, from_fields, require
 from ...yaml_files import read_fields
 from ..memory import require_room_to_build
 from ..models import count_parameters, new_tokenizer
+from ..probe.rule import SHORT, TARGET
 from ..recipe import PENALTIES, Count, Recipe
 from ..recipe_files import load_recipe, override
 from .decay import DecayStudy
@@ -79,6 +80,8 @@ class Study:
     """The blind test that the table shows."""
     report_horizon: bool = False
     """Also show the longest length that is solved."""
+    report_verdicts: bool = False
+    """Also show each seed's verdict, by the probe's rule."""
     models_for: dict[str, list[str]] | None = None
     """By task, the models that run on it. A task that is not named runs them all."""
 
@@ -153,6 +156,8 @@ class Study:
             raise InputError(f"{model} on {task}: {error}") from None
         if self.report_length not in recipe.test_lengths:
             raise InputError(f"report_length is {self.report_length}, which is not among the test_lengths of {task}")
+        if self.report_verdicts and not {SHORT, TARGET} <= set(recipe.test_lengths):
+            raise InputError(f"report_verdicts needs {SHORT} and {TARGET} among the test_lengths of {task}")
         return recipe
 
 

@@ -11,6 +11,7 @@ from ...eval.tables import Part, Table, Text
 from ...eval.tallies import BELIEF_FIGURES
 from ...model_cards.cards import as_text
 from ...records import Test
+from ..probe import rule
 from .cells import TESTS, Finished, Row, finished
 from .grid import SEARCH_FIELDS, TRAINING_FIELDS
 
@@ -29,6 +30,10 @@ ACCURACY_LEGEND = (
 HORIZON_LEGEND = (
     f"A horizon is the longest tested length up to which every blind test, of {HORIZON_TRACES} traces or more, gave "
     f"{SOLVED} or better. ≥ means that no longer one was tested."
+)
+VERDICT_LEGEND = (
+    f"A seed tracks if it scores {rule.HELD} or more on blind traces of length {rule.TARGET}. If not, it fails if it "
+    f"scores {LEARNT} or more at length {rule.SHORT}, which is evidence at this budget, and is otherwise undecided."
 )
 FURTHER_MARKS = {
     Standing.NOT_FITTED: "A double dagger marks a run that reached its last stage without fitting its training data.",
@@ -52,6 +57,7 @@ def study_tables(results: dict[str, Any]) -> list[Part]:
     certain = [row for row in rows if row not in probabilistic]
     parts: list[Part] = [_accuracy_table(certain, length), ACCURACY_LEGEND] if certain or not rows else []
     parts += [_horizon_table(certain), HORIZON_LEGEND] if results["study"].get("report_horizon") else []
+    parts += [_verdict_table(certain), VERDICT_LEGEND] if results["study"].get("report_verdicts") else []
     parts += [_excess_table(probabilistic, length), EXCESS_LEGEND] if probabilistic else []
     seen = {standing(run) for row in rows for run in finished(row)}
     parts += [legend for mark, legend in FURTHER_MARKS.items() if mark in seen]
@@ -176,6 +182,22 @@ def _horizon_table(rows: Sequence[Row]) -> Table:
         scores = _by_seed(row, runs, horizon, between="; ")
         lines.append((Text(row["task"]), Text(row["model"]), scores))
     return Table(("task", "model", "horizon, by seed"), lines)
+
+
+def _verdict(run: Finished) -> str:
+    accuracy = {test["length"]: test["reveal_accuracy"] for test in run["tests"]}
+    if accuracy.get(rule.TARGET, 0) >= rule.HELD:
+        return "tracks"
+    return "fails" if accuracy.get(rule.SHORT, 0) >= LEARNT else "undecided"
+
+
+def _verdict_table(rows: Sequence[Row]) -> Table:
+    lines = []
+    for row in rows:
+        verdicts = _by_seed(row, {run["seed"]: run for run in finished(row)}, _verdict)
+        short = _by_seed(row, _tests(row, length=rule.SHORT), lambda test: f"{test['reveal_accuracy']:.3f}")
+        lines.append((Text(row["task"]), Text(row["model"]), verdicts, short))
+    return Table(("task", "model", "verdict, by seed", f"blind at {rule.SHORT}, by seed"), lines)
 
 
 def _excess_table(rows: Sequence[Row], length: int) -> Table:

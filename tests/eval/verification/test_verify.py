@@ -126,9 +126,16 @@ def test_a_pretrained_model_is_refuted(cli, distilgpt2):
 
 
 def test_a_word_problem_is_proved_or_refuted(cli, tmp_path):
-    model = {"hidden_size": 16, "conv_size": 1, "state_size": 6, "num_heads": 2, "timescale": 2}
+    model = {"hidden_size": 16, "conv_size": 1, "num_heads": 2}
     fields = {"task": "word_problem", "problem": "parity", "model_type": "register", "model": model, "verify": True}
-    fields |= {"optimizer": "muon", "learning_rate": 0.02, "tokens_per_step": 256, "gate_penalty": 0.1, **BRIEF}
+    fields |= {
+        "optimizer": "muon",
+        "learning_rate": 0.02,
+        "weight_decay": 0.2,
+        "tokens_per_step": 512,
+        "gate_penalty": 0.1,
+        **BRIEF,
+    }
     assert train(load_recipe(max_train_steps=400, **fields), tmp_path / "long")["verification"]["verdict"] == "proved"
     train(load_recipe(max_train_steps=1, **fields), tmp_path / "short")
     assert "ending .jsonl" in cli("verify", tmp_path / "short", "--output_file", tmp_path / "word.txt").err

@@ -201,6 +201,31 @@ def test_the_rate_is_chosen_on_validation_and_never_on_test(tmp_path, monkeypatc
     assert [cell[3:] for cell in chosen(tmp_path, study, "s3", "gru")] == [(0.02, 5), (0.02, 6)]
 
 
+def test_a_search_over_settings_is_chosen_on_validation_and_goes_on_from_its_json(tmp_path, monkeypatch):
+    trained = []
+
+    def here(cell, recipe, *_):
+        trained.append((cell.learning_rate, recipe.model["timescale"], cell.seed))
+        results = train(dataclasses.replace(recipe, seed=cell.seed), cell.folder.path)
+        results["validation"] = {"validation": float(trained[-1][:2] == (0.02, 50))}
+        (cell.folder.path / "results.json").write_text(json.dumps(results))
+
+    monkeypatch.setattr(runner, "train_cell", here)
+    task = {name: value for name, value in TINY.items() if name != "model"} | {"test_lengths": [2, 4, 128]}
+    models = {"gru": {"search": {"timescale": [2, 50]}, "learning_rates": [0.01, 0.02]}}
+    file = study_file(tmp_path, models=models, tasks={"s5": task}, report_verdicts=True)
+    results = run_study(file, tmp_path / "out", jobs=1)
+    assert trained == [(0.01, 2, 5), (0.01, 50, 5), (0.02, 2, 5), (0.02, 50, 5), (0.02, 50, 6)]
+    table = (tmp_path / "out/table.md").read_text()
+    assert "The search chose timescale=50 for gru on s5." in table and "| undecided*, undecided* |" in table
+
+    shutil.rmtree(tmp_path / "out/cells")
+    assert run_study(file, tmp_path / "out", jobs=1) == results and len(trained) == 5
+    for run, (short, long) in zip(results["rows"][0]["runs"], [(0.5, 0.99), (0.9, 0.989)], strict=True):
+        run["tests"][1]["reveal_accuracy"], run["tests"][2]["reveal_accuracy"] = short, long
+    assert "| tracks*, fails* |" in " ".join(results_table(results).split())
+
+
 def test_shards_divide_the_grid(tmp_path, monkeypatch):
     ran = []
     monkeypatch.setattr(runner, "_run", lambda cell, *_: ran.append((cell.model, cell.seed)))
