@@ -89,5 +89,5 @@ def _wrapped(tokenizer: Tokenizer, **options: bool) -> "PreTrainedTokenizerFast"
 
 
 def tokenizes_by_line(tokenizer: "PreTrainedTokenizerBase") -> bool:
-    """Whether a text's tokens are known to be those of its lines, one after another."""
-    return tokenizer.init_kwargs.get("tokenizes_by_line", False)
+    """Whether a text's tokens are known to be those of its lines, one after another. An added one may span two."""
+    return tokenizer.init_kwargs.get("tokenizes_by_line", False) and set(tokenizer.get_added_vocab()) <= {BOS, EOS, PAD}

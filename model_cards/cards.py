@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
 
+from ..errors import InputError
 from ..plurals import counted
 from ..records import RunResults, Test, Verification
 from ..yaml_files import dump_yaml
@@ -121,12 +122,18 @@ def model_card(results: RunResults, name: str) -> str:
     return with_verdict(card, results["verification"]) if "verification" in results else card
 
 
+def has_verdict(card: str) -> bool:
+    return VERDICT_STARTS in card or VERDICT_ENDS in card
+
+
 def with_verdict(card: str, verification: Verification) -> str:
     """Returns the card with a section for the verdict, in place of any older one. The rest stays as it is."""
     section = f"{VERDICT_STARTS}\n{_fill('verdict.md', **verification)}{VERDICT_ENDS}"
-    before, found, rest = card.partition(VERDICT_STARTS)
-    if found and VERDICT_ENDS in rest:
-        return before + section + rest.rpartition(VERDICT_ENDS)[2]
+    if has_verdict(card):
+        before, _, rest = card.partition(VERDICT_STARTS)
+        if card.count(VERDICT_STARTS) != 1 or card.count(VERDICT_ENDS) != 1 or VERDICT_ENDS not in rest:
+            raise InputError(f"the card's verdict must stand once between {VERDICT_STARTS} and {VERDICT_ENDS}")
+        return before + section + rest.partition(VERDICT_ENDS)[2]
     before, found, after = card.rpartition("\n## Training\n")
     return f"{before}\n{section}\n{found}{after}" if found else f"{card}\n{section}\n"
 

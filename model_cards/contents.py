@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from ..errors import InputError
 from ..files import read_json
 from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
-from ..model_files import CARD, CONFIG, MODEL_FILES, RESULTS, checksum, matching, weight_files
+from ..model_files import CARD, CONFIG, MODEL_FILES, RESULTS, matching, weight_files
 from ..text_files import read_text
 from .cards import dataset_card, model_card, renamed
+from .verdicts import require_current_verdict
 
 METRIC = "state_reveal_accuracy.py"
 Files = dict[str, Path | bytes]  # by path in the repository
@@ -74,9 +75,7 @@ def _metric(folder: Path, repo_id: str) -> Files:
 def _model(folder: Path, repo_id: str) -> Files:
     paths = [*weight_files(folder), *matching(folder, [*MODEL_FILES, "LICENSE*"]), *_model_code(folder)]
     files: Files = {path.name: path for path in paths}
-    verification = read_json(folder / RESULTS).get("verification") if RESULTS in files else None
-    if verification and verification.get("checksum") != checksum(folder):
-        raise InputError(f"the model in {folder} has changed since its card got a verdict; run statetrack verify again")
+    require_current_verdict(folder)
     if (folder / CARD).is_file():
         files[CARD] = _card(folder, RESULTS, model_card, repo_id)
     return files

@@ -14,19 +14,20 @@ from transformers import PreTrainedModel
 
 from ..dataset_scripts.encoding import Encoder
 from ..dataset_scripts.trained_on import admitted, rewrite_for
-from ..errors import InputError, NotFinite
+from ..errors import InputError, NotFinite, StateTrackError
 from ..eval.greedy import context_length
 from ..eval.loading import load_model
 from ..eval.scoring import mixer_checks, trained_on
 from ..eval.standing import Standing, standing, validation_figures
 from ..eval.verification.verdict import require_verifiable, verify_model
 from ..formats import RUN_FORMAT
+from ..model_cards.verdicts import record_verdict
 from ..model_files import checksum
 from ..modeling import users_mixers
 from ..modeling.backbone import CausalLM
 from ..modeling.gates import gates_of
 from ..progress import progress as progress_bar
-from ..records import RunResults, Validation, Verification
+from ..records import RunResults, Validation
 from . import machine
 from .curriculum import Progress, learning_rate
 from .final_tests import FinalTests
@@ -218,6 +219,7 @@ class Run:
     def finish(self) -> RunResults:
         """Saves the model before it is tested, so that no failure in a test can cost it."""
         model, progress, source = self.whole_model(), self.progress, self.source
+        older = before.get("verification") if (before := self.folder.results()) else None
         files = write_model(self.folder.path, model, self.tokenizer) if self.accelerator.is_main_process else []
         checks = mixer_checks(model)  # again, since training may have opened a leak that was shut at first
         scorer = functools.partial(pooled_scores, self.accelerator, model, self.tokenizer)
@@ -251,15 +253,21 @@ class Run:
         if warning := WARNINGS.get(standing(results)):
             logger.warning(warning)
         if self.accelerator.is_main_process:
-            if self.recipe.verify:
-                results["verification"] = self.verify_saved()
+            if older and older.get("checksum") == checksum(self.folder.path):  # the run has only been tested again
+                results["verification"] = older
             write_results(self.folder.path, results, files)
+            if self.recipe.verify:
+                self.verify_saved(results)
         self.accelerator.wait_for_everyone()
         return results
 
-    def verify_saved(self) -> Verification:
+    def verify_saved(self, results: RunResults) -> None:
         """The verdict is about the files, so it is reached on the model as anyone would load it."""
-        model, tokenizer = load_model(self.folder.path, trust_remote_code=self.trust_remote_code)
-        found = verify_model(model.to(self.accelerator.device), tokenizer, self.source.test_settings)
-        found["checksum"] = checksum(self.folder.path)
-        return found
+        folder, verified = self.folder.path, checksum(self.folder.path)
+        try:
+            model, tokenizer = load_model(folder, trust_remote_code=self.trust_remote_code)
+            found = verify_model(model.to(self.accelerator.device), tokenizer)
+            if record_verdict(folder, found, verified):
+                results["verification"] = found | {"checksum": verified}
+        except StateTrackError as error:
+            logger.warning("The model has no verdict: %s.", error)

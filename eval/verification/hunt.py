@@ -108,10 +108,10 @@ class Hunter:
         return failure
 
     def _traces(self, length: int, tokens: int) -> Iterator[Trace]:
-        """Yields each pattern in turn. Two rounds in three are blind, and the third has dense reveals."""
+        """Yields each pattern in turn. Two traces in three are blind, and the third has dense reveals."""
         blind = self.task.blind(self.settings, length)
-        kinds = list(itertools.product((blind, replace(blind, spacing=1), blind), self.patterns))
-        for index, (settings, pattern) in zip(range(MOST_TRACES), itertools.cycle(kinds)):
+        spacings = itertools.cycle((blind, blind, replace(blind, spacing=1)))
+        for index, settings, pattern in zip(range(MOST_TRACES), spacings, itertools.cycle(self.patterns)):
             trace = generate_trace(settings, split=f"{SPLIT}-{length}", index=index)
             if self.language and pattern in PATTERNS:
                 rng = rng_for(length, SPLIT, index)

@@ -19,7 +19,8 @@ from ..greedy import pad_right
 Window = tuple[int, ...]  # the last few tokens, or at the start all so far
 LEAST_TOLERANCE = 1e-3
 SAFETY = 100  # times the largest difference that is seen between float32 and float64
-NUMBERS_AT_ONCE = 2**22
+NUMBERS_AT_ONCE, MOST_SCORES = 2**22, 2**27
+TOO_LARGE = "the task and the model have more states together than can be searched"
 
 
 class NoProof(Exception):
@@ -46,6 +47,10 @@ class Machine:
 
     def __init__(self, model: PreTrainedModel, windows: Sequence[Window]) -> None:
         self.slots: int = model.config.state_size
+        if len(windows) * self.slots * (self.slots + model.config.num_heads) > MOST_SCORES:
+            raise NoProof(TOO_LARGE)
+        if max(map(max, windows)) >= model.config.vocab_size:
+            raise NoProof("the tokenizer gives ids beyond the model's vocabulary")
         self._exact, self._rounded = (_Numbers(model, dtype, windows) for dtype in (torch.float64, torch.float32))
         config = model.config
         widest = max(config.vocab_size, config.mlp_size, config.conv_size * config.hidden_size, self.slots**2)

@@ -4,6 +4,7 @@ A register model's choices depend on its window alone, so the slots play no part
 """
 
 import functools
+import itertools
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -11,9 +12,10 @@ from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.language import Language, Move
 from ...dataset_scripts.tokenizer import tokenizes_by_line
 from ...dataset_scripts.trace import Trace
-from .machine import NoProof, Window
+from .machine import TOO_LARGE, NoProof, Window
 
 MOST_NODES, MOST_EDGES, MOST_WINDOWS = 200_000, 3_000_000, 400_000
+MOST_MOVES = 2000  # from one node
 
 
 class Piece(NamedTuple):
@@ -49,15 +51,16 @@ class Product:
 
         @functools.cache
         def moves(node: Hashable) -> list[tuple[Move, Piece]]:
-            found = []
-            for move in language.moves(node):
-                self._count_edge()
-                found.append((move, self._piece(move.piece)))
-            return found
+            found = list(itertools.islice(language.moves(node), MOST_MOVES + 1))
+            if len(found) > MOST_MOVES:
+                raise NoProof(TOO_LARGE)
+            return [(move, self._piece(move.piece)) for move in found]
 
         for node in language.starts():
             self._add(None, (), None, Piece(tuple(encode.start), ()), node)
         for number, (node, context) in enumerate(self._nodes):  # which grows, until the search closes
+            if (len(self._nodes) - number) * len(moves(node)) > MOST_EDGES:  # those in waiting will have as many
+                raise NoProof(TOO_LARGE)
             for move, piece in moves(node):
                 self._add(number, context, move, piece, move.to)
 
@@ -70,7 +73,9 @@ class Product:
         return moves[::-1]
 
     def _add(self, source: int | None, context: Window, move: Move | None, piece: Piece, to: Hashable) -> None:
-        self._count_edge()
+        self._edges += 1
+        if len(self._nodes) > MOST_NODES or self._edges > MOST_EDGES or len(self.windows) > MOST_WINDOWS:
+            raise NoProof(TOO_LARGE)
         windows, after = self._passage(context, piece.ids)
         if (to, after) not in self._numbers:
             self._numbers[to, after] = len(self._nodes)
@@ -79,11 +84,6 @@ class Product:
         edge = Edge(source, windows, move)
         self.into[self._numbers[to, after]].append(edge)
         self.asked += (Asked(edge, count, token) for count, token in piece.asked)
-
-    def _count_edge(self) -> None:
-        self._edges += 1
-        if len(self._nodes) > MOST_NODES or self._edges > MOST_EDGES or len(self.windows) > MOST_WINDOWS:
-            raise NoProof("the task and the model's window have more states together than can be searched")
 
     def _windows_after(self, context: Window, ids: tuple[int, ...]) -> tuple[tuple[int, ...], Window]:
         """Returns the number of the window at each of the tokens, and the context after them."""

@@ -93,7 +93,7 @@ class Search:
         found: dict[Sources, Questions] = {}
         waiting: dict[Place, Questions] = {}
         known: dict[Place, Questions] = {}
-        queue: deque[Place] = deque()
+        queue: deque[tuple[int, Sources]] = deque()
         self._came_by, self._ends = {}, {}
 
         def arrive(edge: Edge, sources: Sources, wanted: Questions, after: Place | None) -> None:
@@ -109,7 +109,7 @@ class Search:
                 waiting[place] |= new
             else:
                 waiting[place] = new
-                queue.append(place)
+                queue.append((edge.source, sources))
 
         for number in questions:
             question = self.questions[number]
@@ -120,7 +120,7 @@ class Search:
         steps = 0
         while queue:
             node, later = place = queue.popleft()
-            wanted, edges = waiting.pop(place), self.product.into[node or 0]
+            wanted, edges = waiting.pop(place), self.product.into[node]
             if (steps := steps + len(edges)) > MOST_STEPS or len(known) > MOST_PREDICTIONS:
                 raise NoProof("the search of the model's slots had not closed at its limit")
             for edge in edges:

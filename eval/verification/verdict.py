@@ -3,12 +3,14 @@
 import json
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...dataset_scripts import read_traces
 from ...dataset_scripts.conformance import require_sound_task
+from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.task import AnySettings, generate_trace, task_of
 from ...dataset_scripts.trace import MAX_LENGTH, Trace
 from ...errors import InputError, NotFinite
@@ -99,11 +101,17 @@ def _proof_or_failure(hunter: Hunter) -> tuple[Proof | None, Failure | None]:
         raise NoProof(f"the traces of the task {hunter.task.name} cannot be searched")
     record = trained_on(hunter.model)
     if record and record != hunter.task.trained_on(hunter.settings) and record.settings(None) != hunter.settings:
-        raise NoProof("the model was trained on other traces, into whose form these would be rewritten")
+        raise NoProof("the model was trained on other traces than these")
+    sample, encode = generate_trace(replace(hunter.settings, length=16, spacing=1)), Encoder(hunter.tokenizer)
+    if not sample.aligned and encode.whole(sample) != encode.by_line(sample):
+        raise NoProof("the model's tokenizer joins one line to the next")
     proof, suspects = prove(hunter.model, hunter.tokenizer, hunter.language)
     failure = hunter.confirmed(suspects)
     if not (proof or failure):
-        raise NoProof("some of the model's predictions are near a tie, or wrong only where no true trace was found")
+        raise NoProof(
+            "some prediction is near a tie, or does not end a value with the line, or is wrong only where no true "
+            "trace was found"
+        )
     return proof, failure
 
 

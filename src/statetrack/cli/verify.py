@@ -7,8 +7,9 @@ import logging
 from argparse import Namespace
 from pathlib import Path
 
-from ..errors import first_line
+from ..errors import InputError, first_line
 from ..eval.report import verdict_text
+from ..model_files import checksum
 from . import inputs
 from .flags import Parser, Result, positive
 
@@ -27,20 +28,23 @@ def add_flags(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> Result:
     from ..eval import verify_model
-    from ..model_cards.verdicts import record_verdict
+    from ..model_cards.verdicts import record_verdict, takes_verdict
 
-    settings = inputs.task_settings(arguments)
+    folder, is_own_task = Path(arguments.model), not (arguments.task or arguments.task_settings)
+    verified = checksum(folder) if arguments.card and is_own_task and takes_verdict(folder) else None
+    model, tokenizer = inputs.model(arguments)
     found = verify_model(
-        *inputs.model(arguments),
-        settings,
+        model,
+        tokenizer,
+        inputs.task_settings(arguments, model),
         max_length=arguments.max_length,
         max_tokens=arguments.max_tokens,
         output_file=arguments.output_file,
         overwrite=arguments.overwrite,
     )
     try:
-        if arguments.card and settings is None and record_verdict(Path(arguments.model), found):
+        if verified and record_verdict(folder, found, verified):
             logger.info("The card in %s now has this verdict.", arguments.model)
-    except OSError as error:
+    except (OSError, InputError) as error:
         logger.warning("The verdict is not in the card: %s", first_line(error))
     return found, verdict_text(found)

@@ -10,6 +10,8 @@ from statetrack.dataset_scripts import TraceSettings, generate_trace, parse_tran
 from statetrack.errors import InputError
 from statetrack.eval import inspect_model, load_model, verify_model
 from statetrack.model_cards.contents import contents
+from statetrack.model_cards.verdicts import record_verdict
+from statetrack.model_files import checksum
 from statetrack.train import load_recipe, train
 from statetrack.train.study.grid import load_study
 from support.paths import ROOT
@@ -69,9 +71,7 @@ def test_noise_on_the_trained_weights_is_proved_or_refuted_truly(trained):
 
 def test_a_changed_model_is_not_published_with_its_old_proof(cli, exact):
     assert "says **proved**" in contents(exact, "org/model").files["README.md"].decode()
-    model, _ = load_model(exact)
-    model.model.layers[0].attn.route_bias.data *= 100
-    model.save_pretrained(exact)
+    damage(exact)
     with pytest.raises(InputError, match="has changed since its card got a verdict"):
         contents(exact, "org/model")
 
@@ -79,6 +79,56 @@ def test_a_changed_model_is_not_published_with_its_old_proof(cli, exact):
     assert cli("verify", exact, "--json").json["verdict"] == "refuted"
     card = contents(exact, "org/model").files["README.md"].decode()
     assert "says **refuted**" in card and "**proved**" not in card and card.endswith("\nMy own words.\n")
+
+
+def damage(folder):
+    model, _ = load_model(folder)
+    model.model.layers[0].attn.route_bias.data *= 100
+    model.save_pretrained(folder)
+
+
+def test_a_card_without_results_cannot_keep_an_old_proof_either(cli, exact):
+    (exact / "results.json").unlink()
+    damage(exact)
+    with pytest.raises(InputError, match="has changed since its card got a verdict"):
+        contents(exact, "org/model")
+    assert cli("verify", exact).status == 0 and b"**proved**" not in contents(exact, "org/model").files["README.md"]
+
+
+def test_a_verdict_is_not_given_to_weights_that_were_saved_meanwhile(exact):
+    before, found = checksum(exact), verify_model(*load_model(exact))
+    damage(exact)
+    with pytest.raises(InputError, match="has changed while it was verified"):
+        record_verdict(exact, found, before)
+
+
+def test_a_card_whose_markers_were_edited_is_left_as_it_is(cli, exact):
+    card = (exact / "README.md").read_text().replace("<!-- end of statetrack verify -->", "My notes.")
+    (exact / "README.md").write_text(card)
+    assert "The verdict is not in the card" in cli("verify", exact).err and (exact / "README.md").read_text() == card
+
+
+def test_a_run_that_is_tested_again_keeps_its_verdict(cli, exact):
+    again = cli("train", "--output_dir", exact, "--resume", "--no-verify", "--test_traces", 3, "--json").json
+    assert again["verification"]["verdict"] == "proved" and "**proved**" in (exact / "README.md").read_text()
+
+
+def test_a_failure_to_verify_does_not_cost_a_run_its_results(cli, exact, tmp_path):
+    model, _ = load_model(exact)
+    model.lm_head.weight.data[0] = torch.nan
+    model.save_pretrained(exact)
+    brief = ("--max_train_steps", 0, "--test_lengths", 2, "--test_traces", 2, "--validation_traces", 2)
+    run = cli("train", "--model_name_or_path", exact, "--verify", "--output_dir", tmp_path / "run", *brief)
+    assert run.status == 0 and "has no verdict" in run.err and (tmp_path / "run/results.json").is_file()
+
+
+def test_a_token_that_spans_two_lines_is_no_way_to_a_proof(trained):
+    model, tokenizer = load_model(trained)
+    tokenizer.add_tokens(["\n>>> "])
+    with pytest.raises(InputError, match="beyond the model's vocabulary"):
+        verify_model(model, tokenizer)
+    model.resize_token_embeddings(len(tokenizer))
+    assert verify_model(model, tokenizer)["verdict"] == "refuted"
 
 
 @pytest.mark.parametrize("flags", [["--no-card"], ["--task_settings", "variables=3", "--max_length", 4]])
