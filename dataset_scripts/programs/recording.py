@@ -113,8 +113,12 @@ def _kill(child: psutil.Popen) -> None:
 
 def _marked(reports: list[dict[str, Any]]) -> tuple[str, list[list[int]], int]:
     """Returns the text, the spans of its reveals, and how many lines of the script it has."""
+    reveals = [report for report in reports if "value" in report]
+    only_reserves = all(reveal["in_reserve"] for reveal in reveals)
     parts, spans, size = [], [], 0
     for report in reports:
+        if report.get("in_reserve") and not (only_reserves and report is reveals[-1]):
+            continue
         if "value" in report:
             start = size + len(report["before"])
             spans.append([start, start + len(report["value"])])

@@ -1,5 +1,8 @@
 import ast
 import json
+import shutil
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -51,6 +54,79 @@ def test_lines_stand_as_they_ran_with_true_reveals(record):
         """)
     assert (found["ended"], found["lines"], found["reveals"]) == ("finished", 7, 4)
     assert next(read_traces(found["path"])).values == ["[0]", "'a'", "4", "[8]"]
+
+
+def test_generators_exceptions_classes_and_with(record):
+    source = """
+        import contextlib
+        class A:
+            @staticmethod
+            def ones():
+                yield 1
+        with contextlib.suppress(ZeroDivisionError):
+            for _ in A.ones():
+                pass
+            1 // 0
+        del _
+    """
+    assert record(source, spacing=None)[1] == textwrap.dedent("""\
+        import contextlib
+        class A:
+            @staticmethod
+            def ones():
+        # leaving A
+        with contextlib.suppress(ZeroDivisionError):
+            for _ in A.ones():
+            @staticmethod
+            def ones():
+                yield 1
+        # leaving ones
+                pass
+            for _ in A.ones():
+        # resuming ones
+        # leaving ones
+            1 // 0
+        # raised ZeroDivisionError
+        del _
+        """)
+
+
+@pytest.mark.parametrize("python", [sys.executable, *(f"python3.{minor}" for minor in (12, 13, 14))])
+def test_a_comprehension_is_one_line_and_its_variable_is_its_own(record, monkeypatch, python):
+    if not shutil.which(python) or subprocess.run([python, "-V"], capture_output=True, check=False).returncode:
+        pytest.skip(f"{python} is not installed")
+    monkeypatch.setattr(sys, "executable", python)
+    _, text = record("x = 100\ntotal = sum([x for x in range(4)])\n", spacing=1)
+    assert text == "x = 100\nassert x == 100\ntotal = sum([x for x in range(4)])\nassert total == 6\n"
+
+
+def test_the_script_behaves_as_it_would_alone(record, tmp_path):
+    (tmp_path / "random.py").write_text("def random():\n    return 42\n")
+    source = f"""
+        import random, threading, time
+        def main():
+            count = 0
+            def work():
+                nonlocal count
+                for _ in range(200):
+                    count += 1
+                    time.sleep(0)
+            worker = threading.Thread(target=work)
+            worker.start()
+            while worker.is_alive():
+                time.sleep(0)
+            return count
+        file = open({str(tmp_path / "own.txt")!r}, "w")
+        file.write(str((random.random(), main())))
+        raise SystemExit(1)
+    """
+    assert record(source, spacing=1, max_lines=10**6)[0]["ended"] == "error"
+    assert (tmp_path / "own.txt").read_text() == "(42, 200)"
+
+
+def test_a_blind_script_whose_variables_are_all_in_main(record):
+    _, text = record("def main():\n    x = 1\n    x += 1\nmain()\nmain()\n", spacing=None)
+    assert text.endswith("    x += 1\n    assert x == 2\n# leaving main\n") and text.count("assert") == 1
 
 
 def test_straight_code_with_its_reveals_runs_again(record):
