@@ -189,10 +189,11 @@ def check_task_settings(task: Task, given: Mapping[str, Any]) -> None:
     check_names(given, known, f"one of the task_settings of {task.name}")
 
 
-def settings_from(task: Task, given: Mapping[str, Any]) -> AnySettings:
-    """Returns any task's settings, with these in place of their defaults. Length and spacing are not among them."""
-    check_names(given, list(task.own_settings(task.Settings())), f"one of the task_settings of {task.name}")
-    return task.training_settings(**given)
+def changed_settings(settings: AnySettings, given: Mapping[str, Any]) -> AnySettings:
+    """Returns any task's settings, with a user's in their place. Length and spacing are not among those."""
+    task = task_of(settings)
+    check_names(given, list(task.own_settings(settings)), f"one of the task_settings of {task.name}")
+    return replace(settings, **given)
 
 
 def generate_trace(settings: AnySettings, *, seed: int = 0, split: str = "train", index: int = 0) -> Trace:

@@ -64,7 +64,9 @@ class Greedy:
         self.budget = max(min(TOKENS_AT_ONCE, LOGITS_AT_ONCE // len(tokenizer)), 1)
         self.streams = is_recurrent(model)
         self.selects_logits = selects_columns(model)
-        self.end_of_text = tokenizer.eos_token_id
+        # A chat model's turn may end in a token of its own.
+        stops = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
+        self.end_of_text = {tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])}
         self._said = functools.lru_cache(maxsize=65_536)(self._said_tokens)
         self._token = functools.cache(self.decode)
 
@@ -103,7 +105,7 @@ class Greedy:
         said = text[len(self.decode(true[:1])) :].removeprefix(" ")
         if agreed < len(true) - 1:
             return said, None
-        ended = chosen[-1] == self.end_of_text or not truth.endswith(value)  # its last token may hold what follows it
+        ended = chosen[-1] in self.end_of_text or not truth.endswith(value)  # its last token may hold what follows it
         return said, "" if ended else text[len(truth) :]
 
     def _second_after(self, ids: list[int], end: int, chosen: np.ndarray) -> int:

@@ -1,7 +1,7 @@
 """What stands before a trace when a pretrained model is scored: solved examples, and its chat template."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import jinja2
@@ -17,31 +17,51 @@ Shown = tuple[Trace, Rewritten]  # a trace, and the form in which the model gets
 
 
 def with_prompts(
-    traces: Iterable[Shown], tokenizer: PreTrainedTokenizerBase, num_fewshot: int, chat_template: bool
+    traces: Iterable[Shown],
+    tokenizer: PreTrainedTokenizerBase,
+    num_fewshot: int,
+    chat_template: bool,
+    examples: Iterator[Trace] | None = None,
 ) -> Iterator[Shown]:
-    """A trace's examples are the latest others of the same data, or for the first few, the next ones."""
+    """Each trace takes the next few of `examples`, or without any, others of the same data."""
     if chat_template and not tokenizer.chat_template:
         raise InputError("the model's tokenizer has no chat template")
+    paired: Iterator[tuple[Shown, list[Trace]]]
+    if examples or not num_fewshot:
+        paired = ((each, list(itertools.islice(examples or (), num_fewshot))) for each in traces)
+    else:
+        paired = _with_neighbours(traces, num_fewshot)
+    for (trace, shown), shots in paired:
+        if trace.aligned:
+            raise InputError(f"{trace.where} is a word problem, whose answers no prompt can show")
+        prompted = _in_chat(shown.trace, shots, tokenizer) if chat_template else _after(shown.trace, shots)
+        yield trace, shown._replace(trace=prompted)
+
+
+def example_length(tested: Collection[int]) -> int:
+    """Returns a short length that is not tested, so that no generated example is the trace that follows it."""
+    return next(length for length in itertools.count(2) if length not in tested)
+
+
+def _with_neighbours(traces: Iterable[Shown], count: int) -> Iterator[tuple[Shown, list[Trace]]]:
+    """Gives each trace the latest others, or for the first few, the next ones."""
     stream, read_ahead = iter(traces), []
     recent: dict[str, Trace] = {}  # by text, so that a copy of a trace is never its example
-    for each in stream if num_fewshot else ():
+    for each in stream:
         read_ahead.append(each)
         recent[each[1].trace.text] = each[1].trace
-        if len(recent) > num_fewshot:
+        if len(recent) > count:
             break
-    if read_ahead and len(recent) <= num_fewshot:
+    if read_ahead and len(recent) <= count:
         raise InputError(
-            f"num_fewshot is {num_fewshot}, but the examples are other traces of the same data, which has only "
+            f"num_fewshot is {count}, but the examples are other traces of the same data, which has only "
             f"{counted(len(recent), 'different one')}"
         )
     for trace, shown in itertools.chain(read_ahead, stream):
-        if trace.aligned:
-            raise InputError(f"{trace.where} is a word problem, whose answers no prompt can show")
         recent.pop(shown.trace.text, None)
-        examples = list(recent.values())[len(recent) - num_fewshot :]
+        examples = list(recent.values())[-count:]
         recent = {example.text: example for example in [*examples, shown.trace]}
-        prompted = _in_chat(shown.trace, examples, tokenizer) if chat_template else _after(shown.trace, examples)
-        yield trace, shown._replace(trace=prompted)
+        yield (trace, shown), examples
 
 
 def _after(trace: Trace, examples: Sequence[Trace]) -> Trace:

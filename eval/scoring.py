@@ -115,9 +115,10 @@ def tally(
     traces: Iterable[Trace],
     asking: Asking = PLAINLY,
     show_wrong: int = 0,
+    examples: Iterator[Trace] | None = None,
 ) -> Tally:
     total = Tally()
-    for trace, shown, reply, chosen in answered(model, tokenizer, traces, asking):
+    for trace, shown, reply, chosen in answered(model, tokenizer, traces, asking, examples):
         if reply is None:
             total.totals["skipped"] += 1
             continue
@@ -136,9 +137,13 @@ def _starts_a_value(said: str, trace: Trace, index: int) -> bool:
 
 
 def answered(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, traces: Iterable[Trace], asking: Asking = PLAINLY
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    traces: Iterable[Trace],
+    asking: Asking = PLAINLY,
+    examples: Iterator[Trace] | None = None,
 ) -> Iterator[Answered]:
-    """Yields each trace in turn, with what the model says at its reveals."""
+    """Yields each trace in turn, with what the model says at its reveals. `examples` are for the few shots."""
     greedy, encode = Greedy(model, tokenizer), Encoder(tokenizer)
     record, limit = trained_on(model), context_length(model)
     vocabulary = model.get_input_embeddings().num_embeddings
@@ -168,7 +173,8 @@ def answered(
 
     every: Iterable[Shown] = (show(admitted(trace, record)) for trace in traces)
     if asking.num_fewshot or asking.chat_template:
-        every = with_prompts(every, tokenizer, asking.num_fewshot, asking.chat_template)
+        shots = examples and (show(example)[1].trace for example in examples)
+        every = with_prompts(every, tokenizer, asking.num_fewshot, asking.chat_template, shots)
     for group in _groups(itertools.starmap(ask, every)):
         with evaluating(model), native_multiplies(model):
             replies = iter(greedy.answers([question for each in group for question in each.questions]))

@@ -1,6 +1,6 @@
 """Scores a model on generated traces of several lengths, with no corpus."""
 
-import logging
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any, cast
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..dataset_scripts.conformance import require_sound_task
-from ..dataset_scripts.task import AnySettings, generate_trace, task_of
+from ..dataset_scripts.task import AnySettings, stream_traces, task_of
 from ..errors import InputError
 from ..files import require_absent
 from ..progress import progress
@@ -17,9 +17,8 @@ from ..records import Sweep, Test
 from ..validation import require_whole
 from .causality import require_causal
 from .plots import plot_sweep
+from .prompts import example_length
 from .scoring import Asking, mixer_checks, own_settings, tally
-
-logger = logging.getLogger(__name__)
 
 
 def sweep_lengths(
@@ -42,7 +41,7 @@ def sweep_lengths(
         traces: how many of each length.
         output_file: a PNG, for a plot of the scores.
         overwrite: replace that file if it exists.
-        options: `raw`, `choices`, `num_fewshot` and `chat_template`, as for `score`.
+        options: `raw`, `choices`, `num_fewshot` and `chat_template`, as for `score`. The examples are generated too.
     """
     require_whole("traces", traces, 1, 10**6)
     if output_file:
@@ -58,7 +57,8 @@ def sweep_lengths(
 
     tests, notes = [], set()
     for split, each, _ in progress(planned, "Lengths", "length"):
-        total = tally(model, tokenizer, (generate_trace(each, split=split, index=i) for i in range(traces)), asking)
+        tested, examples = stream_traces(each, split=split), stream_traces(task.blind(each, example_length(lengths)))
+        total = tally(model, tokenizer, itertools.islice(tested, traces), asking, examples=examples)
         if total.totals["skipped"]:  # the traces that fit are the shorter ones, which would flatter the model
             notes.add(f"Length {each.length} is left out, since it is beyond the model's context.")
             continue

@@ -16,8 +16,7 @@ NO_LOG_LOSS = "Warning: there is no excess log-loss, since some uncertain values
 INFINITE = "Warning: the excess log-loss is infinite, since the model rules out a value that is possible."
 FEW_IN_PLAY = 0.9
 NOT_IN_PLAY = (
-    "Only {:.0%} of the model's answers were a value in play, so its accuracy is not to be set beside chance. "
-    "--choices and --num_fewshot are for that."
+    "Only {:.0%} of the model's answers were a value in play, so its accuracy is not comparable with chance; {}."
 )
 
 
@@ -81,7 +80,11 @@ class Tally:
         if "chance" in further:
             further["answers_in_play"] = share = self.totals["in_play"] / reveals
             if share < FEW_IN_PLAY:
-                notes.add(NOT_IN_PLAY.format(share))
+                notes.add(
+                    NOT_IN_PLAY.format(
+                        share, "choice_accuracy is" if self.choice_totals else "--choices gives one that is"
+                    )
+                )
         if self.choice_totals:
             chosen = figures(self.choice_totals)
             further |= {"choice_accuracy": chosen["reveal_accuracy"], "choice_interval": chosen["interval"]}

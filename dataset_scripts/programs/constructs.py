@@ -12,6 +12,7 @@ from ..draws import Uniform, pick, sample
 
 SCALARS, SPARES, ALIASES = "abcde", "fg", "uvw"
 KEYS, ITEMS = "pq", 3  # of the dict, and of a list
+BY_AGE = "by age"  # in a state: the scalars, from the one that a copy wrote longest ago
 CONSTANT = -1  # the origin of a value that was written after the start
 
 
@@ -68,15 +69,26 @@ def rotation(places: Sequence[Place]) -> Step:
 
 
 def copy(state: State, modulus: int, uniform: Uniform) -> Step:
-    """Overwrites a variable whose value is held twice, or is a constant: with another's, or one time in ten anew."""
+    """Overwrites a variable whose value is held twice, or is a constant: with another's, or one time in ten anew.
+
+    Of those it takes the one that was written longest ago, so that values move on, and do not only flicker in spares.
+    """
     origins = [state[place.text].origin for place in SEVEN]
     spare = [place for place, each in zip(SEVEN, origins, strict=True) if each == CONSTANT or origins.count(each) > 1]
-    target = pick(spare, uniform)
+    target = min(spare, key=lambda place: state[BY_AGE].index(place.text))
+
+    def assignment(text: object, value: Callable[[State], Value]) -> Step:
+        def run(now: State) -> None:
+            now[target.text] = value(now)
+            now[BY_AGE] = now[BY_AGE].replace(target.text, "") + target.text
+
+        return Step([f"{target.text} = {text}"], run, [target])
+
     if uniform() < 0.1:
         constant = Value(int(uniform() * modulus), CONSTANT)
-        return Step([f"{target.text} = {constant.number}"], lambda now: now.update({target.text: constant}), [target])
+        return assignment(constant.number, lambda now: constant)
     source = pick([place.text for place in SEVEN if state[place.text] != state[target.text]] or SCALARS, uniform)
-    return Step([f"{target.text} = {source}"], lambda now: now.update({target.text: now[source]}), [target])
+    return assignment(source, lambda now: now[source])
 
 
 def through_a_temporary(state: State, modulus: int, uniform: Uniform) -> Step:
@@ -164,6 +176,7 @@ def set_scalars(state: State, modulus: int, uniform: Uniform) -> list[str]:
 def set_spares(state: State, modulus: int, uniform: Uniform) -> list[str]:
     sources = dict(zip(SPARES, sample(SCALARS, len(SPARES), uniform), strict=True))
     state.update({name: state[source] for name, source in sources.items()})
+    state[BY_AGE] = SCALARS + SPARES
     return [f"{name} = {source}" for name, source in sources.items()]
 
 

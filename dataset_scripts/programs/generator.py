@@ -36,16 +36,22 @@ def programs(
     for opening in openings:
         yield _typed(opening(state, values, rng.random))
     seen, step = state.copy(), None  # as the opening and the reveals have shown it
+    latest: dict[Place, Step] = {}  # the last step that touched each
     for gap in gaps(length, spacing, False, rng.random):
         touched: dict[Place, None] = {}
         for _ in range(gap):
             step = pick(kinds, rng.random)(state, values, rng.random)
             step.run(state)
             touched |= dict.fromkeys(step.touches)
+            latest |= dict.fromkeys(step.touches, step)
             yield _typed(step.lines)
         place = pick(list(touched) or places, rng.random)
         yield REVEALS[reveal].format(place.text)
-        yield Answer(_number(place, state), range(values), _shortcuts(place, seen, step))
+        yield Answer(
+            _number(place, state),
+            range(values),
+            [_guess(place, seen, each) for each in (None, step, latest.get(place))],
+        )
         yield "\n"
         seen[place.key(seen)] = state[place.key(state)]
 
@@ -54,12 +60,12 @@ def _number(place: Place, state: State) -> int:
     return state[place.key(state)].number
 
 
-def _shortcuts(place: Place, seen: State, latest: Step | None) -> list[int]:
-    """Guesses as if nothing had happened since the place was last seen, or nothing but the latest step."""
+def _guess(place: Place, seen: State, only: Step | None) -> int:
+    """Returns a shortcut: the place's value if only that step had happened since everything was last seen."""
     after = seen.copy()
-    if latest:
-        latest.run(after)
-    return [_number(place, seen), _number(place, after)]
+    if only:
+        only.run(after)
+    return _number(place, after)
 
 
 def _typed(lines: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""python -m statetrack.eval.harness --model hf --model_args pretrained=MODEL --tasks statetrack
+"""python -m statetrack.eval.harness --model hf --model_args pretrained=MODEL,dtype=float32 --tasks statetrack
 
 Runs `lm_eval` with these arguments, and with statetrack's tasks and architectures known to it.
 """

@@ -11,15 +11,16 @@ import datasets
 from transformers import AutoTokenizer
 
 from statetrack.dataset_scripts.encoding import Encoder
-from statetrack.dataset_scripts.task import find_task, generate_trace, settings_from
+from statetrack.dataset_scripts.task import changed_settings, find_task, generate_trace
 from statetrack.dataset_scripts.trace import Trace
 from statetrack.errors import InputError
 from statetrack.eval.choices import continuations
 from statetrack.eval.endings import LOOKED_AT, Ending, endings
+from statetrack.eval.prompts import example_length
 
 logger = logging.getLogger("statetrack.harness")
 LENGTHS, TRACES = (0, 1, 2, 4, 8, 16, 32, 64), 100
-EXAMPLES, EXAMPLE_LENGTH = 32, 2  # from which the harness draws its few shots
+EXAMPLES = 32  # from which the harness draws its few shots
 ANSWER_TOKENS = 12  # max_gen_toks in _greedy.yaml
 
 
@@ -35,10 +36,12 @@ def load(
     name = model.get("tokenizer") or model.get("pretrained")
     if not isinstance(name, str):
         raise InputError("statetrack's tasks need the tokenizer's name: give the harness metadata={'tokenizer': NAME}")
+    if "float32" not in str(model.get("dtype")):
+        logger.warning("Pass dtype=float32 in --model_args: in half precision values tie, and a tie counts as wrong.")
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=model.get("trust_remote_code", False))
     encode, context = Encoder(tokenizer), model.get("max_length") or tokenizer.model_max_length
     task = find_task(generator)
-    chosen = settings_from(task, {**(settings or {}), **(task_settings or {})})
+    chosen = changed_settings(task.Settings(), {**(settings or {}), **(task_settings or {})})
 
     by_length = []
     for split, each, _ in task.tests(chosen, sorted(set(lengths))):
@@ -49,8 +52,8 @@ def load(
             by_length.append([_row(trace, each.length, encode) for trace in generated])
     if not by_length:
         raise InputError(f"every length of {generator} is beyond the model's context")
-    short = task.blind(chosen, EXAMPLE_LENGTH)
-    examples = [_row(generate_trace(short, index=index), EXAMPLE_LENGTH, encode) for index in range(EXAMPLES)]
+    short = task.blind(chosen, example_length(lengths))
+    examples = [_row(generate_trace(short, index=index), short.length, encode) for index in range(EXAMPLES)]
     in_turn = [row for rows in zip(*by_length, strict=True) for row in rows]  # so that --limit keeps every length
     return {"train": datasets.Dataset.from_list(examples), "test": datasets.Dataset.from_list(in_turn)}
 

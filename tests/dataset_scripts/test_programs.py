@@ -73,7 +73,18 @@ def test_the_shortcut_falls_to_chance(construct):
         return baselines.figures()
 
     assert figures(1)["shortcut_accuracy"] == 1  # the latest step is then the only one
-    assert figures(48)["shortcut_accuracy"] < figures(48)["chance"] + 0.07
+    long = figures(64)
+    assert long["shortcut_accuracy"] < long["chance"] + 0.07
+
+
+def test_the_shortcut_is_as_good_as_following_the_last_copy():
+    baselines, hits = Baselines(), []
+    for trace in take(300, construct="copies", length=6, spacing=None):
+        baselines.add(trace)
+        every = statements(trace)
+        last = [line for line in every[7:] if line.startswith(f"{every[-1][len('print(')]} = ")][-1]
+        hits.append(printed([*every[:7], last, every[-1]]) == trace.values[0])
+    assert baselines.figures()["shortcut_accuracy"] == statistics.mean(hits) > 0.4
 
 
 @pytest.mark.parametrize("task", OLMO)

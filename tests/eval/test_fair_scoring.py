@@ -7,6 +7,7 @@ import json
 import pytest
 import torch
 
+from statetrack.cli import build_parser
 from statetrack.dataset_scripts import TraceSettings, WordSettings, build_tokenizer, generate_trace, stream_traces
 from statetrack.dataset_scripts.task import find_task
 from statetrack.dataset_scripts.trace import marked_text
@@ -65,7 +66,7 @@ def test_choices_are_those_of_a_plain_computation(kind, model, request):
     hits = list(itertools.chain(*expected))
     with_choices, without = (score(model, tokenizer, TRACES, raw=True, choices=flag) for flag in (True, False))
     assert 0 < with_choices.pop("choice_accuracy") == sum(hits) / len(hits) < 1
-    assert with_choices.pop("choice_interval") and with_choices == without
+    assert with_choices.pop("choice_interval") and with_choices | {"notes": []} == without | {"notes": []}
 
 
 def test_a_tie_among_choices_is_no_hit(model):
@@ -145,6 +146,37 @@ def test_a_sweep_scores_the_rows_of_the_corpus_and_plots(cli, quickstart, tmp_pa
     assert "by choice" in cli("eval", quickstart.model, "--lengths", 1, "--choices", *plot, "--overwrite").out
 
 
+def test_task_settings_change_the_models_own(cli, model, tmp_path):
+    settings = TraceSettings(3, "permutations")
+    model.config.trained_on = find_task("repl").trained_on(settings).record()
+    model.save_pretrained(tmp_path), TOKENIZER.save_pretrained(tmp_path)
+    sweep = ("eval", tmp_path, "--lengths", 1, "--output_file", tmp_path / "plot.png", "--overwrite", "--json")
+    assert cli(*sweep, "--task_settings", "repeats=true").json["config"] == "s3-permutations"
+    assert cli(*sweep, "--task", "programs", "--task_settings", "construct=loops").json["config"] == "loops"
+    assert "did you mean variables?" in cli(*sweep, "--task_settings", "variable=3").err
+
+
+def test_a_sweeps_examples_do_not_depend_on_the_trace(model):
+    """There are only two traces of one bit, so taking the others as examples would always show the wrong answer."""
+    (test,) = sweep_lengths(model, TOKENIZER, [1], find_task("olmo_recall").Settings(), num_fewshot=4)["tests"]
+    assert test["traces"] == 100
+
+
+def test_data_may_follow_flags():
+    assert build_parser().parse_args(["eval", "model", "--device", "cpu", "data.txt", "--raw"]).data == "data.txt"
+    assert build_parser().parse_args(["record", "s.py", "--spacing", "1", "--", "--flag"]).arguments == ["--flag"]
+
+
+def test_any_token_that_ends_generation_ends_an_answer(model):
+    trace = marked_text("x is 5\n", [(5, 6)], [[]])
+    five, stop = TOKENIZER.convert_tokens_to_ids(["5", "~"])
+    script = torch.eye(len(TOKENIZER))[[five, stop]]
+    model.lm_head.register_forward_hook(lambda *_: script[None])
+    assert score(model, TOKENIZER, [trace])["reveal_accuracy"] == 0
+    model.generation_config.eos_token_id = [2, stop]
+    assert score(model, TOKENIZER, [trace])["reveal_accuracy"] == 1
+
+
 def test_a_sweep_leaves_out_a_length_beyond_the_context(pretrained):
     sweep = sweep_lengths(*pretrained, [0, 512], traces=2)
     assert [test["length"] for test in json.loads(json.dumps(sweep))["tests"]] == [0]
@@ -158,7 +190,6 @@ def test_a_sweep_leaves_out_a_length_beyond_the_context(pretrained):
         (["data.txt", "--lengths", 1], "either DATA"),
         (["data.txt", "--task", "programs"], "--task has no effect"),
         (["--lengths", 1, "--split", "test"], "--split has no effect"),
-        (["--lengths", 1, "--task_settings", "variable=3"], "did you mean variables?"),
     ],
 )
 def test_flags_that_do_not_go_together(cli, flags, cause):

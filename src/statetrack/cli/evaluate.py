@@ -67,18 +67,20 @@ def _score(arguments: Namespace) -> Result:
 
 
 def _sweep(arguments: Namespace) -> Result:
-    settings, plot = inputs.task_settings(arguments), arguments.output_file or PLOT
+    plot = arguments.output_file or PLOT
     require_absent(Path(plot), ".png", arguments.overwrite)
 
     from ..eval import sweep_lengths
 
+    model, tokenizer = inputs.model(arguments)
     sweep = sweep_lengths(
-        *inputs.model(arguments),
+        model,
+        tokenizer,
         arguments.lengths,
-        settings,
+        inputs.task_settings(arguments, model),
         traces=arguments.test_traces or TRACES,
         output_file=plot,
         overwrite=arguments.overwrite,
         **{name: getattr(arguments, name) for name in ASKING},
     )
-    return sweep, f"{sweep_table(sweep['tests'])}\n\nThe plot is {plot}."
+    return sweep, f"{sweep_table(sweep['tests'])}\n\nThe traces are {sweep['config']}, and the plot is {plot}."

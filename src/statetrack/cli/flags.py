@@ -25,6 +25,13 @@ def positive(text: str) -> int:
 
 
 class Parser(argparse.ArgumentParser):
+    def _match_arguments_partial(self, actions: Any, arg_strings_pattern: str) -> list[int]:
+        """Lets an optional positional argument come after flags. In Python 3.11, a flag would leave it empty."""
+        counts = super()._match_arguments_partial(actions, arg_strings_pattern)
+        while counts and not counts[-1] and "O" in arg_strings_pattern:
+            counts.pop()
+        return counts
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..dataset_scripts import Automaton, load_automaton
-from ..dataset_scripts.built_in import DEFAULT_TASK
-from ..dataset_scripts.task import AnySettings, find_task, settings_from
+from ..dataset_scripts.task import AnySettings, changed_settings, find_task, task_of
 from ..dataset_scripts.trace import Trace
+from ..errors import InputError
 from ..plugins import load_plugins
 from .flags import Parser, parse_settings, positive
 
@@ -41,19 +41,19 @@ def add_task_flags(parser: Parser, note: str) -> None:
     parser.flag("task_settings", str, help, nargs="+", action="extend", metavar="KEY=VALUE")
 
 
-def _run_plugins(arguments: Namespace) -> None:
-    """Runs each file once, however often this is called."""
-    files, arguments.plugin = arguments.plugin, []
-    load_plugins(files)
+def task_settings(arguments: Namespace, model: "PreTrainedModel") -> AnySettings:
+    """Returns the model's own settings with those of the flags, or another task's if --task names one."""
+    from ..eval.scoring import own_settings
 
-
-def task_settings(arguments: Namespace) -> AnySettings:
-    """Returns the settings that the task's flags give, or None if there are none."""
-    if not (arguments.task or arguments.task_settings):
-        return None
-    _run_plugins(arguments)
     given = parse_settings(arguments.task_settings or [], "task_settings")
-    return settings_from(find_task(arguments.task or DEFAULT_TASK.name), given)
+    try:
+        own = own_settings(model)
+    except InputError:
+        if not arguments.task:
+            raise
+        own = None
+    task = find_task(arguments.task) if arguments.task else task_of(own)
+    return changed_settings(own if own and task_of(own) is task else task.Settings(), given)
 
 
 def automaton(arguments: Namespace) -> Automaton | None:
@@ -78,7 +78,7 @@ def model(arguments: Namespace) -> tuple["PreTrainedModel", "PreTrainedTokenizer
     from ..train.machine import choose_device
 
     hide_loading_bars()
-    _run_plugins(arguments)
+    load_plugins(arguments.plugin)
     device = choose_device(arguments.device)
     loaded, tokenizer = load_model(arguments.model, trust_remote_code=arguments.trust_remote_code)
     return loaded.to(device), tokenizer
