@@ -20,7 +20,7 @@ def test_help_has_an_example_that_parses(command, capsys):
 def test_a_usage_error_imports_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "statetrack_cli", "eval"]
     run = subprocess.run(command, capture_output=True, text=True)
-    assert run.returncode == 2 and "MODEL, DATA" in run.stderr
+    assert run.returncode == 2 and "required: MODEL" in run.stderr
     assert "torch" not in run.stderr
 
 
@@ -74,7 +74,8 @@ def test_eval_rewrites_a_users_trace_and_says_so(quickstart, cli, tmp_path):
     run = cli("eval", quickstart.model, path, "--json")
     assert (run.json["reveal_accuracy"], run.json["chance"]) == (1, 0.5) and "rewritten" in run.err
     raw = cli("eval", quickstart.model, path, "--raw", "--show_wrong")
-    assert f"{path}, line 4: box is 'tea', but the model says" in raw.out and not raw.err
+    assert f"{path}, line 4: box is 'tea', but the model says" in raw.out
+    assert raw.err.startswith("Only 0% of the model's answers were a value in play") and "rewritten" not in raw.err
 
 
 def test_data(cli, tmp_path):

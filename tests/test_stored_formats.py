@@ -34,6 +34,7 @@ def test_a_corpus_has_the_generators_rows_and_the_same_scores(stored):
     settings = TraceSettings(3, length=3, spacing=2)
     assert [trace.text for trace in traces] == [generate_trace(settings, index=index).text for index in range(12)]
     scores = score(*load_model("finished"), traces, show_wrong=99)
+    assert scores["answers_in_play"] < 0.9 and "a value in play" in scores["notes"].pop()  # newer than the format
     assert {name: scores[name] for name in EXPECTED["scores"]} == EXPECTED["scores"]
 
 

@@ -26,7 +26,8 @@ def test_the_tests_are_parts_of_one_long_trace(tmp_path):
     whole = score(
         *load_model(tmp_path), [generate_trace(PfsaSettings(3, 9), split="test_long", index=i) for i in range(3)]
     )
-    assert whole["notes"] == [] and whole["reveals"] == early["reveals"] + late["reveals"]
+    assert [note for note in whole["notes"] if "a value in play" not in note] == []
+    assert whole["reveals"] == early["reveals"] + late["reveals"]
     pooled = sum(part["excess_log_loss"] * part["reveals"] for part in (early, late)) / whole["reveals"]
     assert pooled == pytest.approx(whole["excess_log_loss"])
     assert len(results["tests"]) == 8 and results["undertrained"]

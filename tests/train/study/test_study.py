@@ -198,7 +198,7 @@ def test_the_rate_is_chosen_on_validation_and_never_on_test(tmp_path, monkeypatc
 
     monkeypatch.setattr(Cell, "record", record)
     study = load_study(study_file(tmp_path, learning_rates=[0.01, 0.02, 0.03]))
-    assert [cell[3:] for cell in chosen(tmp_path, study, "s3", "gru")] == [(0.02, 5), (0.02, 6)]
+    assert [cell[3:5] for cell in chosen(tmp_path, study, "s3", "gru")] == [(0.02, 5), (0.02, 6)]
 
 
 def test_a_search_over_settings_is_chosen_on_validation_and_goes_on_from_its_json(tmp_path, monkeypatch):
