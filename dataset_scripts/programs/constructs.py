@@ -68,7 +68,7 @@ def rotation(places: Sequence[Place]) -> Step:
     return Step([f"{', '.join(names)} = {', '.join(names[1:] + names[:1])}"], partial(_rotate, places), places)
 
 
-def copy(state: State, modulus: int, uniform: Uniform) -> Step:
+def copy(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     """Overwrites a variable whose value is held twice, or is a constant: with another's, or one time in ten anew.
 
     Of those it takes the one that was written longest ago, so that values move on, and do not only flicker in spares.
@@ -85,21 +85,21 @@ def copy(state: State, modulus: int, uniform: Uniform) -> Step:
         return Step([f"{target.text} = {text}"], run, [target])
 
     if uniform() < 0.1:
-        constant = Value(int(uniform() * modulus), CONSTANT)
+        constant = Value(pick(values, uniform), CONSTANT)
         return assignment(constant.number, lambda now: constant)
     source = pick([place.text for place in SEVEN if state[place.text] != state[target.text]] or SCALARS, uniform)
     return assignment(source, lambda now: now[source])
 
 
-def through_a_temporary(state: State, modulus: int, uniform: Uniform) -> Step:
+def through_a_temporary(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     first, second = pair = sample(FIVE, 2, uniform)
     lines = [f"t = {first.text}", f"{first.text} = {second.text}", f"{second.text} = t"]
     return rotation(pair)._replace(lines=lines)
 
 
-def count(state: State, modulus: int, uniform: Uniform) -> Step:
+def count(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     place, sign, amount = pick(FIVE, uniform), pick("+-", uniform), pick((1, 2), uniform)
-    name, change = place.text, int(f"{sign}{amount}")
+    name, change, modulus = place.text, int(f"{sign}{amount}"), len(values)
 
     def run(now: State) -> None:
         now[name] = now[name]._replace(number=(now[name].number + change) % modulus)
@@ -107,13 +107,13 @@ def count(state: State, modulus: int, uniform: Uniform) -> Step:
     return Step([f"{name} = ({name} {sign} {amount}) % {modulus}"], run, [place])
 
 
-def update_containers(state: State, modulus: int, uniform: Uniform) -> Step:
+def update_containers(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     """Swaps two items. One time in three, it first sets the index by which later steps may find one."""
     step = rotation([INDEXED, pick(KEYED, uniform)] if uniform() < 0.5 else sample(LISTED + KEYED, 2, uniform))
     return _after_setting("i", index := int(uniform() * ITEMS), lambda now: index, step) if uniform() < 1 / 3 else step
 
 
-def update_aliases(state: State, modulus: int, uniform: Uniform) -> Step:
+def update_aliases(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     """Swaps two items. Half of the time, it first points the spare one of three names at the other list."""
     step = rotation(sample(ALIASED, 2, uniform))
     if uniform() < 0.5:
@@ -132,7 +132,7 @@ def _after_setting(name: str, text: object, value: Callable[[State], object], st
     return Step([f"{name} = {text}", *step.lines], run, step.touches)
 
 
-def branch(state: State, modulus: int, uniform: Uniform) -> Step:
+def branch(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     """Compares two variables, and so decides which two of the other three are swapped."""
     left, right, *others = sample(FIVE, 5, uniform)
     then, otherwise = rotation(others[:2]), rotation(others[1:])
@@ -144,7 +144,7 @@ def branch(state: State, modulus: int, uniform: Uniform) -> Step:
     return Step(lines, run, others)
 
 
-def loop(state: State, modulus: int, uniform: Uniform) -> Step:
+def loop(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     """Swaps two variables, or rotates three, from one to five times."""
     times, body = 1 + int(uniform() * 5), rotation(sample(FIVE, pick((2, 3), uniform), uniform))
 
@@ -155,49 +155,55 @@ def loop(state: State, modulus: int, uniform: Uniform) -> Step:
     return Step([f"for _ in range({times}):", f"    {body.lines[0]}"], run, body.touches)
 
 
-def across(state: State, modulus: int, uniform: Uniform) -> Step:
+def across(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     """Swaps an item of a container with one of an aliased list, so that the two are one chain."""
     return rotation([pick(LISTED + KEYED, uniform), pick(ALIASED, uniform)])
 
 
-def _start(state: State, keys: Sequence[Any], modulus: int, uniform: Uniform) -> list[int]:
-    numbers = sample(range(modulus), len(keys), uniform)
+def _start(state: State, keys: Sequence[Any], values: Sequence[int], uniform: Uniform) -> list[int]:
+    numbers = sample(values, len(keys), uniform)
     state.update(
         {key: Value(number, len(state) + at) for at, (key, number) in enumerate(zip(keys, numbers, strict=True))}
     )
     return numbers
 
 
-def set_scalars(state: State, modulus: int, uniform: Uniform) -> list[str]:
-    numbers = _start(state, SCALARS, modulus, uniform)
+def set_scalars(state: State, values: Sequence[int], uniform: Uniform) -> list[str]:
+    numbers = _start(state, SCALARS, values, uniform)
     return [f"{name} = {number}" for name, number in zip(SCALARS, numbers, strict=True)]
 
 
-def set_spares(state: State, modulus: int, uniform: Uniform) -> list[str]:
+def set_spares(state: State, values: Sequence[int], uniform: Uniform) -> list[str]:
     sources = dict(zip(SPARES, sample(SCALARS, len(SPARES), uniform), strict=True))
     state.update({name: state[source] for name, source in sources.items()})
     state[BY_AGE] = SCALARS + SPARES
     return [f"{name} = {source}" for name, source in sources.items()]
 
 
-def set_containers(state: State, modulus: int, uniform: Uniform) -> list[str]:
-    numbers = _start(state, [place.key(state) for place in LISTED + KEYED], modulus, uniform)
+def set_containers(state: State, values: Sequence[int], uniform: Uniform) -> list[str]:
+    numbers = _start(state, [place.key(state) for place in LISTED + KEYED], values, uniform)
     state["i"] = int(uniform() * ITEMS)
     return [f"x = {numbers[:ITEMS]}", f"m = {dict(zip(KEYS, numbers[ITEMS:], strict=True))}", f"i = {state['i']}"]
 
 
-def set_aliases(state: State, modulus: int, uniform: Uniform) -> list[str]:
-    numbers = _start(state, [(which, index) for which in (0, 1) for index in range(ITEMS)], modulus, uniform)
+def set_aliases(state: State, values: Sequence[int], uniform: Uniform) -> list[str]:
+    numbers = _start(state, [(which, index) for which in (0, 1) for index in range(ITEMS)], values, uniform)
     shared = pick("uv", uniform)
     state.update(u=0, v=1, w="uv".index(shared))
     return [f"u = {numbers[:ITEMS]}", f"v = {numbers[ITEMS:]}", f"w = {shared}"]
 
 
 class Construct(NamedTuple):
-    openings: Sequence[Callable[[State, int, Uniform], list[str]]]  # each sets some variables, and returns its lines
-    steps: Sequence[Callable[[State, int, Uniform], Step]]
+    openings: Sequence[
+        Callable[[State, Sequence[int], Uniform], list[str]]
+    ]  # each sets some variables, and returns its lines
+    steps: Sequence[Callable[[State, Sequence[int], Uniform], Step]]
     places: Sequence[Place]  # that a reveal may show
-    values: int = 5  # they are 0, 1, 2 and so on
+    value_count: int = 5
+
+    def draw_values(self, uniform: Uniform) -> list[int]:
+        """Returns the values in play in one trace. They are any digits, but a counter needs 0, 1, 2 and so on."""
+        return sorted(sample(range(self.value_count if count in self.steps else 10), self.value_count, uniform))
 
 
 CONSTRUCTS = {
@@ -205,13 +211,13 @@ CONSTRUCTS = {
         [set_scalars, set_spares, set_containers, set_aliases],
         [copy, through_a_temporary, count, update_containers, update_aliases, branch, loop, across],
         [*SEVEN, *LISTED, *KEYED, *ALIASED],
-        values=6,
+        value_count=6,
     ),
     "copies": Construct([set_scalars, set_spares], [copy], SEVEN),
     "temporaries": Construct([set_scalars], [through_a_temporary], FIVE),
     "counters": Construct([set_scalars], [count], FIVE),
     "containers": Construct([set_containers], [update_containers], LISTED + KEYED),
-    "aliasing": Construct([set_aliases], [update_aliases], ALIASED, values=6),
+    "aliasing": Construct([set_aliases], [update_aliases], ALIASED, value_count=6),
     "branches": Construct([set_scalars], [branch], FIVE),
     "loops": Construct([set_scalars], [loop], FIVE),
 }

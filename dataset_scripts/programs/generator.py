@@ -31,7 +31,8 @@ def programs(
     """A reveal shows a place that some step has touched since the last one, if there is any."""
     check_names([construct], CONSTRUCTS, "a construct")
     check_names([reveal], REVEALS, "a kind of reveal")
-    openings, kinds, places, values = CONSTRUCTS[construct]
+    openings, kinds, places, _ = CONSTRUCTS[construct]
+    values = CONSTRUCTS[construct].draw_values(rng.random)
     state: State = {}
     for opening in openings:
         yield _typed(opening(state, values, rng.random))
@@ -47,11 +48,8 @@ def programs(
             yield _typed(step.lines)
         place = pick(list(touched) or places, rng.random)
         yield REVEALS[reveal].format(place.text)
-        yield Answer(
-            _number(place, state),
-            range(values),
-            [_guess(place, seen, each) for each in (None, step, latest.get(place))],
-        )
+        shortcuts = [_guess(place, seen, each) for each in (None, step, latest.get(place))]
+        yield Answer(_number(place, state), values, shortcuts)
         yield "\n"
         seen[place.key(seen)] = state[place.key(state)]
 

@@ -2,19 +2,18 @@
 tokenizer: code
 model_type: deltaproduct
 model: {hidden_size: 48, num_hidden_layers: 2, num_heads: 4, head_dim: 12, conv_size: 8, use_silu: false}
-curriculum:
+curriculum:  # each early stage keeps the length before it, or a model forgets that and falls back to guessing
   - {length: 0, spacing: 1}
-  - {length: 1, spacing: 1}
-  - {length: 2, spacing: 1}
-  - {length: 4, spacing: 1}
+  - {length: [0, 1], spacing: 1}
+  - {length: [1, 2], spacing: 1}
+  - {length: [2, 4], spacing: 1}
   - {length: 8, spacing: [1, 2]}
-  - {length: 16, spacing: [1, 4]}
   - {length: [8, 32], spacing: [1, 4, null]}
 loss: reveals
 max_train_steps: 4000
 tokens_per_step: 1536
 optimizer: muon
-learning_rate: 0.006
+learning_rate: 0.01
 weight_decay: 0.1
 eval_steps: 2000
 checkpointing_steps: 1000
