@@ -55,13 +55,13 @@ def checked(name: str, seed: int, folder: Path, threads: int | None) -> dict[str
     results = train(recipe, folder, resume=True, num_threads=threads)
     if not (file := folder / "checks.json").is_file():
         settings = TraceSettings(commands=recipe.commands, repeats=recipe.repeats)
-        row = {"verdict": results["verification"]["verdict"], **plain_check(folder, settings), "a million swaps": ""}
+        row = {**plain_check(folder, settings), "a million swaps": ""}
         if name == RECIPES[0]:
             traces = stream_traces(replace(settings, length=10**6, spacing=None), seed=seed, split="test")
             accuracy = score(*load_model(folder), itertools.islice(traces, MILLIONS))["reveal_accuracy"]
             row["a million swaps"] = f"{round(accuracy * MILLIONS)} of {MILLIONS}"
         write_json(file, row)
-    return read_json(file)
+    return {"restarts": results["restarts"], "verdict": results["verification"]["verdict"]} | read_json(file)
 
 
 def timed(name: str, seed: int, folder: Path, threads: int | None) -> dict[str, Any]:
@@ -70,7 +70,8 @@ def timed(name: str, seed: int, folder: Path, threads: int | None) -> dict[str, 
     trained = time.perf_counter()
     verdict = verify_model(*load_model(folder))["verdict"]
     seconds = {"training": results["seconds"], "whole run": trained - started, "verify": time.perf_counter() - trained}
-    return {"verdict": verdict} | {part: f"{spent:.1f} s" for part, spent in seconds.items()}
+    times = {part: f"{spent:.1f} s" for part, spent in seconds.items()}
+    return {"restarts": results["restarts"], "verdict": verdict} | times
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ MEMORY = 0.9  # of the running accuracy, from one step to the next
 class Progress:
     """With the weights, the optimiser and the random generators, this is all that a resumed run needs."""
 
-    step: int = 0
+    step: int = 0  # it counts on through restarts, as traces, tokens and seconds do
     traces: int = 0
     tokens: int = 0
     seconds: float = 0.0
@@ -28,10 +28,17 @@ class Progress:
 
     def advance(self, recipe: Recipe, stages: int) -> None:
         out_of_time = recipe.max_stage_steps is not None and self.stage_steps >= recipe.max_stage_steps
-        more = self.stage + 1 < stages and self.step < recipe.max_train_steps
+        more = self.stage + 1 < stages and self.step % recipe.max_train_steps != 0
         lasted = self.stage_steps >= recipe.curriculum[self.stage].min_steps
         if more and lasted and (self.accuracy >= recipe.advance_at or out_of_time):
-            self.stage, self.stage_steps, self.accuracy = self.stage + 1, 0, 0.0
+            self.enter(self.stage + 1)
+
+    def enter(self, stage: int) -> None:
+        self.stage, self.stage_steps, self.accuracy = stage, 0, 0.0
+
+    def restarts(self, recipe: Recipe) -> int:
+        """Returns how many came before the latest step."""
+        return (self.step - 1) // recipe.max_train_steps if self.step else 0
 
 
 def learning_rate(recipe: Recipe, step: int) -> float:

@@ -135,7 +135,9 @@ class Recipe:
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """The seed of the weights and the training traces."""
     max_train_steps: Steps = 2000
-    """The optimiser steps in all. With 0, a run only tests."""
+    """The optimiser steps, from the start or from a restart. With 0, a run only tests."""
+    max_restarts: Annotated[int, Field(ge=0, le=100)] = 0
+    """Start again from new weights, at most this often, if the last validation has any answer wrong."""
     tokens_per_step: Annotated[int, Field(gt=0, le=2**27)] = 2048
     """The global batch, over all processes."""
     optimizer: Literal["adamw", "muon", "muon_stacks"] = "adamw"
@@ -192,6 +194,7 @@ class Recipe:
         if task.probabilistic:
             self._require("spaced_tests", not self.spaced_tests, "left out, since the traces are probabilistic")
             self._require("verify", not self.verify, "left out, since the traces are probabilistic")
+            self._require("max_restarts", not self.max_restarts, "left out, since the traces are probabilistic")
             limited = self.max_stage_steps or len(self.curriculum) < 2
             self._require("max_stage_steps", limited, "set, since chance limits the accuracy here")
         self._check_curriculum(task)

@@ -3,6 +3,7 @@
 import copy
 import functools
 import logging
+import random
 import time
 from importlib.metadata import version
 from typing import Any
@@ -104,6 +105,8 @@ class Run:
                 )
         if recipe.gate_sparsity and not any(stage.min_steps for stage in recipe.curriculum[: self.source.stages - 1]):
             raise InputError("gate_sparsity would have no effect, since no stage before the last has min_steps")
+        if self.sharded and recipe.max_restarts:
+            raise InputError("max_restarts needs whole weights, which FSDP divides; use plain data parallelism")
         if self.sharded and recipe.optimizer != "adamw":
             raise InputError("muon needs whole matrices, which FSDP divides; use adamw, or plain data parallelism")
 
@@ -143,14 +146,35 @@ class Run:
         self.folder.checkpoints.save(self.accelerator, self.progress, data | self.conditions())
 
     def fit(self) -> None:
+        recipe, restarts = self.recipe, self.progress.restarts(self.recipe)
+        self._fit_until((restarts + 1) * recipe.max_train_steps)
+        may_restart = recipe.max_train_steps and not self.folder.results()  # a finished run is only tested again
+        while may_restart and restarts < recipe.max_restarts and not self._is_all_right():
+            restarts += 1
+            logger.info("Some validation answers are wrong. Restart %d of at most %d.", restarts, recipe.max_restarts)
+            self._restart(restarts)
+            self._fit_until((restarts + 1) * recipe.max_train_steps)
+
+    def _is_all_right(self) -> bool:
+        self.validated = self.validated or self.validate()
+        return all(self.validated["validation"].get(name) == 1 for name in self.validation)
+
+    def _restart(self, number: int) -> None:
+        """The weights are drawn anew from the seed and the restart's number. The traces go on from where they were."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(random.Random(f"{self.recipe.seed}, {number}").getrandbits(64))
+            fresh, _ = starting_model(self.recipe, self.trust_remote_code)
+        self.whole_model().load_state_dict(fresh.state_dict())
+        self.optimizer.state.clear()
+        self.progress.enter(0)
+
+    def _fit_until(self, end: int) -> None:
         recipe, progress = self.recipe, self.progress
-        bar = progress_bar(
-            None, "Training", "step", quiet=self.quiet, initial=progress.step, total=recipe.max_train_steps
-        )
+        bar = progress_bar(None, "Training", "step", quiet=self.quiet, initial=progress.step, total=end)
         with bar, machine.stop_requests() as stop:
-            while progress.step < recipe.max_train_steps:
+            while progress.step < end:
                 outcome = self.step(stop.is_set())
-                last = progress.step == recipe.max_train_steps
+                last = progress.step == end
                 if last or progress.step % recipe.logging_steps == 0:
                     accuracies = {"accuracy": outcome.accuracy, "running_accuracy": progress.accuracy}
                     self.log(loss=outcome.loss, **accuracies, stage=progress.stage + 1)
@@ -176,7 +200,7 @@ class Run:
         share = range(progress.traces + accelerator.process_index, progress.traces + size, accelerator.num_processes)
         rows = [self.source.row(progress, index) for index in share]
         self._check_context(max((len(row.ids) for row in rows), default=0))
-        rate = learning_rate(self.recipe, progress.step)
+        rate = learning_rate(self.recipe, progress.step % self.recipe.max_train_steps)
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         try:
@@ -246,6 +270,8 @@ class Run:
             "example": example(model, self.tokenizer, source),
             "about": model_text(model, self.recipe, source, longest),
         }
+        if self.recipe.max_restarts:
+            results["restarts"] = progress.restarts(self.recipe)
         if checks:
             results["mixer_checks"] = checks
         if progress.step and not results["finished_curriculum"]:

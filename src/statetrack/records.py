@@ -106,6 +106,7 @@ class TrainedRun(Validation):
     versions: dict[str, str]
     finished_curriculum: bool
     longest: int
+    restarts: NotRequired[int]  # if the recipe allows any. Steps, tokens and seconds include them
     mixer_checks: NotRequired[list[str]]
     tests: list[Test]
     spaced_tests: NotRequired[list[Test]]

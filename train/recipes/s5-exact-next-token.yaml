@@ -13,6 +13,7 @@ curriculum:
   - {length: [8, 32], spacing: [1, 2, 4]}
 gate_penalty: 0.1
 max_train_steps: 2500
+max_restarts: 3
 tokens_per_step: 1536
 optimizer: muon
 learning_rate: 0.01

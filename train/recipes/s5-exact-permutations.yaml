@@ -16,6 +16,7 @@ advance_at: 0.95
 loss: reveals
 gate_penalty: 0.1
 max_train_steps: 3500
+max_restarts: 3
 tokens_per_step: 1024
 optimizer: muon
 learning_rate: 0.006

@@ -13,6 +13,7 @@ curriculum:
 loss: reveals
 gate_penalty: 0.1
 max_train_steps: 1500
+max_restarts: 3
 tokens_per_step: 768
 optimizer: muon
 learning_rate: 0.01

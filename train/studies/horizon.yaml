@@ -53,6 +53,7 @@ models:
     gate_penalty: 0.1
     logit_penalty: 0
     max_train_steps: 1500
+    max_restarts: 3
     tokens_per_step: 768
     optimizer: muon
     learning_rates: [0.01]

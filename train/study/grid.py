@@ -21,7 +21,7 @@ from ...validation import checked, field_names, from_fields, require
 from ...yaml_files import read_fields
 from ..memory import require_room_to_build
 from ..models import count_parameters, new_tokenizer
-from ..probe.rule import SHORT, TARGET
+from ..probe.rule import SHORT
 from ..recipe import PENALTIES, Count, Recipe
 from ..recipe_files import load_recipe, override
 from .decay import DecayStudy
@@ -31,7 +31,7 @@ MODEL_FIELDS = ("model_type", "model", "model_name_or_path")
 # A model may have its own of these too, and the table then says so.
 TRAINING_FIELDS = (
     *("max_train_steps", "max_stage_steps", "curriculum", "advance_at", "loss", "tokens_per_step"),
-    *("optimizer", "weight_decay", "cooldown", "cooldown_power", *PENALTIES),
+    *("optimizer", "weight_decay", "cooldown", "cooldown_power", "max_restarts", *PENALTIES),
 )
 WIDTH_STEP = 8
 MAX_TRIES = 1000  # seeds, or learning rates
@@ -156,8 +156,8 @@ class Study:
             raise InputError(f"{model} on {task}: {error}") from None
         if self.report_length not in recipe.test_lengths:
             raise InputError(f"report_length is {self.report_length}, which is not among the test_lengths of {task}")
-        if self.report_verdicts and not {SHORT, TARGET} <= set(recipe.test_lengths):
-            raise InputError(f"report_verdicts needs {SHORT} and {TARGET} among the test_lengths of {task}")
+        if self.report_verdicts and SHORT not in recipe.test_lengths:
+            raise InputError(f"report_verdicts needs {SHORT} among the test_lengths of {task}")
         return recipe
 
 

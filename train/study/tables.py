@@ -32,8 +32,9 @@ HORIZON_LEGEND = (
     f"{SOLVED} or better. ≥ means that no longer one was tested."
 )
 VERDICT_LEGEND = (
-    f"A seed tracks if it scores {rule.HELD} or more on blind traces of length {rule.TARGET}. If not, it fails if it "
-    f"scores {LEARNT} or more at length {rule.SHORT}, which is evidence at this budget, and is otherwise undecided."
+    f"A seed tracks if it scores {rule.HELD} or more on blind traces of the length judged: the task's longest test, up "
+    f"to {rule.TARGET}. If not, it fails if it scores {LEARNT} or more at length {rule.SHORT}, which is evidence at "
+    "this budget, and is otherwise undecided."
 )
 FURTHER_MARKS = {
     Standing.NOT_FITTED: "A double dagger marks a run that reached its last stage without fitting its training data.",
@@ -83,6 +84,11 @@ def study_tables(results: dict[str, Any]) -> list[Part]:
         for run in row["runs"][:1]
         if "searched" in run
     ]
+    restarts = [
+        f"- Restarts of {as_text(row['model'])} on {as_text(row['task'])}, by seed: {_by_seed(row, counts, str)}."
+        for row in rows
+        if (counts := {run["seed"]: run["restarts"] for run in finished(row) if "restarts" in run})
+    ]
     verdicts = [
         f"- statetrack verify says of {as_text(row['model'])} on {as_text(row['task'])}, by seed: "
         + _by_seed(row, verified, lambda verification: verification["verdict"])
@@ -90,7 +96,7 @@ def study_tables(results: dict[str, Any]) -> list[Part]:
         for row in rows
         if (verified := {run["seed"]: run["verification"] for run in finished(row) if "verification" in run})
     ]
-    return [*parts, "\n".join(unequal + found + verdicts + passed + _hardware_notes(certain) + failures)]
+    return [*parts, "\n".join(unequal + found + restarts + verdicts + passed + _hardware_notes(certain) + failures)]
 
 
 def _listed(settings: dict[str, Any]) -> str:
@@ -136,6 +142,10 @@ def _by_seed(row: Row, found: dict[int, Shown], show: Callable[[Shown], str], be
     return between.join(scores) or "waiting"
 
 
+def _accuracy(test: Test) -> str:
+    return f"{test['reveal_accuracy']:.3f}"
+
+
 def _hardware(run: Finished) -> str:
     """Older runs on one thread recorded "1 threads", and are of the same machine as newer ones."""
     return run["hardware"].replace(", 1 threads", ", 1 thread")
@@ -169,7 +179,7 @@ def _accuracy_table(rows: Sequence[Row], length: int) -> Table:
         first = next(iter(tests.values()), None)
         figures: list[object] = [first.get("chance", "none"), first["shortcut_accuracy"]] if first else [""] * 2
         figures += _cost(row) if finished(row) else [""] * 3
-        scores = _by_seed(row, tests, lambda test: f"{test['reveal_accuracy']:.3f}")
+        scores = _by_seed(row, tests, _accuracy)
         lines.append((Text(row["task"]), Text(row["model"]), solved, scores, *figures))
     scored = f"blind at {length}, by seed"
     return Table(("task", "model", "solved", scored, "chance", "shortcut", "parameters", "rate", "seconds"), lines)
@@ -184,9 +194,13 @@ def _horizon_table(rows: Sequence[Row]) -> Table:
     return Table(("task", "model", "horizon, by seed"), lines)
 
 
+def _judged_length(run: Finished) -> int:
+    return max(length for length in run["test_lengths"] if length <= rule.TARGET)
+
+
 def _verdict(run: Finished) -> str:
     accuracy = {test["length"]: test["reveal_accuracy"] for test in run["tests"]}
-    if accuracy.get(rule.TARGET, 0) >= rule.HELD:
+    if accuracy.get(_judged_length(run), 0) >= rule.HELD:
         return "tracks"
     return "fails" if accuracy.get(rule.SHORT, 0) >= LEARNT else "undecided"
 
@@ -195,9 +209,10 @@ def _verdict_table(rows: Sequence[Row]) -> Table:
     lines = []
     for row in rows:
         verdicts = _by_seed(row, {run["seed"]: run for run in finished(row)}, _verdict)
-        short = _by_seed(row, _tests(row, length=rule.SHORT), lambda test: f"{test['reveal_accuracy']:.3f}")
-        lines.append((Text(row["task"]), Text(row["model"]), verdicts, short))
-    return Table(("task", "model", "verdict, by seed", f"blind at {rule.SHORT}, by seed"), lines)
+        judged = next(map(_judged_length, finished(row)), "")
+        short, long = (_by_seed(row, _tests(row, length=length), _accuracy) for length in (rule.SHORT, judged))
+        lines.append((Text(row["task"]), Text(row["model"]), verdicts, short, judged, long))
+    return Table(("task", "model", "verdict, by seed", f"blind at {rule.SHORT}", "length judged", "blind there"), lines)
 
 
 def _excess_table(rows: Sequence[Row], length: int) -> Table:

@@ -223,7 +223,10 @@ def test_a_search_over_settings_is_chosen_on_validation_and_goes_on_from_its_jso
     assert run_study(file, tmp_path / "out", jobs=1) == results and len(trained) == 5
     for run, (short, long) in zip(results["rows"][0]["runs"], [(0.5, 0.99), (0.9, 0.989)], strict=True):
         run["tests"][1]["reveal_accuracy"], run["tests"][2]["reveal_accuracy"] = short, long
-    assert "| tracks*, fails* |" in " ".join(results_table(results).split())
+    assert "| tracks*, fails* | 0.500*, 0.900* | 128 | 0.990*, 0.989* |" in " ".join(results_table(results).split())
+    for run in results["rows"][0]["runs"]:
+        run["test_lengths"] = [2, 4, 512]
+    assert "| undecided*, fails* | 0.500*, 0.900* | 4 |" in " ".join(results_table(results).split())
 
 
 def test_shards_divide_the_grid(tmp_path, monkeypatch):
