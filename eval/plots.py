@@ -1,5 +1,6 @@
 """Figures of scores against length or spacing. Each has its baselines, and the longest length in training."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any, BinaryIO
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from ..files import staged
@@ -23,6 +25,8 @@ INTERVALS = "a line for each seed, with its 95% interval"
 PANELS_IN_A_ROW = 6
 COLOURS = 10
 MARKERS = "osv^D<>PXh"
+LINE_WIDTH = 1.7
+STRIPE = 3  # its length, in widths of its line
 
 
 def column(tests: Iterable[Mapping[str, Any]], name: str) -> list[Any]:
@@ -168,6 +172,17 @@ def plot_models(runs: Runs, title: str, path: Target) -> None:
             axes.tick_params(axis="x", labelrotation=90 if len(tests) > 5 else 0)
 
 
+def _stripes(axes: Axes, xs: Sequence[float], ys: Sequence[float], index: int, count: int) -> None:
+    """Draws one stripe in every `count` again, above all whole lines. Lines that coincide then take turns to show.
+
+    The pattern starts anew at each point, so it is in step for two lines that came there by different ways.
+    """
+    segments = list(itertools.pairwise(zip(xs, ys, strict=True)))
+    dashes = (STRIPE * index, (STRIPE, STRIPE * (count - 1)))
+    stripes = LineCollection(segments, color=f"C{index % COLOURS}", linewidth=LINE_WIDTH, linestyle=dashes, zorder=2.5)
+    axes.add_collection(stripes, autolim=False)
+
+
 def _seed_lines(axes: Axes, runs: Runs, x: str, y: str, spaced: bool = False, **only: object) -> Tests:
     """Draws a colour for each model and a line for each seed, of the tests that match. Returns the most of those."""
     fullest: Tests = []
@@ -176,7 +191,9 @@ def _seed_lines(axes: Axes, runs: Runs, x: str, y: str, spaced: bool = False, **
         for run in by_seed.values():
             tests = run.get("spaced_tests", []) if spaced else run["tests"]
             tests = [test for test in tests if y in test and only.items() <= test.items()]
-            axes.plot(column(tests, x), column(tests, y), style, label=_label(model, runs), ms=3.5, lw=1, alpha=0.8)
+            xs, ys = column(tests, x), column(tests, y)
+            axes.plot(xs, ys, style, label=_label(model, runs), ms=5, mfc="none", mew=0.8, lw=LINE_WIDTH)
+            _stripes(axes, xs, ys, index, len(runs))
             if y == "reveal_accuracy":
                 interval_band(axes, tests, f"C{index % COLOURS}", x)
             fullest = max(fullest, tests, key=len)
