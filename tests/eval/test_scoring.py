@@ -148,13 +148,10 @@ def test_every_figure():
         "traces": 1,
         "chance": 0.5,
         "shortcut_accuracy": 1 / 3,
-        "answers_in_play": 2 / 3,
+        "answers_in_play": 1,  # the wrong answer, 3, is the other variable's value
         "skipped": 0,
         "by_position": [{"commands": 0, "reveals": 1, "accuracy": 1}, {"commands": 1, "reveals": 2, "accuracy": 0.5}],
-        "notes": [
-            "Only 67% of the model's answers were a value in play, so its accuracy is not comparable with chance; "
-            "--choices gives one that is."
-        ],
+        "notes": [],
         "wrong": [
             {"source": "mine.txt", "line": 6, "commands": 1, "variable": "b", "expected": "12", "predicted": "3"}
         ],

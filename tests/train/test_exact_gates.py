@@ -58,7 +58,7 @@ def test_the_logit_penalty_is_zero_only_at_the_margin():
 
 @pytest.mark.parametrize(("steps", "stage"), [(499, 5), (500, 6)])
 def test_a_stage_lasts_its_min_steps(steps, stage):
-    progress = Progress(stage=5, stage_steps=steps, accuracy=1.0)
+    progress = Progress(step=steps, stage=5, stage_steps=steps, accuracy=1.0)
     progress.advance(HORIZON, 10)
     assert progress.stage == stage
 
