@@ -88,3 +88,4 @@ models_for:
 learning_rates: [0.006]
 report_length: 16
 report_verdicts: true
+verdict_lengths: {recall: 32, state-recall: 16}

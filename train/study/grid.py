@@ -21,7 +21,7 @@ from ...validation import checked, field_names, from_fields, require
 from ...yaml_files import read_fields
 from ..memory import require_room_to_build
 from ..models import count_parameters, new_tokenizer
-from ..probe.rule import SHORT
+from ..probe.rule import SHORT, TARGET
 from ..recipe import PENALTIES, Count, Recipe
 from ..recipe_files import load_recipe, override
 from .decay import DecayStudy
@@ -82,6 +82,8 @@ class Study:
     """Also show the longest length that is solved."""
     report_verdicts: bool = False
     """Also show each seed's verdict, by the probe's rule."""
+    verdict_lengths: dict[str, Count] | None = None
+    """By task, a length at which to judge it in place of the probe's. No seed is then said to track."""
     models_for: dict[str, list[str]] | None = None
     """By task, the models that run on it. A task that is not named runs them all."""
 
@@ -97,7 +99,8 @@ class Study:
             check_names(fields or {}, may_differ, "a field in which models may differ")
             if self.parameters and {"hidden_size", "intermediate_size"} & self.search_of(name).search.keys():
                 raise InputError(f"{name} searches for a width, which `parameters` would replace")
-        check_names(self.models_for or {}, list(self.tasks), "one of the tasks")
+        for by_task in (self.models_for, self.verdict_lengths):
+            check_names(by_task or {}, list(self.tasks), "one of the tasks")
         for models in (self.models_for or {}).values():
             check_names(models, list(self.models), "one of the models")
         if idle := self.models.keys() - {model for _, model in self.pairs()}:
@@ -156,8 +159,9 @@ class Study:
             raise InputError(f"{model} on {task}: {error}") from None
         if self.report_length not in recipe.test_lengths:
             raise InputError(f"report_length is {self.report_length}, which is not among the test_lengths of {task}")
-        if self.report_verdicts and SHORT not in recipe.test_lengths:
-            raise InputError(f"report_verdicts needs {SHORT} among the test_lengths of {task}")
+        judged = (self.verdict_lengths or {}).get(task, TARGET)
+        if self.report_verdicts and not {SHORT, judged} <= set(recipe.test_lengths):
+            raise InputError(f"report_verdicts needs {SHORT} and {judged} among the test_lengths of {task}")
         return recipe
 
 

@@ -32,9 +32,9 @@ HORIZON_LEGEND = (
     f"{SOLVED} or better. ≥ means that no longer one was tested."
 )
 VERDICT_LEGEND = (
-    f"A seed tracks if it scores {rule.HELD} or more on blind traces of the length judged: the task's longest test, up "
-    f"to {rule.TARGET}. If not, it fails if it scores {LEARNT} or more at length {rule.SHORT}, which is evidence at "
-    "this budget, and is otherwise undecided."
+    f"A seed tracks if it scores {rule.HELD} or more on blind traces of length {rule.TARGET}. Where the study has a "
+    "task judged at another length, such a seed only holds at that length. Any other seed fails if it scores "
+    f"{LEARNT} or more at length {rule.SHORT}, which is evidence at this budget, and is otherwise undecided."
 )
 FURTHER_MARKS = {
     Standing.NOT_FITTED: "A double dagger marks a run that reached its last stage without fitting its training data.",
@@ -58,7 +58,8 @@ def study_tables(results: dict[str, Any]) -> list[Part]:
     certain = [row for row in rows if row not in probabilistic]
     parts: list[Part] = [_accuracy_table(certain, length), ACCURACY_LEGEND] if certain or not rows else []
     parts += [_horizon_table(certain), HORIZON_LEGEND] if results["study"].get("report_horizon") else []
-    parts += [_verdict_table(certain), VERDICT_LEGEND] if results["study"].get("report_verdicts") else []
+    if results["study"].get("report_verdicts"):
+        parts += [_verdict_table(certain, results["study"].get("verdict_lengths") or {}), VERDICT_LEGEND]
     parts += [_excess_table(probabilistic, length), EXCESS_LEGEND] if probabilistic else []
     seen = {standing(run) for row in rows for run in finished(row)}
     parts += [legend for mark, legend in FURTHER_MARKS.items() if mark in seen]
@@ -84,19 +85,18 @@ def study_tables(results: dict[str, Any]) -> list[Part]:
         for run in row["runs"][:1]
         if "searched" in run
     ]
-    restarts = [
-        f"- Restarts of {as_text(row['model'])} on {as_text(row['task'])}, by seed: {_by_seed(row, counts, str)}."
-        for row in rows
-        if (counts := {run["seed"]: run["restarts"] for run in finished(row) if "restarts" in run})
-    ]
-    verdicts = [
-        f"- statetrack verify says of {as_text(row['model'])} on {as_text(row['task'])}, by seed: "
-        + _by_seed(row, verified, lambda verification: verification["verdict"])
-        + "."
-        for row in rows
-        if (verified := {run["seed"]: run["verification"] for run in finished(row) if "verification" in run})
-    ]
+    restarts = _notes_by_seed(rows, "Restarts of", "restarts", str)
+    verdicts = _notes_by_seed(rows, "statetrack verify says of", "verification", lambda found: found["verdict"])
     return [*parts, "\n".join(unequal + found + restarts + verdicts + passed + _hardware_notes(certain) + failures)]
+
+
+def _notes_by_seed(rows: Sequence[Row], opening: str, field: str, show: Callable[[Any], str]) -> list[str]:
+    """Returns a note for each row whose runs have that field."""
+    return [
+        f"- {opening} {as_text(row['model'])} on {as_text(row['task'])}, by seed: {_by_seed(row, found, show)}."
+        for row in rows
+        if (found := {run["seed"]: run.get(field) for run in finished(row) if field in run})
+    ]
 
 
 def _listed(settings: dict[str, Any]) -> str:
@@ -194,22 +194,18 @@ def _horizon_table(rows: Sequence[Row]) -> Table:
     return Table(("task", "model", "horizon, by seed"), lines)
 
 
-def _judged_length(run: Finished) -> int:
-    return max(length for length in run["test_lengths"] if length <= rule.TARGET)
-
-
-def _verdict(run: Finished) -> str:
+def _verdict(run: Finished, judged: int) -> str:
     accuracy = {test["length"]: test["reveal_accuracy"] for test in run["tests"]}
-    if accuracy.get(_judged_length(run), 0) >= rule.HELD:
-        return "tracks"
+    if accuracy.get(judged, 0) >= rule.HELD:
+        return "tracks" if judged == rule.TARGET else "holds"
     return "fails" if accuracy.get(rule.SHORT, 0) >= LEARNT else "undecided"
 
 
-def _verdict_table(rows: Sequence[Row]) -> Table:
+def _verdict_table(rows: Sequence[Row], lengths: dict[str, int]) -> Table:
     lines = []
     for row in rows:
-        verdicts = _by_seed(row, {run["seed"]: run for run in finished(row)}, _verdict)
-        judged = next(map(_judged_length, finished(row)), "")
+        judged = lengths.get(row["task"], rule.TARGET)
+        verdicts = _by_seed(row, {run["seed"]: _verdict(run, judged) for run in finished(row)}, str)
         short, long = (_by_seed(row, _tests(row, length=length), _accuracy) for length in (rule.SHORT, judged))
         lines.append((Text(row["task"]), Text(row["model"]), verdicts, short, judged, long))
     return Table(("task", "model", "verdict, by seed", f"blind at {rule.SHORT}", "length judged", "blind there"), lines)

@@ -224,9 +224,18 @@ def test_a_search_over_settings_is_chosen_on_validation_and_goes_on_from_its_jso
     for run, (short, long) in zip(results["rows"][0]["runs"], [(0.5, 0.99), (0.9, 0.989)], strict=True):
         run["tests"][1]["reveal_accuracy"], run["tests"][2]["reveal_accuracy"] = short, long
     assert "| tracks*, fails* | 0.500*, 0.900* | 128 | 0.990*, 0.989* |" in " ".join(results_table(results).split())
-    for run in results["rows"][0]["runs"]:
-        run["test_lengths"] = [2, 4, 512]
-    assert "| undecided*, fails* | 0.500*, 0.900* | 4 |" in " ".join(results_table(results).split())
+    results["study"]["verdict_lengths"] = {"s5": 2}
+    for run, accuracy in zip(results["rows"][0]["runs"], [0.98, 1.0], strict=True):
+        run["tests"][0]["reveal_accuracy"] = accuracy
+    assert "| undecided*, holds* | 0.500*, 0.900* | 2 |" in " ".join(results_table(results).split())
+
+
+@pytest.mark.parametrize(("lengths", "judged"), [({}, 128), ({"s5": 8}, 8)])
+def test_a_verdict_needs_the_tests_that_it_is_judged_on(tmp_path, lengths, judged):
+    tasks = {"s5": {"test_lengths": [4, 64]}}
+    file = study_file(tmp_path, tasks=tasks, report_length=4, report_verdicts=True, verdict_lengths=lengths)
+    with pytest.raises(InputError, match=f"needs 4 and {judged} among the test_lengths of s5"):
+        run_study(file, tmp_path / "out")
 
 
 def test_shards_divide_the_grid(tmp_path, monkeypatch):
