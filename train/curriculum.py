@@ -28,13 +28,17 @@ class Progress:
 
     def advance(self, recipe: Recipe, stages: int) -> None:
         out_of_time = recipe.max_stage_steps is not None and self.stage_steps >= recipe.max_stage_steps
-        more = self.stage + 1 < stages and self.step % recipe.max_train_steps != 0
+        more = self.stage + 1 < stages and self.steps_in_start(recipe) > 0
         lasted = self.stage_steps >= recipe.curriculum[self.stage].min_steps
         if more and lasted and (self.accuracy >= recipe.advance_at or out_of_time):
             self.enter(self.stage + 1)
 
     def enter(self, stage: int) -> None:
         self.stage, self.stage_steps, self.accuracy = stage, 0, 0.0
+
+    def steps_in_start(self, recipe: Recipe) -> int:
+        """Returns the steps since the weights were drawn. It is 0 again once those weights have had all of theirs."""
+        return self.step % recipe.max_train_steps
 
     def restarts(self, recipe: Recipe) -> int:
         """Returns how many came before the latest step."""

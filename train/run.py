@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import logging
 import random
 import time
@@ -146,21 +147,21 @@ class Run:
         self.folder.checkpoints.save(self.accelerator, self.progress, data | self.conditions())
 
     def fit(self) -> None:
-        recipe, restarts = self.recipe, self.progress.restarts(self.recipe)
-        self._fit_until((restarts + 1) * recipe.max_train_steps)
-        may_restart = recipe.max_train_steps and not self.folder.results()  # a finished run is only tested again
-        while may_restart and restarts < recipe.max_restarts and not self._is_all_right():
-            restarts += 1
-            logger.info("Some validation answers are wrong. Restart %d of at most %d.", restarts, recipe.max_restarts)
-            self._restart(restarts)
-            self._fit_until((restarts + 1) * recipe.max_train_steps)
+        for restarts in itertools.count(self.progress.restarts(self.recipe)):
+            self._fit_until((restarts + 1) * self.recipe.max_train_steps)
+            if restarts >= self.recipe.max_restarts or not self._needs_restart():
+                return
+            self._restart(restarts + 1)
 
-    def _is_all_right(self) -> bool:
+    def _needs_restart(self) -> bool:
+        if not self.recipe.max_train_steps or self.folder.results():  # a finished run is only tested again
+            return False
         self.validated = self.validated or self.validate()
-        return all(self.validated["validation"].get(name) == 1 for name in self.validation)
+        return any(self.validated["validation"].get(name) != 1 for name in self.validation)
 
     def _restart(self, number: int) -> None:
         """The weights are drawn anew from the seed and the restart's number. The traces go on from where they were."""
+        logger.info("Some validation answers are wrong. Restart %d of at most %d.", number, self.recipe.max_restarts)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(random.Random(f"{self.recipe.seed}, {number}").getrandbits(64))
             fresh, _ = starting_model(self.recipe, self.trust_remote_code)
@@ -200,7 +201,7 @@ class Run:
         share = range(progress.traces + accelerator.process_index, progress.traces + size, accelerator.num_processes)
         rows = [self.source.row(progress, index) for index in share]
         self._check_context(max((len(row.ids) for row in rows), default=0))
-        rate = learning_rate(self.recipe, progress.step % self.recipe.max_train_steps)
+        rate = learning_rate(self.recipe, progress.steps_in_start(self.recipe))
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         try:

@@ -193,17 +193,19 @@ def set_aliases(state: State, values: Sequence[int], uniform: Uniform) -> list[s
     return [f"u = {numbers[:ITEMS]}", f"v = {numbers[ITEMS:]}", f"w = {shared}"]
 
 
+Opening = Callable[[State, Sequence[int], Uniform], list[str]]  # sets some variables, and returns its lines
+
+
 class Construct(NamedTuple):
-    openings: Sequence[
-        Callable[[State, Sequence[int], Uniform], list[str]]
-    ]  # each sets some variables, and returns its lines
+    openings: Sequence[Opening]
     steps: Sequence[Callable[[State, Sequence[int], Uniform], Step]]
     places: Sequence[Place]  # that a reveal may show
     value_count: int = 5
+    from_zero: bool = False  # a counter needs the values 0, 1, 2 and so on; otherwise they are any digits
 
     def draw_values(self, uniform: Uniform) -> list[int]:
-        """Returns the values in play in one trace. They are any digits, but a counter needs 0, 1, 2 and so on."""
-        return sorted(sample(range(self.value_count if count in self.steps else 10), self.value_count, uniform))
+        """Returns the values in play in one trace."""
+        return sorted(sample(range(self.value_count if self.from_zero else 10), self.value_count, uniform))
 
 
 CONSTRUCTS = {
@@ -212,10 +214,11 @@ CONSTRUCTS = {
         [copy, through_a_temporary, count, update_containers, update_aliases, branch, loop, across],
         [*SEVEN, *LISTED, *KEYED, *ALIASED],
         value_count=6,
+        from_zero=True,
     ),
     "copies": Construct([set_scalars, set_spares], [copy], SEVEN),
     "temporaries": Construct([set_scalars], [through_a_temporary], FIVE),
-    "counters": Construct([set_scalars], [count], FIVE),
+    "counters": Construct([set_scalars], [count], FIVE, from_zero=True),
     "containers": Construct([set_containers], [update_containers], LISTED + KEYED),
     "aliasing": Construct([set_aliases], [update_aliases], ALIASED, value_count=6),
     "branches": Construct([set_scalars], [branch], FIVE),

@@ -31,22 +31,22 @@ def programs(
     """A reveal shows a place that some step has touched since the last one, if there is any."""
     check_names([construct], CONSTRUCTS, "a construct")
     check_names([reveal], REVEALS, "a kind of reveal")
-    openings, kinds, places, _ = CONSTRUCTS[construct]
-    values = CONSTRUCTS[construct].draw_values(rng.random)
+    chosen = CONSTRUCTS[construct]
+    values = chosen.draw_values(rng.random)
     state: State = {}
-    for opening in openings:
+    for opening in chosen.openings:
         yield _typed(opening(state, values, rng.random))
     seen, step = state.copy(), None  # as the opening and the reveals have shown it
     latest: dict[Place, Step] = {}  # the last step that touched each
     for gap in gaps(length, spacing, False, rng.random):
         touched: dict[Place, None] = {}
         for _ in range(gap):
-            step = pick(kinds, rng.random)(state, values, rng.random)
+            step = pick(chosen.steps, rng.random)(state, values, rng.random)
             step.run(state)
             touched |= dict.fromkeys(step.touches)
             latest |= dict.fromkeys(step.touches, step)
             yield _typed(step.lines)
-        place = pick(list(touched) or places, rng.random)
+        place = pick(list(touched) or chosen.places, rng.random)
         yield REVEALS[reveal].format(place.text)
         shortcuts = [_guess(place, seen, each) for each in (None, step, latest.get(place))]
         yield Answer(_number(place, state), values, shortcuts)
