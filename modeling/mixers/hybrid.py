@@ -20,6 +20,7 @@ class HybridConfig(HeadsConfig):
         mixer_settings: Settings by a mixer's name. They take precedence over the hybrid's own, which each mixer
             takes as far as it knows them.
         timescale: That of each mixer that has a forget gate; see gates.py.
+        conv_size: That of each mixer that has a convolution.
     """
 
     model_type = "statetrack_hybrid"
@@ -28,6 +29,7 @@ class HybridConfig(HeadsConfig):
     mixers: list[str] | None = None
     mixer_settings: dict[str, dict[str, Any]] | None = None
     timescale: float | int | None = None
+    conv_size: int | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.mixers is None:
@@ -63,7 +65,7 @@ class HybridConfig(HeadsConfig):
 
     def mixer_config(self, name: str) -> StateTrackConfig:
         kind = MIXERS[name].config_class
-        known = {*HeadsConfig.settings(), "timescale"} & kind.settings().keys()
+        known = {*HeadsConfig.settings(), "timescale", "conv_size"} & kind.settings().keys()
         shared = {key: value for key in known if (value := getattr(self, key)) is not None}
         own = (self.mixer_settings or {}).get(name, {})
         return kind(**shared | own | {"num_hidden_layers": self.mixer_names().count(name)})

@@ -171,3 +171,9 @@ def test_an_override_on_loading_is_checked():
 def test_fp16_is_refused_where_it_would_be_wrong(name):
     with torch.autocast("cpu", torch.float16), pytest.raises(ValueError, match="float16"):
         small_model(name)(IDS)
+
+
+def test_a_hybrid_passes_on_its_conv_size_unless_a_mixer_has_its_own():
+    mixers, own = ["gated_deltanet", "transformer", "mamba"], {"mamba": {"conv_size": 2}}
+    config = AutoConfig.for_model("statetrack_hybrid", mixers=mixers, conv_size=7, mixer_settings=own)
+    assert [getattr(config.mixer_config(name), "conv_size", None) for name in mixers] == [7, None, 2]
