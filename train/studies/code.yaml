@@ -23,8 +23,13 @@ tasks:
     curriculum:
       - {length: [2, 4], spacing: 1}
       - {length: [4, 8], spacing: 1}
-      - {length: [4, 8, 16], spacing: 1}
-      - {length: [4, 8, 16, 32, 32], spacing: 1}
+      - {length: [6, 12], spacing: 1}
+      - {length: [8, 16], spacing: 1}
+      - {length: [10, 20], spacing: 1}
+      - {length: [12, 24], spacing: 1}
+      - {length: [14, 28], spacing: 1}
+      - {length: [4, 16, 32, 32, 32], spacing: 1}
+    advance_at: 0.97
     max_train_steps: 3000
     test_lengths: [4, 8, 16, 32]
   state-recall:
@@ -51,21 +56,22 @@ tasks:
   loops: {<<: *programs, task_settings: {construct: loops}}
   mixed: {<<: *programs, task_settings: {construct: mixed}}
 models:
-  transformer: {search: {rope_theta: [100, 10000]}}
+  transformer: {search: {rope_theta: [100, 10000]}, learning_rates: [0.002, 0.006]}
   gdn: &gdn
     model_type: gated_deltanet
-    model: &negative {conv_size: 12, use_silu: false}  # the window reaches from a start value back to its name
-    search: &timescales {timescale: [null, 200]}
+    model: &negative {use_silu: false}
+    # The wider window reaches from a start value back to its name.
+    variants: &variants [{conv_size: 4}, {conv_size: 12, timescale: 200}]
   gdn-positive: {<<: *gdn, model: &positive {<<: *negative, allow_neg_eigval: false}}
   hybrid:
     model:
       mixers: &layers [gated_deltanet, gated_deltanet, gated_deltanet, transformer]
       mixer_settings: {gated_deltanet: *negative, transformer: &attention {rope_theta: 1000000}}
-    search: *timescales
+    variants: *variants
   hybrid-positive:
     model_type: hybrid
     model: {mixers: *layers, mixer_settings: {gated_deltanet: *positive, transformer: *attention}}
-    search: *timescales
+    variants: *variants
   deltaproduct: {learning_rates: [0.005, 0.01]}
   register:
     model: {hidden_size: 32, num_hidden_layers: 1, intermediate_size: 32, num_heads: 1}

@@ -39,7 +39,8 @@ Entries = Annotated[dict[str, dict[str, Any] | None], Field(min_length=1)]
 Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1, max_length=MAX_TRIES)]
 # A whole number stays one, since it is part of a cell's name.
 Rates = Annotated[list[Annotated[int | float, Field(gt=0)]], Field(min_length=1, max_length=MAX_TRIES)]
-Values = Annotated[list[bool | int | float | str | None], Field(min_length=1)]
+Value = bool | int | float | str | None
+Values = Annotated[list[Value], Field(min_length=1)]
 
 
 @checked()
@@ -49,16 +50,24 @@ class Search:
     learning_rates: Rates
     search: dict[str, Values] = field(default_factory=dict)
     """Settings of the model, each with the values to try. Every combination is tried at every learning rate."""
+    variants: Annotated[list[dict[str, Value]], Field(min_length=1, max_length=MAX_TRIES)] | None = None
+    """Sets of settings that go together. Each is tried with every combination in `search`."""
 
     def __post_init__(self) -> None:
         lists: dict[str, list[Any]] = {"learning_rates": self.learning_rates, **self.search}
         for name, values in lists.items():
             require(name, values, len(set(values)) == len(values), "without any value twice")
-        tries = len(self.learning_rates) * math.prod(map(len, self.search.values()))
+        variants = self.variants or [{}]
+        distinct = {frozenset(variant.items()) for variant in variants}
+        require("variants", variants, len(distinct) == len(variants), "without any set twice")
+        apart = not any(variant.keys() & self.search.keys() for variant in variants)
+        require("variants", variants, apart, "without a setting that is also in `search`")
+        tries = len(self.learning_rates) * len(variants) * math.prod(map(len, self.search.values()))
         require("the number of tries in a search", tries, tries <= MAX_TRIES, f"at most {MAX_TRIES:,}")
 
     def settings(self) -> list[dict[str, Any]]:
-        return [dict(zip(self.search, values, strict=True)) for values in itertools.product(*self.search.values())]
+        grid = [dict(zip(self.search, values, strict=True)) for values in itertools.product(*self.search.values())]
+        return [variant | each for variant in self.variants or [{}] for each in grid]
 
 
 SEARCH_FIELDS = tuple(field_names(Search))
@@ -97,7 +106,8 @@ class Study:
         for name, fields in self.models.items():
             may_differ = (*MODEL_FIELDS, *TRAINING_FIELDS, *SEARCH_FIELDS, "verify")
             check_names(fields or {}, may_differ, "a field in which models may differ")
-            if self.parameters and {"hidden_size", "intermediate_size"} & self.search_of(name).search.keys():
+            searched = set().union(*self.search_of(name).settings())
+            if self.parameters and {"hidden_size", "intermediate_size"} & searched:
                 raise InputError(f"{name} searches for a width, which `parameters` would replace")
         for by_task in (self.models_for, self.verdict_lengths):
             check_names(by_task or {}, list(self.tasks), "one of the tasks")

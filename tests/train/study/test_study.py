@@ -238,6 +238,29 @@ def test_a_verdict_needs_the_tests_that_it_is_judged_on(tmp_path, lengths, judge
         run_study(file, tmp_path / "out")
 
 
+def test_each_variant_is_tried_with_the_whole_search(tmp_path):
+    entry = {"variants": [{}, {"conv_size": 8, "use_silu": False}], "search": {"timescale": [2, 50]}}
+    study = load_study(study_file(tmp_path, models={"gated_deltanet": entry}, learning_rates=[0.01]))
+    tried = [settings for _, settings in study.tries_and_seeds("gated_deltanet")[0]]
+    wide = {"conv_size": 8, "use_silu": False}
+    assert tried == [{"timescale": 2}, {"timescale": 50}, wide | {"timescale": 2}, wide | {"timescale": 50}]
+    assert tried[3].items() <= study.recipe_for("s3", "gated_deltanet", tried[3]).model.items()
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"variants": []}, "variants"),
+        ({"variants": [{"timescale": 2}, {"timescale": 2}]}, "without any set twice"),
+        ({"variants": [{"timescale": 2}], "search": {"timescale": [3]}}, "also in `search`"),
+        ({"variants": [{}, {"hidden_size": 8}]}, "searches for a width"),
+    ],
+)
+def test_variants_that_would_not_be_what_ran_are_refused(tmp_path, entry, message):
+    with pytest.raises(InputError, match=message):
+        load_study(study_file(tmp_path, models={"gru": entry}, tasks={"s3": None}, parameters=20_000))
+
+
 def test_shards_divide_the_grid(tmp_path, monkeypatch):
     ran = []
     monkeypatch.setattr(runner, "_run", lambda cell, *_: ran.append((cell.model, cell.seed)))
