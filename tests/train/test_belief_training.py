@@ -9,6 +9,7 @@ from statetrack.errors import InputError
 from statetrack.eval import load_model, score
 from statetrack.eval.scoring import trained_on
 from statetrack.eval.standing import validation_figures
+from statetrack.eval.tallies import NOT_IN_PLAY
 from statetrack.train import load_recipe, run_study, train
 from statetrack.train.study import runner
 from statetrack.train.study.cells import Cell, chosen
@@ -26,7 +27,7 @@ def test_the_tests_are_parts_of_one_long_trace(tmp_path):
     whole = score(
         *load_model(tmp_path), [generate_trace(PfsaSettings(3, 9), split="test_long", index=i) for i in range(3)]
     )
-    assert [note for note in whole["notes"] if "a value in play" not in note] == []
+    assert whole["notes"] == [NOT_IN_PLAY.format(0, "--choices gives one that is")]  # after six steps
     assert whole["reveals"] == early["reveals"] + late["reveals"]
     pooled = sum(part["excess_log_loss"] * part["reveals"] for part in (early, late)) / whole["reveals"]
     assert pooled == pytest.approx(whole["excess_log_loss"])
