@@ -12,6 +12,7 @@ from .triton_adapter import fla_diagonal_scan, use_fla_scan
 
 # Evidence for a state whose belief has underflowed to 0 multiplies its gradient at every step, and ∞ × 0 is NaN.
 LARGEST_GRADIENT = 1e30
+FADE = 0.1  # the share of itself that the faintest belief loses at each step
 
 
 def diagonal_scan(x: Tensor, *, decay: Tensor, state: Tensor | None = None, backend: str = "auto") -> Tensor:
@@ -112,17 +113,22 @@ def matrix_rnn(
     return torch.stack(outputs, dim=1), S
 
 
-def belief_scan(M: Tensor, *, state: Tensor | None = None, backend: str = "auto") -> Tensor:
+def belief_scan(
+    M: Tensor, *, state: Tensor | None = None, fade_below: float | None = None, backend: str = "auto"
+) -> Tensor:
     """Returns every b_t = M_tᵀ b_{t-1} / ‖M_tᵀ b_{t-1}‖₁, for M [B,T,H,N,N] and a state [B,H,N].
 
     M must not be negative, and none of its rows may be all zero. A state of zero stands for the uniform belief.
+    Before each step, an entry b below `fade_below` loses the share `FADE` · (1 − b / `fade_below`) of itself.
     """
     M, b = widen(M, torch.zeros_like(M[:, 0, :, 0]) if state is None else state)
     b = b + (b.sum(-1, keepdim=True) == 0)
     if use_native(backend, M.device, M.dtype):
-        return native.belief_scan(M, b)
+        return native.belief_scan(M, b, fade_below)
     beliefs = []
     for M_t in M.unbind(1):
+        if fade_below:
+            b = b * (1 - FADE * (1 - b / fade_below).relu())
         u = (b.unsqueeze(-1) * M_t).sum(-2)
         _hold_gradient(u, LARGEST_GRADIENT)
         b = u / u.sum(-1, keepdim=True)

@@ -5,6 +5,9 @@
 Each head keeps a belief b over N hidden states. From the last few tokens come the likelihood z of each state, the
 chance g of a move, that move's stochastic matrix T, and the chance R of each of V events in each state.
 Without the division this is a linear RNN, whose state would shrink at every reveal. It is not from a paper.
+
+A learnt M is never exact, so states that are ruled out keep a little weight. Random evidence soon removes it, but
+evidence that never tells them from the true state lets it grow. `fade_below` stops that by shrinking faint beliefs.
 """
 
 import torch
@@ -30,6 +33,7 @@ class BeliefRNNConfig(StateTrackConfig):
         num_events: V, the number of events whose chances are read out.
         conv_size: How many of the last tokens a transition depends on.
         timescale: The number of tokens over which 1 − g, the forget gate, starts out remembering; see gates.py.
+        fade_below: A state with less belief than this loses up to a tenth of it at every token. None is never.
     """
 
     model_type = "statetrack_belief_rnn"
@@ -39,6 +43,10 @@ class BeliefRNNConfig(StateTrackConfig):
     num_events: int = 4
     conv_size: int = 8
     timescale: float | int | None = None
+    fade_below: float | None = None
+
+    def validate_options(self) -> None:
+        self.require("fade_below", (self.fade_below or 0) < 1, "below 1")
 
 
 class BeliefRNN(nn.Module):
@@ -77,7 +85,7 @@ class BeliefRNN(nn.Module):
         z = 1 - logits(self.r_proj, 1).sigmoid() * logits(self.z_proj, N).sigmoid()
         T, g = logits(self.T_proj, N).softmax(-1), logits(self.g_proj, 1).sigmoid()
         move = torch.eye(N, dtype=z.dtype, device=x.device).lerp(T, g)
-        b = belief_scan((z + FLOOR) * move, state=b, backend=self.config.backend)
+        b = belief_scan((z + FLOOR) * move, state=b, fade_below=self.config.fade_below, backend=self.config.backend)
         R = logits(self.R_proj, N).sigmoid()
         o = ((b.unsqueeze(-1) * R).sum(-2) + FLOOR).log()
         return self.o_proj(o.flatten(2).to(x.dtype)), (b[:, -1], window)

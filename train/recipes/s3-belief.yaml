@@ -2,7 +2,7 @@
 task: pfsa
 tokenizer: pfsa
 model_type: belief_rnn
-model: {hidden_size: 32, num_hidden_layers: 1}
+model: {hidden_size: 32, num_hidden_layers: 1, fade_below: 0.03}
 variables: 3
 curriculum:
   - {length: 2, spacing: 1}

@@ -71,7 +71,7 @@ def _register_shapes(P: Tensor, v: Tensor, read: Tensor, state: Tensor) -> list[
     return [(B, T, H, V), state.shape]
 
 
-_belief = operator("belief_scan", "Tensor M, Tensor state, float unused", _belief_shapes)
+_belief = operator("belief_scan", "Tensor M, Tensor state, float faint", _belief_shapes)
 _diagonal = operator("diagonal_scan", "Tensor x, Tensor decay, Tensor state, float unused", _diagonal_shapes)
 _pd = operator("pd_scan", "Tensor x, Tensor decay, Tensor scores, Tensor state, float unused", _pd_shapes)
 _register = operator(
@@ -108,8 +108,8 @@ def matrix_rnn(
     return _matrix(q, k, v, forget.unsqueeze(-1), W.expand(q.shape[0], -1, -1, -1), state, clip or 0.0)
 
 
-def belief_scan(M: Tensor, state: Tensor) -> Tensor:
-    return _belief(M.flatten(-2), state, 0.0)
+def belief_scan(M: Tensor, state: Tensor, fade_below: float | None) -> Tensor:
+    return _belief(M.flatten(-2), state, fade_below or 0.0)
 
 
 def pd_scan(x: Tensor, decay: Tensor, scores: Tensor, state: Tensor) -> Tensor:

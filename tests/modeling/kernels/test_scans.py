@@ -61,6 +61,7 @@ def trapezoid(last_k, last_v, state=None, **inputs):
 
 CASES = {
     "belief": (belief_scan, belief_inputs),
+    "belief, fading": (partial(belief_scan, fade_below=0.05), belief_inputs),
     "belief, whole vectors": (belief_scan, partial(belief_inputs, N=16)),
     # A lone belief of two states has one free gradient, a difference that can cancel to nothing. So there are several.
     "belief, tiny": (belief_scan, partial(belief_inputs, T=1, N=2, power=1)),
@@ -231,6 +232,16 @@ def test_belief_scan_can_be_the_exact_filter_where_a_linear_scan_would_underflow
     exact = [list(belief.values()) for belief in trace.filtered(len(M)).snapshots.values()]
     torch.testing.assert_close(found, torch.tensor(exact[1:]), atol=1e-5, rtol=0)
     assert not torch.linalg.multi_dot(M).any()
+
+
+@pytest.mark.parametrize("backend", ["native", "reference"])
+def test_fading_holds_down_a_leak_and_spares_a_belief_that_is_not_faint(backend):
+    leak = torch.tensor([[1 - 1e-4, 0, 1e-4], [0, 1 - 1e-4, 1e-4], [0, 0, 1]]).expand(1, 5000, 1, 3, 3)
+    run = partial(belief_scan, leak, state=torch.tensor([[[0.9, 0.1, 0]]]), backend=backend)
+    assert run()[0, -1, 0, 2] == pytest.approx(1 - (1 - 1e-4) ** 5000, rel=1e-3)
+    first, second, leaked = run(fade_below=0.03)[0, -1, 0].tolist()
+    assert 0.1 * leaked * (1 - leaked / 0.03) == pytest.approx(1e-4, rel=0.01)  # it loses what it gains
+    assert first / second == pytest.approx(9, rel=1e-3)
 
 
 @pytest.mark.parametrize("backend", ["native", "reference"])

@@ -1,0 +1,44 @@
+"""python benchmarks/drift.py [OUTPUT_DIR]
+
+Trains the recipe s3-belief on five seeds, with and without `fade_below`, on one thread. The models that were trained
+without it are also scored with it. Each figure is the excess log-loss over commands 129 to 256. It resumes.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from statetrack.dataset_scripts import PfsaSettings, generate_trace
+from statetrack.eval import score
+from statetrack.eval.report import table
+from statetrack.train import load_recipe, train
+
+SEEDS, TRACES, LENGTH = range(5), 32, 256
+
+
+def late_excess(folder: Path, fade_below: float | None, adversarial: bool) -> float:
+    model = AutoModelForCausalLM.from_pretrained(folder, fade_below=fade_below)
+    settings = PfsaSettings(3, LENGTH, adversarial=adversarial)
+    traces = [generate_trace(settings, split="test_long", index=index) for index in range(TRACES)]
+    positions = score(model, AutoTokenizer.from_pretrained(folder), traces)["by_position"]
+    late = [each for each in positions if each["commands"] > LENGTH // 2]
+    return sum(each["excess_log_loss"] * each["reveals"] for each in late) / sum(each["reveals"] for each in late)
+
+
+def main() -> None:
+    root, recipe = Path(sys.argv[1] if sys.argv[1:] else "runs/drift"), load_recipe("s3-belief")
+    fading, rows = recipe.model["fade_below"], []
+    for trained, scored in ((None, None), (None, fading), (fading, fading)):
+        folders = [root / f"{trained}-seed-{seed}" for seed in SEEDS]
+        for seed, folder in zip(SEEDS, folders, strict=True):
+            model = recipe.model | {"fade_below": trained}
+            train(replace(recipe, seed=seed, model=model), folder, resume=True, num_threads=1)
+        streams = [[late_excess(folder, scored, adversarial) for folder in folders] for adversarial in (False, True)]
+        rows.append((str(trained), str(scored), *(", ".join(f"{each:.3f}" for each in stream) for stream in streams)))
+    print(table(("fade_below in training", "in scoring", "random", "adversarial"), rows))
+
+
+if __name__ == "__main__":
+    main()
