@@ -13,7 +13,7 @@ models:
   lstm: {model: {num_hidden_layers: 2}}
   m2rnn: {model: {num_hidden_layers: 2, num_heads: 2, head_dim: 16, conv_size: 8}}
   transformer: {model: {num_hidden_layers: 3, num_heads: 2, head_dim: 16, rope_theta: 100}}
-  belief_rnn:
+  belief_rnn: {model: {fade_below: null}}
 parameters: 48000
 learning_rates: [0.004, 0.01]
 report_length: 256

@@ -54,7 +54,9 @@ def write_decay_report(root: Path, study: DecayStudy, name: str) -> dict[str, An
 
 
 def _write(root: Path, name: str, study: Study | DecayStudy, **content: Any) -> None:
-    write_json(root / RESULTS, {"format_version": STUDY_FORMAT, "name": name, "study": asdict(study)} | content)
+    fields = asdict(study)
+    fields.pop("terms", None)  # of a study that goes on as it was started
+    write_json(root / RESULTS, {"format_version": STUDY_FORMAT, "name": name, "study": fields} | content)
     _write_table(root)
 
 

@@ -31,6 +31,7 @@ from .decay import DecayStudy
 from .fingerprints import keep_fingerprints
 from .grid import Study, load_study
 from .report import unpack_report, write_decay_report, write_progress, write_report
+from .started import as_started
 from .workers import Worker, train_cell, worker_devices
 
 logger = logging.getLogger(__name__)
@@ -70,6 +71,8 @@ def run_study(
         if models or shard != (1, 1):
             raise InputError(f"{study} trains nothing, so it has no models or shards")
         return write_decay_report(root, grid, name)
+    if not Path(study).is_file():
+        grid = as_started(root, name, grid)
     if not 1 <= shard[0] <= shard[1]:
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}")
     check_names([mixed_precision or "no"], PRECISIONS, "a mixed_precision")
