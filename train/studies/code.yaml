@@ -74,11 +74,11 @@ models:
     variants: *variants
   deltaproduct: {learning_rates: [0.005, 0.01]}
   register:
-    model: {hidden_size: 32, num_hidden_layers: 1, intermediate_size: 32, num_heads: 1}
+    model: {hidden_size: 32, num_hidden_layers: 1, intermediate_size: 32, num_heads: 1, timescale: 1000}
     search: {conv_size: [4, 16]}
     learning_rates: [0.01]
     weight_decay: 0.8
-    gate_penalty: 0.1
+    gate_penalty: 0.02  # at 0.1, a model that had learnt its task can fall back to guessing
 models_for:
   tracking: &olmos [transformer, gdn, gdn-positive, hybrid, hybrid-positive]
   recall: *olmos
