@@ -78,7 +78,7 @@ models:
     search: {conv_size: [4, 16]}
     learning_rates: [0.01]
     weight_decay: 0.8
-    gate_penalty: 0.02  # at 0.1, a model that had learnt its task can fall back to guessing
+    gate_penalty: 0.02
 models_for:
   tracking: &olmos [transformer, gdn, gdn-positive, hybrid, hybrid-positive]
   recall: *olmos
