@@ -145,13 +145,17 @@ class Study:
         count = 1 if own.get("model_name_or_path") and own.get("max_train_steps") == 0 else None
         return list(itertools.product(search.learning_rates, search.settings()))[:count], self.seeds[:count]
 
-    def task_recipe(self, task: str) -> Recipe:
+    def _task_fields(self, task: str) -> dict[str, Any]:
         fields = self.tasks[task] or {}
-        if task in TASKS and TASKS[task].source_file:
-            fields = {"task": task} | fields
-        named = TASKS.get(str(fields.get("task")))
-        usual = named.recipe if named and named.source_file else DEFAULT_TASK.recipe
-        return override(load_recipe(self.recipe or usual), fields)
+        return {"task": task} | fields if task in TASKS and TASKS[task].source_file else fields
+
+    def base_recipe(self, task: str) -> str:
+        """Returns the name or the file of the recipe that the task's fields change."""
+        named = TASKS.get(str(self._task_fields(task).get("task")))
+        return self.recipe or (named.recipe if named and named.source_file else DEFAULT_TASK.recipe)
+
+    def task_recipe(self, task: str) -> Recipe:
+        return override(load_recipe(self.base_recipe(task)), self._task_fields(task))
 
     def recipe_for(self, task: str, model: str, searched: dict[str, Any] | None = None) -> Recipe:
         """Returns the recipe of that model's cells with those searched settings, but for seed and learning rate."""

@@ -71,8 +71,7 @@ def run_study(
         if models or shard != (1, 1):
             raise InputError(f"{study} trains nothing, so it has no models or shards")
         return write_decay_report(root, grid, name)
-    if not Path(study).is_file():
-        grid = as_started(root, name, grid)
+    grid = as_started(root, name, grid, built_in=not Path(study).is_file())
     if not 1 <= shard[0] <= shard[1]:
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}")
     check_names([mixed_precision or "no"], PRECISIONS, "a mixed_precision")

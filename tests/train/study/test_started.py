@@ -41,12 +41,28 @@ def test_a_file_is_taken_at_its_word(tmp_path, asked):
     assert not asked
 
 
+def test_a_users_study_keeps_a_built_in_recipe_as_it_was_but_not_their_own(tmp_path, asked):
+    results, file, out = json.loads(RELEASED.read_text()), tmp_path / "belief-learning.json", tmp_path / "out"
+    out.mkdir()
+    shutil.copy(RELEASED, out / "study.json")
+    file.write_text(json.dumps(results["study"] | {"learning_rates": [0.02]}))
+    run_study(file, out, models=["belief_rnn"])
+    assert all(folder.name.startswith("rate-0.02") for folder in asked)
+    assert asked and all("fade_below" not in recipe.model for recipe in asked.values())
+
+    results["study"]["recipe"] = str(shutil.copy(ROOT / "train/recipes/s3-belief.yaml", tmp_path))
+    (out / "study.json").write_text(json.dumps(results))
+    file.write_text(json.dumps(results["study"]))
+    with pytest.raises(InputError, match="the model of s3 has changed"):
+        run_study(file, out, models=["belief_rnn"])
+
+
 def test_a_study_that_has_only_gained_a_model_runs_that_too(tmp_path):
     results, today = json.loads((ROOT / "results/m2rnn/study.json").read_text()), load_study("m2rnn")
     del results["study"]["models"]["m2rnn"]
     (tmp_path / "study.json").write_text(json.dumps(results))
-    assert as_started(tmp_path, "m2rnn", today) is today
+    assert as_started(tmp_path, "m2rnn", today, built_in=True) is today
     results["study"]["seeds"] = [7]
     (tmp_path / "study.json").write_text(json.dumps(results))
-    assert as_started(tmp_path, "m2rnn", today).seeds == [7]
-    assert as_started(tmp_path, "repl", today) is today
+    assert as_started(tmp_path, "m2rnn", today, built_in=True).seeds == [7]
+    assert as_started(tmp_path, "repl", today, built_in=True) is today
