@@ -14,6 +14,7 @@ from statetrack.dataset_scripts import PfsaSettings, generate_trace
 from statetrack.eval import score
 from statetrack.eval.report import table
 from statetrack.train import load_recipe, train
+from statetrack.train.final_tests import pooled
 
 SEEDS, TRACES, LENGTH = range(5), 32, 256
 
@@ -23,8 +24,7 @@ def late_excess(folder: Path, fade_below: float | None, adversarial: bool) -> fl
     settings = PfsaSettings(3, LENGTH, adversarial=adversarial)
     traces = [generate_trace(settings, split="test_long", index=index) for index in range(TRACES)]
     positions = score(model, AutoTokenizer.from_pretrained(folder), traces)["by_position"]
-    late = [each for each in positions if each["commands"] > LENGTH // 2]
-    return sum(each["excess_log_loss"] * each["reveals"] for each in late) / sum(each["reveals"] for each in late)
+    return pooled([each for each in positions if each["commands"] > LENGTH // 2], "excess_log_loss")
 
 
 def main() -> None:

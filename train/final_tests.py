@@ -92,11 +92,12 @@ def _parts(planned: PlannedTest, scores: Scores, lengths: Sequence[int]) -> Iter
         if not positions:
             continue
         reveals = sum(each["reveals"] for each in positions)
-        means = {
-            name: sum(each[name] * each["reveals"] for each in positions) / reveals
-            for name in ("accuracy", *BELIEF_FIGURES)
-            if name in positions[0]
-        }
+        means = {name: pooled(positions, name) for name in ("accuracy", *BELIEF_FIGURES) if name in positions[0]}
         means["reveal_accuracy"] = means.pop("accuracy")
         part = {"stream": planned.stream, "first": after + 1, "length": length, "reveals": reveals}
         yield _test(planned, shared | part | means)
+
+
+def pooled(positions: Sequence[dict[str, Any]], figure: str) -> float:
+    """Returns the figure's mean over all reveals at these entries of `by_position`."""
+    return sum(each[figure] * each["reveals"] for each in positions) / sum(each["reveals"] for each in positions)

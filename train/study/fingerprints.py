@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,8 @@ from ...errors import InputError
 from ...files import read_json, write_json
 from ...modeling.architectures import ARCHITECTURES, BUILT_IN
 from ...modeling.config import PREFIX
-from ..recipe import Recipe, Stage
+from ...validation import field_names
+from ..recipe import Recipe
 from ..stored_data import checksum, generated_checksum, read_split
 from .cells import CELLS
 from .grid import Study
@@ -37,9 +37,8 @@ def keep_fingerprints(
 
     for folder, now in prints.items():
         before = read_json(folder / FILE) if (folder / FILE).is_file() else now
-        if "curriculum" in before:  # a recipe or a stage may have gained fields since, which then had their defaults
-            before = Recipe().as_dict() | before
-            before["curriculum"] = [asdict(Stage(**stage)) for stage in before["curriculum"]]
+        if "curriculum" in before:
+            before = before | stored_recipe(before).as_dict()
         if changed := next((name for name in now if before.get(name, now[name]) != now[name]), None):
             raise InputError(
                 f"the {changed} of {folder.name} has changed since the cells in {folder} ran; "
@@ -54,6 +53,12 @@ def stored_fingerprints(root: Path) -> dict[str, Any]:
     """Returns them by task, and by task/model."""
     files = [*(root / CELLS).glob(f"*/{FILE}"), *(root / CELLS).glob(f"*/*/{FILE}")]
     return {file.parent.relative_to(root / CELLS).as_posix(): read_json(file) for file in sorted(files)}
+
+
+def stored_recipe(fingerprint: dict[str, Any]) -> Recipe:
+    """Returns the recipe in a task's fingerprint. Fields that recipes have gained since then have their defaults."""
+    known = field_names(Recipe)
+    return Recipe.from_dict({name: value for name, value in fingerprint.items() if name in known})
 
 
 def _data(recipe: Recipe) -> dict[str, Any]:

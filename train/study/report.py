@@ -20,6 +20,11 @@ from .tables import has_streams, study_scores, study_tables
 RESULTS, TABLE = "study.json", "table.md"
 
 
+def stored_results(root: Path) -> dict[str, Any]:
+    """Returns the content of the folder's study.json, which is empty if there is none."""
+    return read_versioned(root / RESULTS, STUDY_FORMAT) if (root / RESULTS).is_file() else {}
+
+
 def write_progress(root: Path, study: Study, name: str) -> None:
     """Writes the JSON and the table, of every cell in the folder, whichever call or shard ran it."""
     rows = []
@@ -47,16 +52,14 @@ def write_decay_report(root: Path, study: DecayStudy, name: str) -> dict[str, An
     if not has_content(root):
         _write(root, name, study, kind="decay", automata=automata_of(study), **measure_decay(study))
         return redraw_study(root)
-    before = read_versioned(root / RESULTS, STUDY_FORMAT) if (root / RESULTS).is_file() else {}
+    before = stored_results(root)
     if (before.get("study"), before.get("automata")) != (asdict(study), automata_of(study)):
         raise InputError(f"{root} is not empty, and does not hold this study; choose another --output_dir")
     return redraw_study(root)
 
 
 def _write(root: Path, name: str, study: Study | DecayStudy, **content: Any) -> None:
-    fields = asdict(study)
-    fields.pop("terms", None)  # of a study that goes on as it was started
-    write_json(root / RESULTS, {"format_version": STUDY_FORMAT, "name": name, "study": fields} | content)
+    write_json(root / RESULTS, {"format_version": STUDY_FORMAT, "name": name, "study": asdict(study)} | content)
     _write_table(root)
 
 
@@ -71,7 +74,7 @@ def _write_table(root: Path) -> dict[str, Any]:
 
 def unpack_report(root: Path) -> None:
     """Lets a study go on from its study.json alone: each finished cell there gets a summary in place of its folder."""
-    results = read_versioned(root / RESULTS, STUDY_FORMAT) if (root / RESULTS).is_file() else {}
+    results = stored_results(root)
     if "models" not in results.get("study", {}):
         raise InputError(f"{root} is not empty, and holds no cells of a study; choose another --output_dir")
     terms = results.get("terms") or _implied_fingerprints(Study(**results["study"]), results["rows"])

@@ -1,48 +1,41 @@
 """Lets a study's folder go on as it was started, although a built-in study or recipe has changed since."""
 
 import logging
-from dataclasses import asdict, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from ...formats import STUDY_FORMAT, read_versioned
-from ...validation import checked, field_names
 from ..recipe import Recipe
+from .fingerprints import stored_recipe
 from .grid import Study
-from .report import RESULTS
+from .report import stored_results
 
 logger = logging.getLogger(__name__)
 
 
-@checked()
-class _Started(Study):
-    terms: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The stored fingerprints. That of a task holds its whole recipe."""
-
-    def task_recipe(self, task: str) -> Recipe:
-        if task not in self.terms:
-            return super().task_recipe(task)
-        known = field_names(Recipe)
-        return Recipe.from_dict({name: value for name, value in self.terms[task].items() if name in known})
-
-
 def as_started(root: Path, name: str, today: Study, *, built_in: bool) -> Study:
     """Returns today's study, but with whatever built-in part has changed as the folder has it."""
-    results = read_versioned(root / RESULTS, STUDY_FORMAT) if (root / RESULTS).is_file() else {}
+    results = stored_results(root)
     if results.get("name") != name or "terms" not in results:
         return today
     started = Study(**results["study"])
     study = started if built_in and not _only_adds(today, started) else today
-    terms = {
-        task: results["terms"][task]
+    recipes = {
+        task: stored_recipe(results["terms"][task])
         for task in study.tasks
         if results["terms"].get(task) and _is_same_task(study, started, task)
     }
-    kept = _Started(**asdict(study), terms=terms)
-    if study is today and all(kept.task_recipe(task) == today.task_recipe(task) for task in terms):
+    if study is today and all(recipe == today.task_recipe(task) for task, recipe in recipes.items()):
         return today
     logger.warning("%s goes on as it was started, although a built-in study or recipe has changed since.", root)
-    return kept
+    return _with_recipes(study, recipes)
+
+
+def _with_recipes(study: Study, recipes: dict[str, Recipe]) -> Study:
+    class Started(Study):
+        def task_recipe(self, task: str) -> Recipe:
+            return recipes.get(task) or super().task_recipe(task)
+
+    return Started(**asdict(study))
 
 
 def _only_adds(today: Study, started: Study) -> bool:
