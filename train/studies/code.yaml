@@ -74,10 +74,10 @@ models:
     variants: *variants
   deltaproduct: {learning_rates: [0.005, 0.01]}
   register:
-    model: {hidden_size: 32, num_hidden_layers: 1, intermediate_size: 32, num_heads: 1, timescale: 1000}
+    model: {hidden_size: 32, num_hidden_layers: 1, intermediate_size: 32, num_heads: 1}
     search: {conv_size: [4, 16]}
-    learning_rates: [0.01]
-    weight_decay: 0.8
+    learning_rates: [0.004]
+    weight_decay: 1.5
     gate_penalty: 0.02
 models_for:
   tracking: &olmos [transformer, gdn, gdn-positive, hybrid, hybrid-positive]
