@@ -1,7 +1,7 @@
 # The paper's main comparison, on S5 swap traces of up to 32 commands.
 recipe: s5-swaps
 tasks:
-  s5-swaps:
+  s5-swaps: &swaps
     model: {num_hidden_layers: 2, num_heads: 4, head_dim: 12}
     # Short traces with dense reveals stay in every stage, so that a model that can do only those keeps doing them.
     curriculum:
@@ -23,15 +23,27 @@ tasks:
       [32, 1], [32, 2], [32, 4], [32, 8], [32, 16], [32, 32],
       [4, 4], [8, 4], [16, 4], [64, 4], [128, 4], [256, 4],
     ]
+  s5-swaps-reveals: {<<: *swaps, loss: reveals}
 models:
   deltanet:
   deltanet-positive: {model_type: deltanet, model: {allow_neg_eigval: false}}
   deltaproduct:
-  # It needs more layers, more steps and the easier loss to learn even the short traces.
+  # To follow 32 swaps even with dense reveals, it needs more layers, more steps, and sparse reveals left until last.
   transformer:
-    model: {num_hidden_layers: 4, rope_theta: 100}
-    max_train_steps: 10000
-    loss: reveals
+    parameters: null
+    model: {hidden_size: 48, num_hidden_layers: 8, num_heads: 3, head_dim: 16, intermediate_size: 64, rope_theta: 100}
+    curriculum:
+      - {length: 0, spacing: 1}
+      - {length: 1, spacing: 1}
+      - {length: [1, 2], spacing: 1}
+      - {length: [2, 4], spacing: 1}
+      - {length: [4, 8], spacing: 1}
+      - {length: [8, 16], spacing: 1}
+      - {length: [8, 16, 32], spacing: 1}
+      - {length: [8, 16, 32], spacing: [1, 1, 1, 2, 4, 8]}
+    max_stage_steps: 3000
+    max_train_steps: 14000
+    learning_rates: [0.004]
 parameters: 100000
 learning_rates: [0.004, 0.008]
 report_length: 32

@@ -33,7 +33,7 @@ TRAINING_FIELDS = (
     *("max_train_steps", "max_stage_steps", "curriculum", "advance_at", "loss", "tokens_per_step"),
     *("optimizer", "weight_decay", "cooldown", "cooldown_power", "max_restarts", *PENALTIES),
 )
-WIDTH_STEP = 8
+WIDTHS, WIDTH_STEP = {"hidden_size", "intermediate_size"}, 8
 MAX_TRIES = 1000  # seeds, or learning rates
 Entries = Annotated[dict[str, dict[str, Any] | None], Field(min_length=1)]
 Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1, max_length=MAX_TRIES)]
@@ -70,7 +70,15 @@ class Search:
         return [variant | each for variant in self.variants or [{}] for each in grid]
 
 
+@checked()
+class Size:
+    """How large a model is made. Its entry in a study may have this field too."""
+
+    parameters: Count | None
+
+
 SEARCH_FIELDS = tuple(field_names(Search))
+GRID_FIELDS = (*SEARCH_FIELDS, *field_names(Size))
 
 
 @checked()
@@ -104,10 +112,10 @@ class Study:
                 "a name", name, re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name), "of lower-case letters, digits, _, . and -"
             )
         for name, fields in self.models.items():
-            may_differ = (*MODEL_FIELDS, *TRAINING_FIELDS, *SEARCH_FIELDS, "verify")
+            may_differ = (*MODEL_FIELDS, *TRAINING_FIELDS, *GRID_FIELDS, "verify")
             check_names(fields or {}, may_differ, "a field in which models may differ")
             searched = set().union(*self.search_of(name).settings())
-            if self.parameters and {"hidden_size", "intermediate_size"} & searched:
+            if self.parameters_of(name) and WIDTHS & searched:
                 raise InputError(f"{name} searches for a width, which `parameters` would replace")
         for by_task in (self.models_for, self.verdict_lengths):
             check_names(by_task or {}, list(self.tasks), "one of the tasks")
@@ -120,11 +128,11 @@ class Study:
                 raise InputError(f"the task {name} cannot set {fixed.pop()}, which the grid decides")
             if isinstance(shared := (fields or {}).get("model"), dict):
                 check_names(shared, list(HeadsConfig.settings()), "a setting that a task can give to every model")
-        for name, fields in [*self.models.items(), *self.tasks.items()]:
-            settings = (fields or {}).get("model")
-            sets_width = isinstance(settings, dict) and {"hidden_size", "intermediate_size"} & settings.keys()
-            if self.parameters and sets_width:
-                raise InputError(f"{name} sets a width, which `parameters` would replace")
+        for task, model in self.pairs():
+            for name, fields in ((model, self.models[model]), (task, self.tasks[task])):
+                settings = (fields or {}).get("model")
+                if self.parameters_of(model) and isinstance(settings, dict) and WIDTHS & settings.keys():
+                    raise InputError(f"{name} sets a width, which `parameters` would replace")
 
     def pairs(self, models: Sequence[str] = ()) -> list[tuple[str, str]]:
         """Pairs each task with its models, or only with these. Any other name is a model_type, for every task."""
@@ -138,6 +146,9 @@ class Study:
     def search_of(self, model: str) -> Search:
         own = {name: value for name, value in (self.models.get(model) or {}).items() if name in SEARCH_FIELDS}
         return from_fields(Search, {"learning_rates": self.learning_rates} | own, "a field of a search")
+
+    def parameters_of(self, model: str) -> int | None:
+        return Size((self.models.get(model) or {}).get("parameters", self.parameters)).parameters
 
     def tries_and_seeds(self, model: str) -> tuple[list[tuple[float, dict[str, Any]]], list[int]]:
         """A try is a learning rate and settings. A loaded model that takes no step has one try and one seed."""
@@ -159,7 +170,7 @@ class Study:
 
     def recipe_for(self, task: str, model: str, searched: dict[str, Any] | None = None) -> Recipe:
         """Returns the recipe of that model's cells with those searched settings, but for seed and learning rate."""
-        own = {name: value for name, value in (self.models.get(model) or {}).items() if name not in SEARCH_FIELDS}
+        own = {name: value for name, value in (self.models.get(model) or {}).items() if name not in GRID_FIELDS}
         if searched and isinstance(own.get("model", {}), dict):
             own["model"] = own.get("model", {}) | searched
         try:
@@ -168,7 +179,8 @@ class Study:
                 recipe = override(recipe, own)
             else:
                 recipe = override(recipe, {"model_type": model} | own)
-                recipe = _sized(recipe, self.parameters) if self.parameters else recipe
+                if parameters := self.parameters_of(model):
+                    recipe = _sized(recipe, parameters)
         except InputError as error:
             raise InputError(f"{model} on {task}: {error}") from None
         if self.report_length not in recipe.test_lengths:

@@ -13,7 +13,7 @@ from ...model_cards.cards import as_text
 from ...records import Test
 from ..probe import rule
 from .cells import TESTS, Finished, Row, finished
-from .grid import SEARCH_FIELDS, TRAINING_FIELDS
+from .grid import GRID_FIELDS, TRAINING_FIELDS
 
 SOLVED = 0.99  # blind accuracy at the report's length
 HORIZON_TRACES = 300  # with these, a score of 0.99 has a standard error under 0.006
@@ -77,7 +77,7 @@ def study_tables(results: dict[str, Any]) -> list[Part]:
     unequal = [
         f"- {as_text(model)} has its own {', '.join(map(as_text, own))}."
         for model, fields in results["study"]["models"].items()
-        if (own := [name for name in fields or {} if name in TRAINING_FIELDS + SEARCH_FIELDS])
+        if (own := [name for name in fields or {} if name in TRAINING_FIELDS + GRID_FIELDS])
     ]
     found = [
         f"- The search chose {as_text(_listed(run['searched']))} for {as_text(row['model'])} on {as_text(row['task'])}."

@@ -281,6 +281,15 @@ def test_every_architecture_gets_the_same_number_of_parameters():
         assert model.num_parameters() == pytest.approx(study.parameters, rel=0.01)
 
 
+def test_a_model_may_have_a_size_of_its_own(tmp_path):
+    models = {"gru": None, "lstm": {"parameters": 40_000}, "gla": {"parameters": None, "model": {"hidden_size": 16}}}
+    study = load_study(study_file(tmp_path, models=models, tasks={"s3": {"test_lengths": [4]}}, parameters=20_000))
+    study = dataclasses.replace(study, report_length=4)
+    gru, lstm, gla = (starting_model(study.recipe_for("s3", name))[0] for name in models)
+    assert [gru.num_parameters(), lstm.num_parameters()] == pytest.approx([20_000, 40_000], rel=0.01)
+    assert gla.config.hidden_size == 16
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
@@ -295,6 +304,8 @@ def test_every_architecture_gets_the_same_number_of_parameters():
         ({"tasks": {"s5": {"recipe": "fine-tune"}}}, "not a field of a recipe"),
         ({"tasks": {"s5": {"model": {"allow_neg_eigval": False}}}}, "to every model"),
         ({"models": {"gru": {"model": {"hidden_size": 8}}}, "parameters": 9000}, "sets a width"),
+        ({"models": {"gru": {"parameters": 9000, "model": {"hidden_size": 8}}}}, "sets a width"),
+        ({"models": {"gru": {"parameters": "many"}}}, "parameters is"),
         ({"models_for": {"s3": []}}, "leaves gru with no task"),
         ({"report_length": 3}, "not among the test_lengths"),
         ({"parameters": 10}, "even a width of 8"),
