@@ -1,16 +1,19 @@
 """Trains the MLP and the delta family as one native call each, since in a small model the calls themselves are costly.
 
+Attention with small heads gets a kernel too: torch's own computes many of the scores that causality hides.
+
 The layers' own `forward` stays the definition. It runs wherever there is a state or no gradient, and in any layer that
 is a user's or has a hook or an adapter.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import Cache
 
 from ..modeling import layers
 from ..modeling.backbone import CausalLM
@@ -18,8 +21,10 @@ from ..modeling.cache import State
 from ..modeling.hooks import is_plain
 from ..modeling.kernels.backends import native
 from ..modeling.mixers.deltanet import DeltaNet
+from ..modeling.mixers.transformer import Attention
 
 BUILT_IN = (layers.__package__ or "", "torch.nn")  # where the classes are that the native layers were written for
+LARGEST_HEAD = 32  # of attention; beyond it, a library's matrix multiply catches up
 
 
 def _mlp(mlp: Any, x: Tensor) -> Tensor:
@@ -39,6 +44,21 @@ def _delta_mixer(mixer: Any, x: Tensor, state: State | None) -> tuple[Tensor, St
     return native.whole_layer("whole_delta_mixer", inputs, mixer.o_norm.eps, mixer.q_conv1d.activate), ()
 
 
+def _attention(mixer: Any, x: Tensor, mask: Tensor | None, cache: Cache | None, layer: int) -> Tensor:
+    if mask is not None or cache is not None or not (mixer.training and torch.is_grad_enabled()):
+        return Attention.forward(mixer, x, mask, cache, layer)
+    q, k, v = mixer.project(x)
+    return mixer.o_proj(native.attention(q, k, v, mixer.angles(torch.arange(x.shape[1]))).flatten(2))
+
+
+def _native_forward(layer: nn.Module) -> Callable[..., Any] | None:
+    if isinstance(layer, DeltaNet) and layer.has_usual_layers:
+        return _delta_mixer
+    if isinstance(layer, Attention) and layer.config.key_size <= LARGEST_HEAD:
+        return _attention
+    return _mlp if isinstance(layer, layers.SwiGLU) else None
+
+
 def _is_as_built(layer: nn.Module) -> bool:
     return all(type(part).__module__.startswith(BUILT_IN) and is_plain(part, type(part)) for part in layer.modules())
 
@@ -49,8 +69,7 @@ def whole_layers(model: CausalLM) -> Iterator[None]:
     with ExitStack() as restore:
         # Only a block's own layers: a user's mixer that holds one of ours may read its state.
         for layer in (layer for block in model.model.blocks() for layer in (block.attn, block.mlp)):
-            is_delta = isinstance(layer, DeltaNet) and layer.has_usual_layers
-            if (is_delta or isinstance(layer, layers.SwiGLU)) and _is_as_built(layer):
-                layer.forward = partial(_delta_mixer if is_delta else _mlp, layer)
+            if (forward := _native_forward(layer)) and _is_as_built(layer):
+                layer.forward = partial(forward, layer)
                 restore.callback(delattr, layer, "forward")
         yield

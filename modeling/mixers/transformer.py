@@ -46,15 +46,14 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None, cache: Cache | None, layer: int) -> Tensor:
         """`mask` [B, cached + T] marks the tokens that are not padding; None means all of them."""
-        B, T, _ = x.shape
+        T = x.shape[1]
         past = 0 if cache is None else cache.get_seq_length(layer)  # a tensor, in a static cache
         if mask is not None and not is_traced() and mask.shape[1] != past + T:
             raise ValueError(f"attention_mask covers {mask.shape[1]} tokens, not the {past} cached and {T} new ones")
         columns = past + torch.arange(T, device=x.device)
         positions = columns.unsqueeze(0) if mask is None else mask.cumsum(1)[:, -T:] - 1
 
-        projections = (self.q_proj, self.k_proj, self.v_proj)
-        q, k, v = (proj(x).view(B, T, self.config.num_heads, -1).transpose(1, 2) for proj in projections)
+        q, k, v = (each.transpose(1, 2) for each in self.project(x))
         q, k = self.rotate(q, positions), self.rotate(k, positions)
         if cache is not None:
             if any(cache.is_sliding):
@@ -70,11 +69,20 @@ class Attention(nn.Module):
             o = F.scaled_dot_product_attention(q, k, v, attn_mask=visible, is_causal=visible is None)
         return self.o_proj(o.transpose(1, 2).flatten(2))
 
+    def project(self, x: Tensor) -> list[Tensor]:
+        """Returns q, k and v [B,T,H,K]."""
+        projections = (self.q_proj, self.k_proj, self.v_proj)
+        return [proj(x).view(*x.shape[:2], self.config.num_heads, -1) for proj in projections]
+
+    def angles(self, positions: Tensor) -> Tensor:
+        """Returns the K/2 angles of R_t for each position, along a new last axis."""
+        half = self.config.key_size // 2
+        frequencies = self.config.rope_theta ** -(torch.arange(half, device=positions.device) / half)
+        return positions.unsqueeze(-1) * frequencies
+
     def rotate(self, x: Tensor, positions: Tensor) -> Tensor:
         """Returns R_t x_t for x [B,H,T,K]."""
-        half = x.shape[-1] // 2
-        frequencies = self.config.rope_theta ** -(torch.arange(half, device=x.device) / half)
-        angles = positions[:, None, :, None] * frequencies
+        angles = self.angles(positions).unsqueeze(1)
         cos, sin = angles.cos(), angles.sin()
         first, second = x.chunk(2, dim=-1)
         return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1).to(x.dtype)

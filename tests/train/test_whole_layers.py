@@ -23,7 +23,7 @@ def run(model, shape=(3, 67)):
         new = {before for before, _ in node.next_functions if before} - seen
         seen |= new
         nodes += new
-    whole = sum(node.name() == "WholeLayerBackward" for node in nodes)
+    whole = sum(node.name() in ("WholeLayerBackward", "attentionBackward") for node in nodes)
     return (logits, *torch.autograd.grad(logits.sin().mean(), list(model.parameters()))), whole
 
 
@@ -40,6 +40,10 @@ def run(model, shape=(3, 67)):
         ("deltanet", {"write_gate": True}, 2),
         ("deltanet", {"use_short_conv": False}, 2),
         ("kda", {}, 2),
+        ("transformer", {"head_dim": 16, "rope_theta": 100}, 4),
+        ("transformer", {"head_dim": 6}, 4),
+        ("transformer", {"head_dim": 34}, 2),
+        ("hybrid", {"head_dim": 18, "mixers": ["gated_deltanet", "transformer"]}, 4),
     ],
 )
 def test_whole_layers_give_what_the_layers_do(model_type, settings, count, shape, instructions, monkeypatch):
@@ -85,6 +89,16 @@ def test_decoding_keeps_its_state():
     model, ids = build("deltaproduct").eval(), torch.arange(9)[None]
     with whole_layers(model):
         last = model(ids[:, 8:], cache=model(ids[:, :8]).cache).logits
+    torch.testing.assert_close(last, model(ids).logits[:, 8:])
+
+
+def test_attention_keeps_its_mask_and_cache_in_training():
+    model, ids, mask = build("transformer", head_dim=8), torch.arange(9)[None], torch.arange(9)[None] > 2
+    with whole_layers(model):
+        padded = model(ids, attention_mask=mask).logits[:, 3:]
+        cache = model(ids[:, :8], use_cache=True).past_key_values
+        last = model(ids[:, 8:], past_key_values=cache).logits
+    torch.testing.assert_close(padded, model(ids[:, 3:]).logits)
     torch.testing.assert_close(last, model(ids).logits[:, 8:])
 
 

@@ -2,12 +2,13 @@
 
 from .decoding import delta_token
 from .delta import delta_rule
-from .fused import cross_entropy, linear, rms_norm, short_conv, swiglu
+from .fused import attention, cross_entropy, linear, rms_norm, short_conv, swiglu
 from .library import instruction_set, instruction_sets, own_threads, thread_count
 from .scans import belief_scan, diagonal_scan, matrix_rnn, pd_scan, register_scan, selective_scan
 from .whole_layers import whole_layer
 
 __all__ = [
+    "attention",
     "belief_scan",
     "cross_entropy",
     "delta_rule",

@@ -1,5 +1,6 @@
-"""The native one-pass layers. ../fused.py has their definitions."""
+"""The native one-pass layers. ../fused.py has their definitions, and the transformer that of attention."""
 
+import torch
 from torch import Tensor
 
 from ..shapes import expect_shape
@@ -37,12 +38,22 @@ def _swiglu_shapes(x: Tensor, gate: Tensor) -> list[Shape]:
     return [x.shape]
 
 
+def _attention_shapes(q: Tensor, k: Tensor, v: Tensor, turns: Tensor) -> list[Shape]:
+    expect_axes("q", q, 4)
+    expect_shape("q", q, (*q.shape[:3], q.shape[3] // 2 * 2))
+    expect_shape("k", k, q.shape)
+    expect_shape("v", v, q.shape)
+    expect_shape("turns", turns, (q.shape[1], q.shape[3]))
+    return [q.shape]
+
+
 def _cross_entropy_shapes(logits: Tensor, targets: Tensor) -> list[Shape]:
     expect_axes("logits", logits, 2)
     expect_shape("targets", targets, logits.shape[:1])
     return [targets.shape]
 
 
+_attention = operator("attention", "Tensor q, Tensor k, Tensor v, Tensor turns, float unused", _attention_shapes)
 _cross_entropy = operator("cross_entropy", "Tensor logits, Tensor targets, float unused", _cross_entropy_shapes)
 _linear = operator("linear", "Tensor x, Tensor weight, float unused", _linear_shapes, by_rows=True)
 _short_conv = operator("short_conv", "Tensor x, Tensor weight, bool activate", _short_conv_shapes)
@@ -52,6 +63,11 @@ _swiglu = operator("swiglu", "Tensor x, Tensor gate, float unused", _swiglu_shap
 
 def linear(x: Tensor, weight: Tensor) -> Tensor:
     return _linear(x, weight, 0.0)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, angles: Tensor) -> Tensor:
+    """Returns causal attention for q, k, v [B,T,H,K], after RoPE by `angles` [T,K/2], which get no gradient."""
+    return _attention(q, k, v, torch.cat([angles.cos(), angles.sin()], dim=-1).detach(), 0.0)
 
 
 def short_conv(x: Tensor, weight: Tensor, activate: bool) -> Tensor:

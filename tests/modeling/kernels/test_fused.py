@@ -12,8 +12,23 @@ def linear(x, weight, backend="native"):
     return native.linear(x, weight) if backend == "native" else x @ weight.T
 
 
+def attention(q, k, v, backend="native"):
+    """Scores reach about 30, so a softmax is sharp."""
+    angles = torch.arange(q.shape[1])[:, None] * torch.linspace(0.01, 1, q.shape[3] // 2)
+    if backend == "native":
+        return native.attention(q, k, v, angles)
+    turn = torch.exp(1j * angles.double()).unsqueeze(1)
+    q, k = (torch.complex(*x.chunk(2, dim=-1)) * turn for x in (q, k))
+    scores = torch.einsum("bthk,bshk->bhts", q, k.conj()).real / v.shape[3] ** 0.5
+    weights = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(1), -torch.inf).softmax(dim=-1)
+    return torch.einsum("bhts,bshk->bthk", weights, v)
+
+
 TARGETS = torch.arange(-3, 130).remainder(23).masked_fill(torch.arange(133) % 7 == 0, -100)
 CASES = {
+    "attention": (attention, dict.fromkeys("qkv", (2, 131, 3, 16))),
+    "attention, odd sizes": (attention, dict.fromkeys("qkv", (3, 33, 1, 22))),
+    "attention, whole blocks": (attention, dict.fromkeys("qkv", (1, 64, 2, 2))),
     "loss": (partial(cross_entropy, targets=TARGETS), {"logits": (133, 23)}),
     "linear": (linear, {"x": (3, 131, 37), "weight": (115, 37)}),
     "linear, many rows": (linear, {"x": (4201, 64), "weight": (3, 64)}),
@@ -64,6 +79,7 @@ def test_silu_is_accurate_everywhere_and_keeps_nan(instruction_set):
     ("name", "shapes", "scalar"),
     [
         ("short_conv", [(2, 5, 6), (6, 4)], True),
+        ("attention", [(2, 5, 3, 6), (2, 5, 3, 6), (2, 5, 3, 6), (5, 6)], 0.0),
         ("linear", [(2, 5, 6), (4, 6)], 0.0),
         ("rms_norm", [(5, 6), (6,), (5, 6)], 1e-6),
         ("swiglu", [(9,), (9,)], 0.0),
@@ -75,6 +91,13 @@ def test_opcheck_and_wrong_shapes(name, shapes, scalar):
     torch.library.opcheck(operator, (*tensors, scalar))
     with pytest.raises(ValueError, match="has shape"):
         operator(tensors[0][..., 1:], *tensors[1:], scalar)
+
+
+def test_attention_gives_no_weight_to_later_tokens_however_large(instruction_set):
+    q, k, v = torch.randn(3, 1, 45, 2, 8)
+    before = attention(q, k, v)[:, :37]
+    k[:, 37:], v[:, 37:] = 1e30, 1e37
+    assert torch.equal(attention(q, k, v)[:, :37], before)
 
 
 def test_loss_of_extreme_logits(instruction_set):
