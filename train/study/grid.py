@@ -31,7 +31,7 @@ MODEL_FIELDS = ("model_type", "model", "model_name_or_path")
 # A model may have its own of these too, and the table then says so.
 TRAINING_FIELDS = (
     *("max_train_steps", "max_stage_steps", "curriculum", "advance_at", "loss", "tokens_per_step"),
-    *("optimizer", "weight_decay", "cooldown", "cooldown_power", "max_restarts", *PENALTIES),
+    *("optimizer", "weight_decay", "cooldown", "cooldown_power", "max_restarts", "random_spacing", *PENALTIES),
 )
 WIDTHS, WIDTH_STEP = {"hidden_size", "intermediate_size"}, 8
 MAX_TRIES = 1000  # seeds, or learning rates
