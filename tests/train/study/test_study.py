@@ -11,14 +11,17 @@ import filelock
 import psutil
 import pytest
 
+from statetrack.dataset_scripts.encoding import Encoder
+from statetrack.dataset_scripts.tokenizer import build_tokenizer
 from statetrack.errors import InputError
 from statetrack.modeling.architectures import BUILT_IN
 from statetrack.train import run_study, train
 from statetrack.train.models import starting_model
+from statetrack.train.sources import Generated
 from statetrack.train.study import runner, workers
 from statetrack.train.study.cells import Cell, chosen
 from statetrack.train.study.decay import DecayStudy
-from statetrack.train.study.grid import FOLDER, load_study
+from statetrack.train.study.grid import FOLDER, Study, load_study
 from statetrack.train.study.report import results_table
 from statetrack.train.study.tables import horizon
 from support.paths import ROOT
@@ -348,6 +351,15 @@ def test_a_task_runs_only_its_own_models_and_any_that_is_new(tmp_path):
     study = load_study(study_file(tmp_path, **changes))
     assert study.pairs() == [("a", "lstm"), ("b", "gru"), ("b", "lstm")]
     assert study.pairs(["gru", "gla"]) == [("a", "gla"), ("b", "gru"), ("b", "gla")]
+
+
+@pytest.mark.parametrize("recipe", ["s5-swaps", "s3-belief"])
+def test_a_model_that_trains_on_even_spacing_gets_the_same_tests(recipe):
+    models = {"gru": None, "lstm": {"random_spacing": False}}
+    study = Study(models=models, tasks={"t": None}, recipe=recipe)
+    uneven, even = (Generated(study.recipe_for("t", model), Encoder(build_tokenizer("pfsa"))) for model in models)
+    assert uneven.validation()["validation"] != even.validation()["validation"]
+    assert uneven.test_settings == even.test_settings
 
 
 def test_a_loaded_model_that_takes_no_step_runs_once_and_the_table_says_that_it_differs(tmp_path, monkeypatch):
