@@ -20,7 +20,7 @@ curriculum:
   - {length: 8, spacing: 1}
   - {length: 16, spacing: 1}
 advance_at: 0.8
-max_train_steps: 6000
+max_train_steps: 11000
 tokens_per_step: 768
 optimizer: muon
 learning_rate: 0.015
