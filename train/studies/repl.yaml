@@ -28,23 +28,12 @@ models:
   deltanet:
   deltanet-positive: {model_type: deltanet, model: {allow_neg_eigval: false}}
   deltaproduct:
-  # To follow 32 swaps even with dense reveals, it needs more layers, more steps, and sparse reveals left until last.
-  # It also needs to train on evenly spaced reveals, which the tests have.
+  # It needs more layers, more steps and the easier loss to learn even the short traces.
   transformer:
-    parameters: null
-    model: {hidden_size: 48, num_hidden_layers: 8, num_heads: 3, head_dim: 16, intermediate_size: 64, rope_theta: 100}
-    curriculum:
-      - {length: 0, spacing: 1}
-      - {length: 1, spacing: 1}
-      - {length: [1, 2], spacing: 1}
-      - {length: [2, 4], spacing: 1}
-      - {length: [4, 8], spacing: 1}
-      - {length: [8, 16, 32], spacing: 1}
-      - {length: [16, 32], spacing: [1, 1, 1, 1, 2, 4, 8]}
-    random_spacing: false
-    max_stage_steps: 4000
+    model: {num_hidden_layers: 4, rope_theta: 100}
     max_train_steps: 10000
-    learning_rates: [0.004]
+    loss: reveals
+models_for: {s5-swaps-reveals: [deltanet, deltanet-positive, deltaproduct]}
 parameters: 100000
 learning_rates: [0.004, 0.008]
 report_length: 32
