@@ -27,15 +27,19 @@ BUILT_IN = (layers.__package__ or "", "torch.nn")  # where the classes are that 
 LARGEST_HEAD = 32  # of attention; beyond it, a library's matrix multiply catches up
 
 
+def _is_learning(layer: nn.Module) -> bool:
+    return layer.training and torch.is_grad_enabled()
+
+
 def _mlp(mlp: Any, x: Tensor) -> Tensor:
-    if not (mlp.training and torch.is_grad_enabled()):
+    if not _is_learning(mlp):
         return layers.SwiGLU.forward(mlp, x)
     return native.whole_layer("whole_mlp", [x, mlp.gate_proj.weight, mlp.up_proj.weight, mlp.down_proj.weight])
 
 
 def _delta_mixer(mixer: Any, x: Tensor, state: State | None) -> tuple[Tensor, State]:
     """In training nothing reads the next state, so there is none."""
-    if state or not (mixer.training and torch.is_grad_enabled()):
+    if state or not _is_learning(mixer):
         return DeltaNet.forward(mixer, x, state)
     beta = (mixer.b_gate(mixer.b_proj(x)) * mixer.largest_beta).view(len(x), -1, mixer.config.num_heads)
     convolved = mixer.q_proj, mixer.q_conv1d, mixer.k_proj, mixer.k_conv1d, mixer.v_proj, mixer.v_conv1d
@@ -45,7 +49,7 @@ def _delta_mixer(mixer: Any, x: Tensor, state: State | None) -> tuple[Tensor, St
 
 
 def _attention(mixer: Any, x: Tensor, mask: Tensor | None, cache: Cache | None, layer: int) -> Tensor:
-    if mask is not None or cache is not None or not (mixer.training and torch.is_grad_enabled()):
+    if mask is not None or cache is not None or not _is_learning(mixer):
         return Attention.forward(mixer, x, mask, cache, layer)
     q, k, v = mixer.project(x)
     return mixer.o_proj(native.attention(q, k, v, mixer.angles(torch.arange(x.shape[1]))).flatten(2))
