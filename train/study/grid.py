@@ -115,7 +115,7 @@ class Study:
             may_differ = (*MODEL_FIELDS, *TRAINING_FIELDS, *GRID_FIELDS, "verify")
             check_names(fields or {}, may_differ, "a field in which models may differ")
             searched = set().union(*self.search_of(name).settings())
-            if self.parameters_of(name) and WIDTHS & searched:
+            if Size(self.parameters_of(name)).parameters and WIDTHS & searched:
                 raise InputError(f"{name} searches for a width, which `parameters` would replace")
         for by_task in (self.models_for, self.verdict_lengths):
             check_names(by_task or {}, list(self.tasks), "one of the tasks")
@@ -148,7 +148,7 @@ class Study:
         return from_fields(Search, {"learning_rates": self.learning_rates} | own, "a field of a search")
 
     def parameters_of(self, model: str) -> int | None:
-        return Size((self.models.get(model) or {}).get("parameters", self.parameters)).parameters
+        return (self.models.get(model) or {}).get("parameters", self.parameters)
 
     def tries_and_seeds(self, model: str) -> tuple[list[tuple[float, dict[str, Any]]], list[int]]:
         """A try is a learning rate and settings. A loaded model that takes no step has one try and one seed."""
