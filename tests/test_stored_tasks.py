@@ -83,7 +83,7 @@ def test_a_study_goes_on_without_training_again(stored, cli):
     assert cli("study", "study.yaml", "--output_dir", "study", "--json").json["rows"] == before["rows"]
 
 
-@pytest.mark.parametrize("name", ["belief-learning", "horizon", "pretrained"])
+@pytest.mark.parametrize("name", ["belief-learning", "horizon", "pretrained", "repl-short"])
 def test_a_published_study_has_the_same_rows_in_its_table(tmp_path, cli, name):
     shutil.copy(ROOT / "results" / name / "study.json", tmp_path)
     assert cli("study", name, "--redraw", "--output_dir", tmp_path).status == 0

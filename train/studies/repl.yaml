@@ -1,4 +1,4 @@
-# The paper's main comparison, on S5 swap traces of up to 32 commands.
+# The paper's main comparison, on S5 swap traces of up to 32 commands. repl-short has a Transformer that learns its task.
 recipe: s5-swaps
 tasks:
   s5-swaps: &swaps
