@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 
@@ -32,6 +33,15 @@ def test_a_study_goes_on_with_the_recipe_that_it_started_with(tmp_path, asked, c
     assert len(asked) == 4 and "goes on as it was started" in caplog.text
     assert all("fade_below" not in recipe.model for recipe in asked.values())
     assert {recipe.max_train_steps for recipe in asked.values()} == {300, 5000}
+    assert {(recipe.optimizer, len(recipe.curriculum)) for recipe in asked.values()} == {("adamw", 1), ("adamw", 3)}
+
+
+def test_a_study_that_a_release_finished_keeps_its_table_and_trains_nothing(tmp_path, asked):
+    finished = RELEASED.with_name("belief-learning-finished.json.gz")
+    (tmp_path / "study.json").write_bytes(gzip.decompress(finished.read_bytes()))
+    run_study("belief-learning", tmp_path)
+    assert not asked
+    assert (tmp_path / "table.md").read_text() == RELEASED.with_name("belief-learning-finished.md").read_text()
 
 
 def test_a_file_is_taken_at_its_word(tmp_path, asked):
