@@ -42,8 +42,6 @@ models:
   belief_rnn:
     model: {fade_below: null}
     search: *timescales
-models_for:
-  s5: [deltanet, gated_deltaproduct, lstm, m2rnn, belief_rnn]  # without the Transformer, which is the slowest by far
 parameters: 48000
 learning_rates: [0.004, 0.01]
 report_length: 256
