@@ -19,7 +19,8 @@ from statetrack.train import Recipe, load_recipe, train
 from statetrack.train.final_tests import pooled
 from statetrack.train.study.grid import load_study
 
-SEEDS, TRACES, LENGTH, FADING = range(5), 32, 256, 0.03
+SEEDS, TRACES, LENGTH = range(5), 32, 256
+FADING = load_recipe("s3-belief").model["fade_below"]
 
 
 def late_excess(folder: Path, fade_below: float | None, adversarial: bool) -> float:
