@@ -18,11 +18,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/typing && mkdir -p build/typing/statetrack
-	for part in src/statetrack/*.py src/statetrack/cli dataset_scripts eval model_cards modeling train; do \
+	for part in src/statetrack/* dataset_scripts eval model_cards modeling train; do \
 		ln -s "../../../$$part" build/typing/statetrack/; done
-	ln -s ../../src/statetrack_cli.py build/typing/
 	cd build/typing && "$(abspath $(BIN))/mypy" --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache \
-		-p statetrack -m statetrack_cli
+		-p statetrack
 
 install: $(INSTALLED)
 
@@ -48,7 +47,7 @@ test-asan: $(INSTALLED)
 	STATETRACK_BUILD_FLAGS='-fsanitize=address -O1 -g1' $(BIN)/pip install --quiet --upgrade --no-deps --target build/asan .
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/asan $(BIN)/pytest --capture=sys -k 'not compiles' \
-		tests/modeling/kernels tests/train/test_whole_layers.py
+		tests/modeling/kernels tests/modeling/fast_paths
 
 # Against the kernels of flash-linear-attention: on a GPU if there is one, and otherwise in Triton's interpreter.
 test-triton: $(INSTALLED)

@@ -1,13 +1,14 @@
-"""Builds the native kernels, once for each instruction set. Everything else is in pyproject.toml."""
+"""Finds the packages, and builds the native kernels for each instruction set. The rest is in pyproject.toml."""
 
 import copy
 import os
 import platform
 from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
+LAYERS = ("dataset_scripts", "eval", "model_cards", "modeling", "train")
 SOURCES = Path("modeling/kernels/csrc")
 FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden", "-pthread"]
 EXTRA = os.environ.get("STATETRACK_BUILD_FLAGS", "").split()
@@ -35,6 +36,10 @@ class BuildApart(build_ext):
 
 
 setup(
+    packages=[
+        *find_packages("src"),
+        *(f"statetrack.{name}" for name in find_packages(include=[f"{layer}*" for layer in LAYERS])),
+    ],
     ext_modules=[
         Extension(
             f"statetrack.modeling.kernels.native._{name}",

@@ -18,8 +18,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from statetrack.dataset_scripts import TraceSettings, generate_trace, stream_traces
 from statetrack.eval import load_model, score, verify_model
-from statetrack.eval.report import table
-from statetrack.files import read_json, write_json
+from statetrack.eval.reports.terminal import table
+from statetrack.storage.files import read_json, write_json
 from statetrack.train import load_recipe, train
 
 RECIPES = ("s5-exact", "s5-exact-next-token", "s5-exact-permutations")

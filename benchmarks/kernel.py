@@ -16,7 +16,7 @@ from torch import Tensor
 from transformers.models.qwen3_next import modeling_qwen3_next
 from workloads import SHAPES
 
-from statetrack.eval.report import table
+from statetrack.eval.reports.terminal import table
 from statetrack.modeling.kernels import delta_rule
 
 CHUNK_SIZES = (16, 32, 64, 128)

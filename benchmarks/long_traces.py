@@ -15,16 +15,16 @@ from timing import best_times, set_up
 
 from statetrack.dataset_scripts import TraceSettings, generate_trace
 from statetrack.dataset_scripts.encoding import Encoder
-from statetrack.eval.report import table
+from statetrack.eval.reports.terminal import table
 from statetrack.train import load_recipe
-from statetrack.train.models import starting_model
+from statetrack.train.loop.models import starting_model
 
 # In a process of its own. The time leaves out the imports, and the memory includes them.
 EVAL = """
 import re, sys, time
-import statetrack.eval.scoring, statetrack_cli
+import statetrack.eval.scoring, statetrack
 start = time.perf_counter()
-assert statetrack_cli.main(["eval", *sys.argv[1:]]) == 0
+assert statetrack.main(["eval", *sys.argv[1:]]) == 0
 print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from statetrack.dataset_scripts import TraceSettings
 from statetrack.dataset_scripts.task import find_task
 from statetrack.eval import load_model, sweep_lengths
-from statetrack.eval.tables import Table
-from statetrack.files import read_json, write_json
+from statetrack.eval.reports.tables import Table
+from statetrack.storage.files import read_json, write_json
 
 FOLDER = Path(__file__).parents[1] / "results/as-they-are"
 MODELS = ("distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from statetrack.cli.flags import parse_settings
-from statetrack.eval.tables import Table
-from statetrack.files import write_json
+from statetrack.eval.reports.tables import Table
 from statetrack.modeling.architectures import BUILT_IN
+from statetrack.settings.yaml_files import read_yaml
+from statetrack.storage.files import write_json
 from statetrack.train import run_probe
 from statetrack.train.probe.ladder import chosen_rungs
 from statetrack.train.probe.stored import BUILT_IN_RESULTS, read_results
 from statetrack.train.probe.tables import verdict_text
-from statetrack.yaml_files import read_yaml
 
 FOLDER = Path(__file__).parents[1] / "results/probe"
 THEORY = read_yaml(FOLDER / "theory.yaml")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from statetrack.dataset_scripts import TraceSettings, stream_traces
 from statetrack.eval import load_model, score
-from statetrack.eval.report import table
+from statetrack.eval.reports.terminal import table
 from statetrack.train import load_recipe, train
 
 PERIODS = (1, 2, 3)

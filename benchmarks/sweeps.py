@@ -14,7 +14,7 @@ from statetrack.dataset_scripts import WordSettings, stream_traces
 from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.eval import score
 from statetrack.eval.inspection.probes import residual
-from statetrack.eval.report import table
+from statetrack.eval.reports.terminal import table
 from statetrack.train import load_recipe, train
 
 SEEDS, WORDS = range(3), 1000

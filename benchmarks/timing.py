@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from statetrack.modeling.kernels import native
-from statetrack.train import machine
+from statetrack.train.loop import machine
 
 Key = TypeVar("Key")
 

@@ -11,7 +11,7 @@ import sys
 
 import workloads
 
-from statetrack.eval.report import table
+from statetrack.eval.reports.terminal import table
 
 
 def measure(python: str, name: str) -> dict[str, float]:

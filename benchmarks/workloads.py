@@ -100,7 +100,7 @@ def _command(*arguments: object, status: int = 0) -> float:
 
 
 def start_up() -> dict[str, float]:
-    statetrack = partial(_command, "-m", "statetrack_cli")
+    statetrack = partial(_command, "-m", "statetrack")
     return {
         "import torch": _command("-c", "import torch"),
         "belief": statetrack("belief", EXAMPLE),
@@ -110,7 +110,7 @@ def start_up() -> dict[str, float]:
 
 
 def quickstart() -> dict[str, float]:
-    return {"from start to end": _command("-m", "statetrack_cli", "quickstart")}
+    return {"from start to end": _command("-m", "statetrack", "quickstart")}
 
 
 WORKLOADS: dict[str, Callable[[], dict[str, float]]] = {

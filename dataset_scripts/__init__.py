@@ -3,21 +3,21 @@
 from typing import TYPE_CHECKING
 
 from ..imports import lazy_names
-from . import built_in  # noqa: F401  (registers the built-in tasks)
-from .pfsa.automata import Automaton, load_automaton, random_automaton
-from .pfsa.generator import PfsaSettings
-from .pfsa.trackers import beliefs
-from .repl.generator import TraceSettings
-from .repl.transcripts import parse_transcript
 from .task import generate_trace, stream_traces
+from .tasks import built_in  # noqa: F401  (registers the built-in tasks)
+from .tasks.pfsa.automata import Automaton, load_automaton, random_automaton
+from .tasks.pfsa.generator import PfsaSettings
+from .tasks.pfsa.trackers import beliefs
+from .tasks.repl.generator import TraceSettings
+from .tasks.repl.transcripts import parse_transcript
+from .tasks.word_problem.words import WordSettings
 from .tokenizer import build_tokenizer
-from .word_problem.words import WordSettings
 
 if TYPE_CHECKING:
     from .corpus.builder import PfsaStateTracking, ReplStateTracking, WordProblems
-    from .corpus.readers import read_traces
     from .corpus.writing import build_corpus
-    from .programs.recording import record_script
+    from .readers.sources import read_traces
+    from .recorder.recording import record_script
 
 __all__ = [
     "Automaton",
@@ -44,6 +44,6 @@ __getattr__ = lazy_names(
     ReplStateTracking=".corpus.builder",
     WordProblems=".corpus.builder",
     build_corpus=".corpus.writing",
-    read_traces=".corpus.readers",
-    record_script=".programs.recording",
+    read_traces=".readers.sources",
+    record_script=".recorder.recording",
 )

@@ -8,8 +8,8 @@ from ..imports import lazy_names
 if TYPE_CHECKING:
     from .inspection import inspect_model
     from .loading import load_model
-    from .scoring import score
-    from .sweep import sweep_lengths
+    from .scoring.scores import score
+    from .scoring.sweep import sweep_lengths
     from .verification import verify_model
 
 METRIC_PATH = str(Path(__file__).parent / "state_reveal_accuracy")  # for evaluate.load
@@ -20,7 +20,7 @@ __getattr__ = lazy_names(
     __name__,
     inspect_model=".inspection",
     load_model=".loading",
-    score=".scoring",
-    sweep_lengths=".sweep",
+    score=".scoring.scores",
+    sweep_lengths=".scoring.sweep",
     verify_model=".verification",
 )

@@ -12,9 +12,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, P
 from transformers.utils import find_adapter_config_file, is_peft_available
 
 from ..errors import InputError, reasons
-from ..files import read_json
 from ..modeling.config import PREFIX
 from ..plurals import counted
+from ..storage.files import read_json
 
 ADAPTER = "adapter_config.json"
 

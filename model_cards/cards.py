@@ -11,7 +11,7 @@ from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
 from ..errors import InputError
 from ..plurals import counted
 from ..records import RunResults, Test, Verification
-from ..yaml_files import dump_yaml
+from ..settings.yaml_files import dump_yaml
 
 TAGS = ["statetrack", "state-tracking"]
 VERDICT_STARTS, VERDICT_ENDS = "<!-- statetrack verify -->", "<!-- end of statetrack verify -->"

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError
-from ..files import read_json
-from ..formats import CORPUS_FORMAT, MANIFEST, read_versioned
-from ..model_files import CARD, CONFIG, MODEL_FILES, RESULTS, matching, weight_files
-from ..text_files import read_text
+from ..storage.files import read_json
+from ..storage.formats import CORPUS_FORMAT, MANIFEST, read_versioned
+from ..storage.model_files import CARD, CONFIG, MODEL_FILES, RESULTS, matching, weight_files
+from ..storage.text_files import read_text
 from .cards import dataset_card, model_card, renamed
 from .verdicts import require_current_verdict
 

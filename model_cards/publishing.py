@@ -13,7 +13,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import validate_repo_id
 
 from ..errors import InputError, StateTrackError, first_line, reasons
-from ..model_files import left_over
+from ..storage.model_files import left_over
 from .contents import Files, contents
 
 logger = logging.getLogger(__name__)

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import read_json, write_json, write_text
-from ..model_files import CARD, RESULTS, checksum
 from ..records import Verification
-from ..text_files import read_text
+from ..storage.files import read_json, write_json, write_text
+from ..storage.model_files import CARD, RESULTS, checksum
+from ..storage.text_files import read_text
 from .cards import has_verdict, with_verdict
 
 SHOWN = 16  # characters of the checksum, in the card

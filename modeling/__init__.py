@@ -2,7 +2,7 @@
 
 from .architectures import ARCHITECTURES
 from .bundle import users_mixers
-from .cache import detach_cache
+from .checks.soundness import UnsoundMixerError, require_sound
 from .mixers.belief_rnn import BeliefRNNConfig, BeliefRNNForCausalLM, BeliefRNNModel
 from .mixers.complex_kda import ComplexKDAConfig, ComplexKDAForCausalLM, ComplexKDAModel
 from .mixers.deltanet import DeltaNetConfig, DeltaNetForCausalLM, DeltaNetModel
@@ -24,8 +24,8 @@ from .mixers.pd_ssm import PDSSMConfig, PDSSMForCausalLM, PDSSMModel
 from .mixers.register import RegisterConfig, RegisterForCausalLM, RegisterModel
 from .mixers.rwkv7 import RWKV7Config, RWKV7ForCausalLM, RWKV7Model
 from .mixers.transformer import TransformerConfig, TransformerForCausalLM, TransformerModel
-from .soundness import UnsoundMixerError, require_sound
-from .states import recurrent_states, start_cache
+from .sequences.cache import detach_cache
+from .sequences.states import recurrent_states, start_cache
 
 __all__ = [
     "ARCHITECTURES",

@@ -17,11 +17,11 @@ from transformers.utils import can_return_tuple
 from .bundle import auto_map, users_mixers, write_bundle
 from .config import StateTrackConfig
 from .kernels.backends import is_transformed
-from .labels import loss_arguments
 from .layers import RMSNorm, SwiGLU
-from .layout import Layout, read_layout
-from .packing import Packing, plan_packing, run_packed
-from .recurrence import run_recurrent
+from .sequences.labels import loss_arguments
+from .sequences.layout import Layout, read_layout
+from .sequences.packing import Packing, plan_packing, run_packed
+from .sequences.recurrence import run_recurrent
 
 
 class Block(GradientCheckpointingLayer):

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .cache import State
 from .kernels.backends import use_plain_torch, widen
+from .sequences.cache import State
 
 
 class Cell(nn.RNNBase):

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .cache import State
 from .kernels.backends import is_traced
+from .sequences.cache import State
 
 # From each token's value, that of the token before it and a scan's state, to the new values and the scan's new state.
 Sweep = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]

@@ -7,9 +7,9 @@ import pytest
 from statetrack.cli import build_parser
 from statetrack.dataset_scripts import parse_transcript, read_traces
 from statetrack.plugins import load_plugins
+from statetrack.settings.validation import field_names
 from statetrack.train import Recipe, load_recipe
 from statetrack.train.study.grid import load_study
-from statetrack.validation import field_names
 from support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

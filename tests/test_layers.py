@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from statetrack.dataset_scripts.built_in import BUILT_IN_TASKS
+from statetrack.dataset_scripts.tasks.built_in import BUILT_IN_TASKS
 from support.paths import ROOT
 
 MAY_IMPORT = {

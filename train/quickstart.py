@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ..dataset_scripts.built_in import DEFAULT_TASK
+from ..dataset_scripts.tasks.built_in import DEFAULT_TASK
 from ..errors import InputError
-from ..files import require_empty
-from ..formats import MANIFEST
 from ..records import RunResults
+from ..storage.files import require_empty
+from ..storage.formats import MANIFEST
+from .folder.run_folder import RunFolder
 from .recipe_files import load_recipe
-from .run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 CORPUS, MODEL = "org/repl-state-tracking", "org/deltaproduct-s5-repl"
@@ -41,7 +41,7 @@ def quickstart(
     recipe = replace(own, seed=seed)
     folder.check(recipe, resume=not overwrite, overwrite=overwrite)
     if device:
-        from .machine import choose_device
+        from .loop.machine import choose_device
 
         choose_device(device)
     with _corpus_being_built(corpus, overwrite):
@@ -60,7 +60,7 @@ def _corpus_being_built(corpus: Path, overwrite: bool) -> Iterator[None]:
         return
     require_empty(corpus, overwrite)
     logger.info("Building the corpus in %s.", corpus)
-    command = [sys.executable, "-P", "-m", "statetrack_cli", "data", DEFAULT_TASK.name, f"--output_dir={corpus}"]
+    command = [sys.executable, "-P", "-m", "statetrack", "data", DEFAULT_TASK.name, f"--output_dir={corpus}"]
     command += ["--overwrite_output_dir"] if overwrite else []
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace") as process:
         try:

@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from ..dataset_scripts import Automaton, load_automaton
-from ..dataset_scripts.built_in import DEFAULT_TASK
 from ..dataset_scripts.task import BLIND_LENGTHS, AnySettings, Task, check_task_settings, find_task
+from ..dataset_scripts.tasks.built_in import DEFAULT_TASK
 from ..dataset_scripts.trace import MAX_LENGTH
 from ..errors import InputError, brief
-from ..validation import checked, from_fields, require
+from ..settings.validation import checked, from_fields, require
 
 # The settings of the built-in tasks. This list is closed: any other task's go in `task_settings`.
 TASK_FIELDS = (

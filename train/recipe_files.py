@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..dataset_scripts.built_in import DEFAULT_TASK
 from ..dataset_scripts.task import find_task
+from ..dataset_scripts.tasks.built_in import DEFAULT_TASK
 from ..errors import InputError
-from ..yaml_files import read_fields
+from ..settings.yaml_files import read_fields
 from .recipe import TASK_FIELDS, Recipe
 
 FOLDER = Path(__file__).parent / "recipes"

@@ -15,12 +15,12 @@ from accelerate.tracking import get_available_trackers
 
 from statetrack.errors import InputError, check_names
 from statetrack.records import RunResults
-from statetrack.train import machine
+from statetrack.train.folder.run_folder import LOGS, RunFolder
+from statetrack.train.loop import machine
+from statetrack.train.loop.run import Run
+from statetrack.train.loop.small_models import tuned_if_small
+from statetrack.train.loop.stored_data import StoredData, data_checksums, generated_checksum
 from statetrack.train.recipe import TEST_FIELDS, Recipe
-from statetrack.train.run import Run
-from statetrack.train.run_folder import LOGS, RunFolder
-from statetrack.train.small_models import tuned_if_small
-from statetrack.train.stored_data import StoredData, data_checksums, generated_checksum
 
 logger = logging.getLogger("statetrack.train")
 

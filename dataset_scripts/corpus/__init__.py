@@ -1,1 +1,1 @@
-"""Corpora: building and writing them, and reading them and users' own files."""
+"""Builds corpora, and writes them."""

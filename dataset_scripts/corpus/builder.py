@@ -7,10 +7,10 @@ from typing import Any
 
 import datasets
 
-from ...formats import CORPUS_FORMAT
+from ...storage.formats import CORPUS_FORMAT
 from ..baselines import Baselines
-from ..built_in import PFSA, REPL, WORD_PROBLEM
 from ..task import AnySettings, Task, generate_trace, task_of
+from ..tasks.built_in import PFSA, REPL, WORD_PROBLEM
 
 KINDS = {int: "int64", float: "float64", bool: "bool", str: "string"}
 ORIGIN = ("seed", "index", "format_version")

@@ -12,15 +12,15 @@ import pyarrow
 import pyarrow.parquet
 
 from ...errors import InputError
-from ...files import folder_name, remove, require_empty, staged_files, write_json
-from ...formats import CORPUS_FORMAT, MANIFEST, read_versioned
 from ...model_cards.cards import dataset_card
 from ...progress import progress
-from ...validation import require_whole
+from ...settings.validation import require_whole
+from ...storage.files import folder_name, remove, require_empty, staged_files, write_json
+from ...storage.formats import CORPUS_FORMAT, MANIFEST, read_versioned
 from ..baselines import Baselines
-from ..built_in import DEFAULT_TASK
 from ..conformance import require_sound_task
 from ..task import AnySettings, task_of
+from ..tasks.built_in import DEFAULT_TASK
 from .builder import CorpusConfig, features
 
 MAX_TRACES = 10**9  # in a split

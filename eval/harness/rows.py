@@ -14,9 +14,9 @@ from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.dataset_scripts.task import changed_settings, find_task, generate_trace
 from statetrack.dataset_scripts.trace import Trace
 from statetrack.errors import InputError
-from statetrack.eval.choices import continuations
-from statetrack.eval.endings import LOOKED_AT, Ending, endings
-from statetrack.eval.prompts import example_length
+from statetrack.eval.scoring.choices import continuations
+from statetrack.eval.scoring.endings import LOOKED_AT, Ending, endings
+from statetrack.eval.scoring.prompts import example_length
 
 logger = logging.getLogger("statetrack.harness")
 LENGTHS, TRACES = (0, 1, 2, 4, 8, 16, 32, 64), 100

@@ -9,7 +9,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from ..plots import accuracy_line, column, log_ticks, panels
+from ..reports.plots import accuracy_line, column, log_ticks, panels
 
 MARKERS = "os^Dv"
 FLOW_TOKENS = 200

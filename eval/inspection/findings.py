@@ -13,20 +13,20 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...dataset_scripts import Automaton
-from ...dataset_scripts.built_in import DEFAULT_TASK
 from ...dataset_scripts.encoding import Encoded, Encoder
 from ...dataset_scripts.task import AnySettings, generate_trace, stream_traces, task_of
+from ...dataset_scripts.tasks.built_in import DEFAULT_TASK
 from ...dataset_scripts.trace import Trace
 from ...dataset_scripts.trained_on import admitted, rewrite_for
 from ...errors import InputError, NotFinite
-from ...files import require_absent, write_json, write_text
 from ...progress import progress
-from ...validation import require_whole
-from ..causality import evaluating
-from ..endings import endings
-from ..greedy import Greedy, Question, is_recurrent
-from ..scoring import Asking, score, tally, trained_on
-from ..tallies import BELIEF_FIGURES
+from ...settings.validation import require_whole
+from ...storage.files import require_absent, write_json, write_text
+from ..scoring.causality import evaluating
+from ..scoring.endings import endings
+from ..scoring.greedy import Greedy, Question, is_recurrent
+from ..scoring.scores import Asking, score, tally, trained_on
+from ..scoring.tallies import BELIEF_FIGURES
 from .keys import swap_keys
 from .page import render_page
 from .probes import Head, ablated, delta_steps, heads, residual, state_norms, token_texts

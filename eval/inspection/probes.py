@@ -13,7 +13,7 @@ from ...modeling.hooks import recording
 from ...modeling.kernels.fused import l2_norm
 from ...modeling.mixers.deltanet import DeltaNet
 from ...modeling.sweeps import Solver
-from ..greedy import TOKENS_AT_ONCE
+from ..scoring.greedy import TOKENS_AT_ONCE
 
 
 class Head(NamedTuple):

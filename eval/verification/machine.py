@@ -14,7 +14,7 @@ from transformers import PreTrainedModel
 
 from ...modeling.hooks import is_plain
 from ...modeling.mixers.register import Instruction, Register, RegisterForCausalLM
-from ..greedy import pad_right
+from ..scoring.greedy import pad_right
 
 Window = tuple[int, ...]  # the last few tokens, or at the start all so far
 LEAST_TOLERANCE = 1e-3

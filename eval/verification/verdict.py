@@ -14,12 +14,12 @@ from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.task import AnySettings, generate_trace, task_of
 from ...dataset_scripts.trace import MAX_LENGTH, Trace
 from ...errors import InputError, NotFinite
-from ...files import require_absent, write_text
 from ...records import Proof, Verification
-from ...validation import require_whole
-from ..causality import require_causal
-from ..greedy import is_recurrent
-from ..scoring import mixer_checks, own_settings, trained_on
+from ...settings.validation import require_whole
+from ...storage.files import require_absent, write_text
+from ..scoring.causality import require_causal
+from ..scoring.greedy import is_recurrent
+from ..scoring.scores import mixer_checks, own_settings, trained_on
 from .hunt import Failure, Hunter
 from .machine import NoProof
 from .proof import prove

@@ -9,8 +9,8 @@ from huggingface_hub import snapshot_download
 from safetensors.torch import save_file
 
 from ...errors import InputError, check_names, reasons
-from ...files import read_json, require_empty, staged_files, write_json
-from ...model_files import CONFIG, TOKENIZER_FILES, WEIGHT_FILES, WEIGHTS, left_over, matching
+from ...storage.files import read_json, require_empty, staged_files, write_json
+from ...storage.model_files import CONFIG, TOKENIZER_FILES, WEIGHT_FILES, WEIGHTS, left_over, matching
 from .fla_format import to_fla
 from .olmo_format import to_olmo_hybrid
 from .reading import read_model

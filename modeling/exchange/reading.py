@@ -8,8 +8,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from ...errors import InputError, check_names, first_line
-from ...files import read_json
-from ...model_files import CONFIG, weight_files
+from ...storage.files import read_json
+from ...storage.model_files import CONFIG, weight_files
 from ..architectures import ARCHITECTURES
 from ..backbone import CausalLM
 from ..config import PREFIX, StateTrackConfig

@@ -14,12 +14,12 @@ import torch
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..config import StateTrackConfig
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.scans import belief_scan
 from ..layers import ShortConv
+from ..sequences.cache import State
 
 FLOOR = 1e-6  # of a likelihood and of a read-out, so that no evidence rules out every state
 

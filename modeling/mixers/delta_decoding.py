@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..cache import State
 from ..hooks import is_plain
 from ..kernels.backends import native, use_native
 from ..layers import RMSNorm, ShortConv
+from ..sequences.cache import State
 
 
 def can_decode_natively(mixer: Any, x: Tensor, state: State) -> bool:

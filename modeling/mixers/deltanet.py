@@ -15,12 +15,12 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..config import MatrixStateConfig
 from ..gates import Gate
 from ..kernels.delta import delta_rule
 from ..kernels.fused import l2_norm
 from ..layers import RMSNorm, ShortConv
+from ..sequences.cache import State
 from .delta_decoding import can_decode_natively, decode_natively
 
 

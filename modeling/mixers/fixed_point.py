@@ -18,7 +18,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..channel_mixers import Householder, Kronecker
 from ..config import StateTrackConfig
 from ..gates import forget_logits, rate, step_bias
@@ -26,6 +25,7 @@ from ..kernels.backends import at_least_fp32
 from ..kernels.fused import l2_norm, swiglu
 from ..kernels.scans import diagonal_scan, selective_scan
 from ..layers import RMSNorm, matrix_of
+from ..sequences.cache import State
 from ..sweeps import Solver
 
 

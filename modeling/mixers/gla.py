@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..config import MatrixStateConfig
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
 from ..layers import LowRank, RMSNorm
+from ..sequences.cache import State
 
 
 class GLAConfig(MatrixStateConfig):

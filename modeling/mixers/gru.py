@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..cells import Cell
 from ..config import StateTrackConfig
 from ..gates import forget_logits
+from ..sequences.cache import State
 
 
 class GRUConfig(StateTrackConfig):

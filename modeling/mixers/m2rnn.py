@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..config import MatrixStateConfig
 from ..gates import decay_gate, log_rate, step_bias
 from ..kernels.fused import swiglu
 from ..kernels.scans import matrix_rnn
 from ..layers import RMSNorm, ShortConv
+from ..sequences.cache import State
 
 
 class M2RNNConfig(MatrixStateConfig):

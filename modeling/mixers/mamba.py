@@ -12,13 +12,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..config import StateTrackConfig
 from ..gates import rate, step_bias
 from ..kernels.backends import at_least_fp32
 from ..kernels.fused import swiglu
 from ..kernels.scans import selective_scan
 from ..layers import ShortConv
+from ..sequences.cache import State
 
 
 class MambaConfig(StateTrackConfig):

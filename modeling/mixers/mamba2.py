@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..config import HeadsConfig
 from ..gates import log_rate, rate, step_bias
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
 from ..kernels.fused import swiglu
 from ..layers import RMSNorm, ShortConv
+from ..sequences.cache import State
 
 
 class Mamba2Config(HeadsConfig):

@@ -13,13 +13,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..config import HeadsConfig
 from ..gates import step_bias
 from ..kernels.backends import at_least_fp32
 from ..kernels.fused import swiglu
 from ..kernels.trapezoid import trapezoid_rule
 from ..layers import RMSNorm
+from ..sequences.cache import State
 
 SLOWEST_RATE = 1e-4  # the least that −A can be
 

@@ -11,12 +11,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..config import MatrixStateConfig
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
 from ..kernels.scans import diagonal_scan
+from ..sequences.cache import State
 
 CAP = 15.0
 

@@ -14,11 +14,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..config import LARGEST_STATE, StateTrackConfig
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.pd import pd_scan
+from ..sequences.cache import State
 
 
 class PDSSMConfig(StateTrackConfig):

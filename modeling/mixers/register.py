@@ -18,11 +18,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..config import StateTrackConfig
 from ..gates import Choice, forget_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.scans import register_scan
+from ..sequences.cache import State
 
 TIMESCALE = 64
 MOST_SLOTS = 1024  # a token's routes are N² numbers

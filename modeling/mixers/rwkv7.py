@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from ..backbone import Backbone, CausalLM
-from ..cache import State
 from ..config import HeadsConfig
 from ..gates import bounded_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import rwkv7_rule
 from ..kernels.fused import l2_norm
 from ..layers import LowRank
+from ..sequences.cache import State
 
 BLEND_POWERS = (0.2, 0.9, 0.7, 0.7, 0.9, 0.2)  # for the branches r, w, k, v, a and g
 FASTEST_DECAY = math.exp(-0.5)  # the bound on −log d

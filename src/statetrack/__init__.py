@@ -9,9 +9,9 @@ from .plugins import load_installed_plugins
 if TYPE_CHECKING:
     from . import modeling
     from .dataset_scripts.conformance import check_task
-    from .dataset_scripts.function_task import Answer, TaskInfo, register_task
+    from .dataset_scripts.tasks.function_task import Answer, TaskInfo, register_task
     from .modeling.architectures import register_mixer
-    from .modeling.conformance import check_conformance
+    from .modeling.checks.conformance import check_conformance
 
 __all__ = [
     "Answer",
@@ -26,13 +26,13 @@ __all__ = [
 __version__ = version("statetrack")
 __getattr__ = lazy_names(
     __name__,
-    Answer=".dataset_scripts.function_task",
-    TaskInfo=".dataset_scripts.function_task",
-    check_conformance=".modeling.conformance",
+    Answer=".dataset_scripts.tasks.function_task",
+    TaskInfo=".dataset_scripts.tasks.function_task",
+    check_conformance=".modeling.checks.conformance",
     check_task=".dataset_scripts.conformance",
     modeling=".modeling",
     register_mixer=".modeling.architectures",
-    register_task=".dataset_scripts.function_task",
+    register_task=".dataset_scripts.tasks.function_task",
 )
 
 import_after("transformers", "statetrack.modeling")

@@ -10,7 +10,7 @@ from huggingface_hub.utils import _http
 from statetrack.dataset_scripts import TraceSettings, build_corpus, read_traces
 from statetrack.model_cards import push
 from statetrack.model_cards.publishing import check_can_push
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 from statetrack.train import train
 from support.hub import FINE_READ_TOKEN, FINE_TOKEN, OAUTH_TOKEN, READ_TOKEN, TOKEN, Hub, Repo
 from support.recipes import tiny_recipe, tiny_recipe_file

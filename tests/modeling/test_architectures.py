@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, GPT2Config
 from statetrack import check_conformance, modeling, register_mixer
 from statetrack.modeling import users_mixers
 from statetrack.modeling.architectures import ARCHITECTURES, BUILT_IN
-from statetrack.modeling.conformance import CHECKS, small_model
+from statetrack.modeling.checks.conformance import CHECKS, small_model
 from statetrack.modeling.mixers.table import MIXERS
 from support.paths import ROOT
 from support.recipes import tiny_recipe_file

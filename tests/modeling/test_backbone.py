@@ -8,7 +8,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, DynamicCac
 
 from statetrack.modeling import detach_cache
 from statetrack.modeling.architectures import BUILT_IN
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 from support.paths import FIXTURES
 
 IDS = torch.arange(18).view(2, 9)

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM
 
 from statetrack.modeling.architectures import BUILT_IN
 from statetrack.modeling.bundle import OLDEST_TRANSFORMERS
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 from support.paths import ROOT
 
 WITHOUT_STATETRACK = """

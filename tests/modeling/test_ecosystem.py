@@ -10,7 +10,7 @@ from transformers import AutoTokenizer, DataCollatorForLanguageModeling, Trainer
 from trl import SFTConfig, SFTTrainer
 
 from statetrack.modeling.architectures import BUILT_IN
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 from support.paths import FIXTURES
 
 IDS = torch.arange(18).view(2, 9)

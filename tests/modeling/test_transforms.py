@@ -6,7 +6,7 @@ from torch.autograd import forward_ad
 from torch.autograd.functional import jacobian, vhp
 
 from statetrack.modeling.architectures import BUILT_IN
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 
 IDS = torch.arange(12).view(2, 6)
 LEFT = torch.tensor([[0, 0, 1, 1, 1, 1], [1] * 6])

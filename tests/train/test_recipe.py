@@ -7,11 +7,11 @@ from accelerate.commands.config.config_args import load_config_from_file
 from statetrack.cli import build_parser
 from statetrack.dataset_scripts.task import TASKS
 from statetrack.errors import InputError
+from statetrack.settings.yaml_files import dump_yaml, parse_yaml
 from statetrack.train import Recipe, Stage, load_recipe
 from statetrack.train.curriculum import Progress, learning_rate
-from statetrack.train.models import starting_model
+from statetrack.train.loop.models import starting_model
 from statetrack.train.recipe_files import FOLDER, override
-from statetrack.yaml_files import dump_yaml, parse_yaml
 from support.paths import ROOT
 
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))

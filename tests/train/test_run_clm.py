@@ -17,8 +17,9 @@ from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.errors import InputError, StateTrackError
 from statetrack.modeling.backbone import Backbone
 from statetrack.modeling.layers import SwiGLU
-from statetrack.train import run, train
-from statetrack.train.steps import IGNORED, collate, kept_logits
+from statetrack.train import train
+from statetrack.train.loop import run
+from statetrack.train.loop.steps import IGNORED, collate, kept_logits
 from support.paths import ROOT
 from support.recipes import metrics, tiny_recipe, tiny_recipe_file, weights
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from statetrack.modeling.architectures import BUILT_IN
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 from statetrack.train import load_recipe, train
 from support.operators import assert_same_model
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 from statetrack.modeling.exchange import convert
 
 IDS = torch.arange(11)[None]  # short enough for its recurrent kernels, which take fp32

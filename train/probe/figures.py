@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...eval.plots import X_LABEL, column, interval_band, log_ticks, panels, training_line
+from ...eval.reports.plots import X_LABEL, column, interval_band, log_ticks, panels, training_line
 from . import rule
 from .records import ProbeResults
 from .tables import in_order, verdict_text

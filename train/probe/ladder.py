@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import check_names
-from ...yaml_files import read_fields
+from ...settings.yaml_files import read_fields
 from ..recipe import Recipe
 from .records import Plan
 

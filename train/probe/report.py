@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ...eval.plots import for_screen_and_print
-from ...eval.tables import as_latex, as_markdown
-from ...files import remove, write_json, write_text
-from ...yaml_files import dump_yaml
+from ...eval.reports.plots import for_screen_and_print
+from ...eval.reports.tables import as_latex, as_markdown
+from ...settings.yaml_files import dump_yaml
+from ...storage.files import remove, write_json, write_text
 from .figures import plot_lengths, plot_verdicts
 from .ladder import Subject, ladder, recipe_of
 from .records import ProbeResults

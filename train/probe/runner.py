@@ -14,13 +14,13 @@ from typing import Any
 import filelock
 
 from ...errors import InputError, check_names
-from ...files import LOCK, has_content, write_json
-from ...formats import PROBE_FORMAT
 from ...modeling.architectures import ARCHITECTURES, BUILT_IN
 from ...plugins import ENTRY_POINTS, load_plugins
-from ...validation import require_whole
-from ..machine import PRECISIONS
-from ..steps import PASS_COST
+from ...settings.validation import require_whole
+from ...storage.files import LOCK, has_content, write_json
+from ...storage.formats import PROBE_FORMAT
+from ..loop.machine import PRECISIONS
+from ..loop.steps import PASS_COST
 from ..study.fingerprints import mixer_code
 from ..study.workers import worker_devices
 from . import rule

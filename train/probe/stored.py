@@ -5,7 +5,7 @@ from pathlib import Path
 import pydantic
 
 from ...errors import InputError
-from ...formats import PROBE_FORMAT, read_versioned
+from ...storage.formats import PROBE_FORMAT, read_versioned
 from .ladder import FOLDER
 from .records import ProbeResults
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import InputError, check_names
-from ...eval.scoring import mixer_checks
+from ...eval.scoring.scores import mixer_checks
 from ...modeling.architectures import ARCHITECTURES
 from ...modeling.config import PREFIX
-from ...validation import require
-from ..models import starting_model
+from ...settings.validation import require
+from ..loop.models import starting_model
 from .ladder import Rung, Subject, ladder, plans, recipe_of
 from .records import Plan
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ...eval.reports.tables import Table, Text
 from ...eval.standing import LEARNT
-from ...eval.tables import Table, Text
 from ...model_cards.cards import as_text
 from . import rule
 from .ladder import ladder

@@ -14,13 +14,13 @@ import torch
 from ...dataset_scripts.task import AnySettings, generate_trace, task_of
 from ...dataset_scripts.trace import Trace
 from ...errors import NotFinite
-from ...eval.scoring import mixer_checks
-from .. import machine
+from ...eval.scoring.scores import mixer_checks
+from ..folder.results import pooled_scores
+from ..folder.run_folder import RunFolder
+from ..loop import machine
+from ..loop.run import PACKAGES, Run
+from ..loop.small_models import tuned_if_small
 from ..recipe import Recipe
-from ..results import pooled_scores
-from ..run import PACKAGES, Run
-from ..run_folder import RunFolder
-from ..small_models import tuned_if_small
 from . import rule
 from .records import Plan, Score, Try
 

@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
 from urllib.parse import quote
 
 from ...errors import InputError
-from ...eval.tallies import BELIEF_FIGURES
-from ...files import read_json
+from ...eval.scoring.tallies import BELIEF_FIGURES
 from ...records import TrainedRun
-from ..run_folder import RunFolder
+from ...storage.files import read_json
+from ..folder.run_folder import RunFolder
 from .grid import Study
 
 CELLS = "cells"

@@ -10,14 +10,14 @@ import torch
 from pydantic import Field
 
 from ...dataset_scripts import PfsaSettings, load_automaton, stream_traces
-from ...dataset_scripts.pfsa.generator import SWAP_FIELDS
-from ...dataset_scripts.pfsa.trackers import PRECISIONS, TRACKERS, Reading, best_gains, track
-from ...dataset_scripts.repl.session import Transcript
+from ...dataset_scripts.tasks.pfsa.generator import SWAP_FIELDS
+from ...dataset_scripts.tasks.pfsa.trackers import PRECISIONS, TRACKERS, Reading, best_gains, track
+from ...dataset_scripts.tasks.repl.session import Transcript
 from ...dataset_scripts.trace import Distribution
 from ...errors import InputError, check_names
 from ...progress import progress
-from ...validation import checked, field_names
-from ..memory import require_memory
+from ...settings.validation import checked, field_names
+from ..loop.memory import require_memory
 
 FITTED_ON = 64  # traces: enough that every symbol of an adversarial stream occurs, and gets a gain
 COMMAND_BYTES = 20  # the least that a trace holds for each command

@@ -7,9 +7,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from ...dataset_scripts.pfsa.trackers import PRECISIONS, TRACKERS
-from ...eval.plots import for_screen_and_print, log_ticks, panels
-from ...eval.tables import Part, Table, Text
+from ...dataset_scripts.tasks.pfsa.trackers import PRECISIONS, TRACKERS
+from ...eval.reports.plots import for_screen_and_print, log_ticks, panels
+from ...eval.reports.tables import Part, Table, Text
 
 LEGEND = (
     "Each cell has the mean error of a tracker's predictions: their total variation distance from the exact filter's. "

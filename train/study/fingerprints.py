@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
-from ...files import read_json, write_json
 from ...modeling.architectures import ARCHITECTURES, BUILT_IN
 from ...modeling.config import PREFIX
-from ...validation import field_names
+from ...settings.validation import field_names
+from ...storage.files import read_json, write_json
+from ..loop.stored_data import checksum, generated_checksum, read_split
 from ..recipe import Recipe
-from ..stored_data import checksum, generated_checksum, read_split
 from .cells import CELLS
 from .grid import Study
 

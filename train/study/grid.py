@@ -13,14 +13,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ...dataset_scripts.built_in import DEFAULT_TASK
 from ...dataset_scripts.task import TASKS
+from ...dataset_scripts.tasks.built_in import DEFAULT_TASK
 from ...errors import InputError, check_names
 from ...modeling.config import HeadsConfig
-from ...validation import checked, field_names, from_fields, require
-from ...yaml_files import read_fields
-from ..memory import require_room_to_build
-from ..models import count_parameters, new_tokenizer
+from ...settings.validation import checked, field_names, from_fields, require
+from ...settings.yaml_files import read_fields
+from ..loop.memory import require_room_to_build
+from ..loop.models import count_parameters, new_tokenizer
 from ..probe.rule import SHORT, TARGET
 from ..recipe import PENALTIES, Count, Recipe
 from ..recipe_files import load_recipe, override

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...errors import InputError
-from ...eval.plots import COLOURS, for_screen_and_print, plot_excess, plot_models, plot_together
-from ...eval.tables import Part, as_latex, as_markdown
-from ...files import has_content, staged_files, write_json, write_text
-from ...formats import STUDY_FORMAT, read_versioned
+from ...eval.reports.plots import COLOURS, for_screen_and_print, plot_excess, plot_models, plot_together
+from ...eval.reports.tables import Part, as_latex, as_markdown
+from ...storage.files import has_content, staged_files, write_json, write_text
+from ...storage.formats import STUDY_FORMAT, read_versioned
 from .cells import CELLS, TESTS, Cell, Record, Row, chosen, finished, search
 from .decay import DecayStudy, automata_of, measure_decay
 from .decay_report import decay_scores, decay_tables, draw_decay

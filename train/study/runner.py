@@ -15,17 +15,17 @@ import torch
 from ...dataset_scripts.conformance import require_sound_task
 from ...dataset_scripts.encoding import Encoder
 from ...errors import InputError, check_names
-from ...eval.scoring import mixer_checks
-from ...files import has_content
+from ...eval.scoring.scores import mixer_checks
 from ...plugins import load_plugins
 from ...plurals import counted
 from ...progress import progress
-from ..final_tests import FinalTests
-from ..machine import PRECISIONS, stop_requests
-from ..memory import require_room_for_pass
-from ..models import starting_model
+from ...storage.files import has_content
+from ..loop.final_tests import FinalTests
+from ..loop.machine import PRECISIONS, stop_requests
+from ..loop.memory import require_room_for_pass
+from ..loop.models import starting_model
+from ..loop.sources import Generated
 from ..recipe import Recipe
-from ..sources import Generated
 from .cells import CELLS, Cell, chosen, search
 from .decay import DecayStudy
 from .fingerprints import keep_fingerprints

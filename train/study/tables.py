@@ -6,9 +6,9 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from ...eval.reports.tables import Part, Table, Text
+from ...eval.scoring.tallies import BELIEF_FIGURES
 from ...eval.standing import LEARNT, Standing, standing
-from ...eval.tables import Part, Table, Text
-from ...eval.tallies import BELIEF_FIGURES
 from ...model_cards.cards import as_text
 from ...records import Test
 from ..probe import rule

@@ -17,9 +17,9 @@ from typing import NamedTuple
 import torch
 
 from ...errors import NotFinite, first_line
-from ...files import write_json
 from ...plugins import load_plugins
-from ..machine import available_cores, choose_device
+from ...storage.files import write_json
+from ..loop.machine import available_cores, choose_device
 from ..recipe import Recipe
 from ..recipe_files import load_recipe
 from .cells import Cell

@@ -10,8 +10,8 @@ from typing import Any
 
 from ..dataset_scripts import beliefs
 from ..errors import InputError
-from ..eval.report import belief_lines
-from ..files import require_absent
+from ..eval.reports.terminal import belief_lines
+from ..storage.files import require_absent
 from . import inputs
 from .flags import Parser, Result
 
@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> Result:
         reveals = beliefs(trace, tracker=arguments.tracker, precision=arguments.precision)
         results.append({"source": trace.source, "reveals": reveals})
     if arguments.plot:
-        from ..eval.belief_map import plot_belief
+        from ..eval.reports.belief_map import plot_belief
 
         plot_belief(first, Path(arguments.plot))
     if len(results) == 1:

@@ -5,10 +5,10 @@ statetrack data repl --variables 4 --commands swaps --output_dir org/s4
 
 from argparse import Namespace
 
-from ..dataset_scripts.built_in import BUILT_IN_TASKS
 from ..dataset_scripts.task import TASKS, check_task_settings, find_task
+from ..dataset_scripts.tasks.built_in import BUILT_IN_TASKS
 from ..errors import check_names
-from ..eval.report import table
+from ..eval.reports.terminal import table
 from ..plugins import load_plugins
 from ..train import Recipe
 from ..train.recipe import TASK_FIELDS

@@ -9,8 +9,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..errors import InputError
-from ..eval.report import summary, sweep_table
-from ..files import require_absent
+from ..eval.reports.terminal import summary, sweep_table
+from ..storage.files import require_absent
 from . import inputs
 from .flags import Parser, Result, positive
 

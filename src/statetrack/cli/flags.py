@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NoReturn
 
 from ..errors import InputError
-from ..yaml_files import parse_yaml
+from ..settings.yaml_files import parse_yaml
 
 Result = tuple[Mapping[str, Any], str]  # what a command gives: for --json, and for people
 SCALARS = (str, int, float, bool)

@@ -43,7 +43,7 @@ def add_task_flags(parser: Parser, note: str) -> None:
 
 def task_settings(arguments: Namespace, model: "PreTrainedModel") -> AnySettings:
     """Returns the model's own settings with those of the flags, or another task's if --task names one."""
-    from ..eval.scoring import own_settings
+    from ..eval.scoring.scores import own_settings
 
     given = parse_settings(arguments.task_settings or [], "task_settings")
     try:
@@ -75,7 +75,7 @@ def traces(arguments: Namespace) -> Iterator[Trace]:
 
 def model(arguments: Namespace) -> tuple["PreTrainedModel", "PreTrainedTokenizerBase"]:
     from ..eval import load_model
-    from ..train.machine import choose_device
+    from ..train.loop.machine import choose_device
 
     hide_loading_bars()
     load_plugins(arguments.plugin)

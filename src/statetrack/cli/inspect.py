@@ -7,7 +7,7 @@ import itertools
 from argparse import Namespace
 
 from ..errors import InputError
-from ..eval.report import length_table
+from ..eval.reports.terminal import length_table
 from . import inputs
 from .flags import Parser, Result, positive
 

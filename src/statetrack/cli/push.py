@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..eval import METRIC_PATH
-from ..eval.report import table
+from ..eval.reports.terminal import table
 from .flags import Parser, Result
 
 

@@ -8,16 +8,16 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from ..dataset_scripts.built_in import BUILT_IN_TASKS
+from ..dataset_scripts.tasks.built_in import BUILT_IN_TASKS
 from ..errors import InputError
-from ..eval.report import length_table, verdict_text
+from ..eval.reports.terminal import length_table, verdict_text
 from ..plugins import load_plugins
 from ..plurals import counted
 from ..records import RunResults
+from ..settings.validation import field_names
 from ..train import Recipe, load_recipe
+from ..train.folder.run_folder import MEMORY_FIELDS, RunFolder
 from ..train.recipe_files import default_name, override
-from ..train.run_folder import MEMORY_FIELDS, RunFolder
-from ..validation import field_names
 from .flags import Parser, Result, given_fields, is_first_process, positive
 from .inputs import hide_loading_bars
 

@@ -8,8 +8,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..errors import InputError, first_line
-from ..eval.report import verdict_text
-from ..model_files import checksum
+from ..eval.reports.terminal import verdict_text
+from ..storage.model_files import checksum
 from . import inputs
 from .flags import Parser, Result, positive
 

@@ -8,15 +8,15 @@ import pytest
 import torch
 
 from statetrack.dataset_scripts import TraceSettings, WordSettings, generate_trace, parse_transcript
-from statetrack.dataset_scripts.repl.session import render
-from statetrack.dataset_scripts.repl.statements import Assign, Command, Print
 from statetrack.dataset_scripts.task import task_of
+from statetrack.dataset_scripts.tasks.repl.session import render
+from statetrack.dataset_scripts.tasks.repl.statements import Assign, Command, Print
 from statetrack.eval import score, verify_model
 from statetrack.eval.verification import product
 from statetrack.eval.verification.machine import NoProof
 from statetrack.eval.verification.proof import prove
 from statetrack.modeling import start_cache
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 from support.registers import NEW, Rule, built, tracker_rules
 
 

@@ -11,7 +11,7 @@ from statetrack.errors import InputError
 from statetrack.eval import inspect_model, load_model, verify_model
 from statetrack.model_cards.contents import contents
 from statetrack.model_cards.verdicts import record_verdict
-from statetrack.model_files import checksum
+from statetrack.storage.model_files import checksum
 from statetrack.train import load_recipe, train
 from statetrack.train.study.grid import load_study
 from support.paths import ROOT

@@ -10,7 +10,7 @@ from statetrack.dataset_scripts import build_tokenizer
 from statetrack.errors import InputError
 from statetrack.eval import load_model
 from statetrack.modeling.architectures import BUILT_IN
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 from statetrack.modeling.exchange import convert
 
 IDS = torch.arange(140).remainder(23).view(2, 70)

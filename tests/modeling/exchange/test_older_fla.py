@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from statetrack.errors import InputError
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 from statetrack.modeling.exchange import convert
 from statetrack.modeling.exchange.fla_format import from_fla
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 from statetrack.modeling.kernels import native
 from statetrack.modeling.mixers.deltanet import DeltaNet
 

@@ -10,7 +10,7 @@ from transformers.models.mamba.modeling_mamba import MambaMixer
 from transformers.models.mamba2.modeling_mamba2 import Mamba2Mixer
 from transformers.models.xlstm.modeling_xlstm import xLSTMLayer
 
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 from statetrack.modeling.hooks import recording
 from statetrack.modeling.kernels import delta_rule
 from statetrack.modeling.kernels.scans import diagonal_scan

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from statetrack.modeling.conformance import small_model
+from statetrack.modeling.checks.conformance import small_model
 
 LARGE = 30.0  # its sigmoid is 1 in fp32
 

@@ -93,7 +93,7 @@ def test_only_a_failure_on_a_special_case_skips_a_rung(rung, verdict, skipped):
 
 
 def test_a_skipped_rungs_words_include_those_of_the_rung_that_it_contains():
-    from statetrack.dataset_scripts.word_problem.words import load_problem
+    from statetrack.dataset_scripts.tasks.word_problem.words import load_problem
 
     def orders(rung):
         group = load_problem(ladder()[rung].forms["product"]["problem"])

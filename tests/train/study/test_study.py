@@ -16,8 +16,8 @@ from statetrack.dataset_scripts.tokenizer import build_tokenizer
 from statetrack.errors import InputError
 from statetrack.modeling.architectures import BUILT_IN
 from statetrack.train import run_study, train
-from statetrack.train.models import starting_model
-from statetrack.train.sources import Generated
+from statetrack.train.loop.models import starting_model
+from statetrack.train.loop.sources import Generated
 from statetrack.train.study import runner, workers
 from statetrack.train.study.cells import Cell, chosen
 from statetrack.train.study.decay import DecayStudy
@@ -131,7 +131,7 @@ def test_a_stopped_study_has_reported_its_finished_cells(finished, tmp_path, mon
 def test_a_terminated_study_stops_its_cells_at_a_checkpoint(tmp_path):
     task = load_study(study_file(tmp_path)).tasks["s3"] | {"max_train_steps": 10**6}
     file, out = study_file(tmp_path, tasks={"s3": task}, learning_rates=[0.01]), tmp_path / "out"
-    with psutil.Popen([sys.executable, "-m", "statetrack_cli", "study", file, "--output_dir", out]) as study:
+    with psutil.Popen([sys.executable, "-m", "statetrack", "study", file, "--output_dir", out]) as study:
         while study.poll() is None and not any(out.rglob("checkpoints/step-*")):
             time.sleep(0.05)
         (cell,) = study.children()
@@ -416,7 +416,7 @@ def test_a_run_that_lacks_a_score_loses_the_search(tmp_path, monkeypatch, broken
 def test_cells_end_when_their_study_is_killed(tmp_path):
     task = load_study(study_file(tmp_path)).tasks["s3"] | {"max_train_steps": 10**6}
     file, out = study_file(tmp_path, tasks={"s3": task}, learning_rates=[0.01]), tmp_path / "out"
-    with psutil.Popen([sys.executable, "-m", "statetrack_cli", "study", file, "--output_dir", out]) as study:
+    with psutil.Popen([sys.executable, "-m", "statetrack", "study", file, "--output_dir", out]) as study:
         while study.poll() is None and not any(out.rglob("checkpoints/step-*")):
             time.sleep(0.05)
         (cell,) = study.children()

@@ -1,0 +1,1 @@
+"""Reads traces from users' files, and from corpora."""

@@ -1,0 +1,1 @@
+"""Records a user's script as marked text."""

@@ -1,0 +1,55 @@
+"""The tasks that ship with statetrack, and the records of training that they share."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ...errors import InputError, brief
+from ..task import AnySettings, register
+from ..trace import Trace
+from ..trained_on import TrainedOn, TrainedOnText
+from .pfsa.task import PfsaTask
+from .programs import generator, olmo  # noqa: F401  (they register their tasks as a user would)
+from .repl.rewriting import TrainedOnTranscripts
+from .repl.session import Transcript
+from .repl.task import ReplTask
+from .word_problem.task import TrainedOnWords, WordProblemTask
+from .word_problem.words import WordSettings, only_generators
+
+REPL, PFSA, WORD_PROBLEM = BUILT_IN_TASKS = ReplTask(), PfsaTask(), WordProblemTask()
+DEFAULT_TASK = REPL
+for _task in BUILT_IN_TASKS:
+    register(_task)
+
+
+def read_trained_on(record: Any) -> TrainedOn:
+    """Reads the `trained_on` of a model's config."""
+    try:
+        if "task" in record:
+            return TrainedOnText(**record)
+        transcripts = {name: value for name, value in record.items() if name not in ("problem", "generators")}
+        on_transcripts = TrainedOnTranscripts(**transcripts)
+    except (TypeError, AttributeError):
+        raise InputError(f"the model's trained_on is not one that this statetrack reads: {brief(record)}") from None
+    return (
+        TrainedOnWords(record["problem"], record.get("generators", False)) if record.get("problem") else on_transcripts
+    )
+
+
+def trained_on_stored(traces: Iterable[Trace], settings: AnySettings) -> TrainedOn:
+    """Returns the record for stored traces. Their parser has decided their task, but only a recipe names a group."""
+    if isinstance(settings, WordSettings):
+        return TrainedOnWords(settings.problem, only_generators(traces, settings.problem))
+    tasks: set[str | None] = set()
+
+    def transcripts() -> Iterator[Transcript]:
+        for trace in traces:
+            if trace.aligned:
+                raise InputError(f"{trace.source} is a word problem; pass --task word_problem, and name its --problem")
+            tasks.add(trace.task)
+            if isinstance(trace, Transcript):
+                yield trace
+
+    on_transcripts = TrainedOnTranscripts.of(transcripts())
+    if tasks <= {REPL.name, PFSA.name}:
+        return on_transcripts
+    return TrainedOnText(tasks.pop() if len(tasks) == 1 else None)

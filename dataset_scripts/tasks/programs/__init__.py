@@ -1,0 +1,1 @@
+"""Code beyond swaps: generated programs, and the tasks of Olmo Hybrid."""

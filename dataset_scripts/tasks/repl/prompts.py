@@ -1,0 +1,73 @@
+"""The shape of any Python session: its prompts, the source at each, and the output that follows.
+
+doctest's parser is not used, since it refuses what users' files have: IPython's prompts, a prompt with no space after
+it, and ragged indentation.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ....errors import InputError
+from ...trace import Place
+
+MAX_LINE_BYTES = 65_536
+PROMPT = re.compile(r"\s*(?:>>>|In\s*\[\s*\d*\s*\]:)")
+CONTINUATION = re.compile(r"\s*\.\.\.:?(?:\s|$)")
+OUTPUT_PROMPT = re.compile(r"\s*Out\s*\[\s*\d*\s*\]:")
+COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as a terminal session is captured
+
+Numbered = tuple[Place, str]
+
+
+class Line(NamedTuple):
+    """A line of a session. A prompt's line includes those that continue it."""
+
+    number: Place
+    text: str
+    source: str | None = None  # what was typed, if there is a prompt
+
+
+class LineError(InputError):
+    """A session that cannot be read as a trace."""
+
+    def __init__(self, source: str, number: Place, cause: str) -> None:
+        super().__init__(f"{source}, line {number}: {cause}")
+        self.number, self.cause = number, cause
+
+
+def numbered(text: str, start: int = 1) -> Iterator[tuple[int, str]]:
+    """Yields the lines of a text, however they end, without holding them all."""
+    lines = re.finditer(r"[^\r\n]+(?:\r*\n|\r)?|\r*\n|\r", text.removeprefix("\ufeff"))
+    return enumerate((line[0] for line in lines), start=start)
+
+
+def session_lines(lines: Iterable[Numbered], source: str) -> Iterator[Line]:
+    """Finds the prompts, and takes out line endings and colour codes."""
+    typed: Line | None = None  # a prompt that may yet be continued
+    for number, text in lines:
+        text = text.rstrip("\r\n")
+        if len(text) > MAX_LINE_BYTES // 4 and len(text.encode(errors="replace")) > MAX_LINE_BYTES:
+            raise LineError(source, number, "the line is longer than the limit of 64 KiB")
+        if "\x1b" in text:
+            text = COLOUR.sub("", text)
+        if typed and (more := _continuation(typed, text)) is not None:
+            typed = Line(typed.number, f"{typed.text}\n{text}", f"{typed.source}\n{more}")
+            continue
+        if typed:
+            yield typed
+        if prompt := PROMPT.match(text):
+            typed = Line(number, text, text[prompt.end() :].replace("\xa0", " ").strip())
+        else:
+            typed = None
+            yield Line(number, text)
+    if typed:
+        yield typed
+
+
+def _continuation(typed: Line, text: str) -> str | None:
+    """Three dots alone end a block. After a simple statement they are its output."""
+    dots = CONTINUATION.match(text)
+    if not dots or (not text[dots.end() :] and not re.search("[:\n]", typed.source or "")):
+        return None
+    return text[dots.end() :].replace("\xa0", " ")

@@ -1,0 +1,90 @@
+"""The task `repl`."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, cast
+
+from ....records import CorpusText
+from ...task import TEXT_COLUMNS, AnySettings, Column, Task, generate_trace, text_row
+from ...trace import Trace
+from .generator import TraceSettings, permutation_trace
+from .language import TranscriptLanguage
+from .rewriting import TrainedOnTranscripts
+from .session import CERTAIN, Transcript
+
+PAPER = 'The task is from "Learning State-Tracking from Code Using Linear RNNs"; these rows are not that paper\'s data.'
+
+
+class TranscriptTask(Task):
+    """What the two tasks of this grammar share."""
+
+    def evenly_spaced(self, settings: AnySettings) -> AnySettings:
+        return replace(settings, random_spacing=False)
+
+    def columns(self) -> dict[str, Column]:
+        return TEXT_COLUMNS | {
+            "reveal_states": Column(list[list[int]], "The true state at each reveal, such as every variable's value"),
+            "reveal_commands": Column(list[int], "The number of commands before each reveal"),
+        }
+
+    def row(self, trace: Trace) -> dict[str, Any]:
+        reveals = cast(Transcript, trace).reveals
+        states, commands = [list(reveal.state) for reveal in reveals], [reveal.commands for reveal in reveals]
+        return text_row(trace) | {"reveal_states": states, "reveal_commands": commands}
+
+    def example(self, settings: AnySettings) -> str:
+        return generate_trace(replace(settings, length=3, spacing=2)).text
+
+
+class ReplTask(TranscriptTask):
+    name = CERTAIN
+    Settings = TraceSettings
+    corpus_name = "repl-state-tracking"
+    recipe = "s5-swaps"
+    recipe_fields: ClassVar = ("variables", "commands", "digits", "repeats", "random_spacing", "moved", "period")
+    size_samples = 1
+
+    def generate(self, settings: TraceSettings, rng: random.Random) -> Transcript:
+        return permutation_trace(settings, rng.random)
+
+    def trained_on(self, settings: TraceSettings) -> TrainedOnTranscripts:
+        swaps = settings.commands == "swaps" or settings.variables == 2
+        return TrainedOnTranscripts(settings.variables, swaps, not swaps, settings.digits, settings.repeats)
+
+    def for_tests(self, settings: TraceSettings) -> Any:
+        return self.trained_on(settings).settings(None)
+
+    def blind(self, settings: TraceSettings, length: int) -> TraceSettings:
+        return replace(super().blind(settings, length), moved=None, period=None)
+
+    def validation_sets(self, settings: TraceSettings) -> dict[str, TraceSettings]:
+        return super().validation_sets(replace(settings, period=None))
+
+    def language(self, settings: TraceSettings) -> TranscriptLanguage:
+        return TranscriptLanguage(settings)
+
+    def configs(
+        self, variables: Sequence[int] = (5, 3), commands: Sequence[Any] = ("swaps", "permutations"), **options: Any
+    ) -> list[TraceSettings]:
+        return [TraceSettings(n, kind, **options) for n in variables for kind in commands]
+
+    def config_name(self, settings: TraceSettings) -> str:
+        return f"s{settings.variables}-{settings.commands}"
+
+    def columns(self) -> dict[str, Column]:
+        kinds = {"variables": int, "commands": str, "length": int, "spacing": int, "random_spacing": bool}
+        kinds |= {"digits": int, "repeats": bool, "moved": int, "period": int}
+        return super().columns() | {name: Column(kind) for name, kind in kinds.items()}
+
+    def card(self, settings: TraceSettings) -> CorpusText:
+        return CorpusText(
+            title="REPL state tracking",
+            introduction=(
+                "Permutation composition, written as transcripts of a Python session. Variables are set, permuted and "
+                "now and then printed. To predict a printed value, a model must have tracked every command before it. "
+                f"CPython, given a transcript's statements, prints exactly its output lines. {PAPER}"
+            ),
+            example=self.example(settings),
+            limits="Earlier reveals leak state, so a model can score well without tracking. Report the blind splits.",
+        )

@@ -1,0 +1,79 @@
+"""A table of results, which can be written as Markdown, CSV or LaTeX. In each, a user's text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...model_cards.cards import as_text
+from .terminal import cell_text, table
+
+FORMULA_STARTS = ("=", "+", "-", "@")  # a spreadsheet would run a cell that starts with one of these
+IN_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # either of these two, at the start of a row, would be read as part of the line break before it
+    "*": "{*}",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
+    "≥": r"$\geq$",
+}
+
+
+class Text(str):
+    """A cell that a user wrote, so that nothing in it is markup."""
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def markdown(self) -> str:
+        rows = [[as_text(cell) if isinstance(cell, Text) else cell for cell in row] for row in self.rows]
+        return table(self.header, rows)
+
+    def csv(self) -> str:
+        """Numbers keep all their digits."""
+        stream = io.StringIO()
+        rows = ([_in_spreadsheet(cell) for cell in row] for row in self.rows)
+        csv.writer(stream, lineterminator="\n").writerows([self.header, *rows])
+        return stream.getvalue()
+
+    def latex(self) -> str:
+        """Returns a `tabular` that needs no package."""
+        header, *rows = (" & ".join(map(_in_latex, row)) + r" \\" for row in [self.header, *self.rows])
+        begin = rf"\begin{{tabular}}{{{'l' * len(self.header)}}}"
+        return "\n".join([begin, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
+
+
+Part = Table | str  # of a report. Text is Markdown.
+
+
+def as_markdown(parts: Sequence[Part]) -> str:
+    return "\n\n".join(part.markdown() if isinstance(part, Table) else part for part in parts if part)
+
+
+def as_latex(parts: Sequence[Part]) -> str:
+    """Returns the tables, with the text between them as comments, from which to write a caption."""
+    return "\n".join(part.latex() if isinstance(part, Table) else _comment(part) for part in parts if part)
+
+
+def _comment(text: str) -> str:
+    return "".join(f"% {line}\n" for line in text.splitlines())
+
+
+def _in_spreadsheet(cell: object) -> object:
+    if not isinstance(cell, Text):
+        return cell
+    line = " ".join(cell.split())
+    return f"'{line}" if line.startswith(FORMULA_STARTS) else line
+
+
+def _in_latex(cell: object) -> str:
+    escaped = "".join(IN_LATEX.get(character, character) for character in " ".join(cell_text(cell).split()))
+    return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would become a dash

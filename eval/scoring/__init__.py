@@ -1,0 +1,1 @@
+"""Asks a model for the reveals of traces, and adds up what it gets right."""

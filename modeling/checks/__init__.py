@@ -1,0 +1,1 @@
+"""What must hold for an architecture before its scores mean anything."""

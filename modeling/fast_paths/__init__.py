@@ -1,0 +1,1 @@
+"""Runs parts of a model on the native kernels, with the results of the plain code."""

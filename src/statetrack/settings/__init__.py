@@ -1,0 +1,1 @@
+"""Reading and checking the settings that users write."""

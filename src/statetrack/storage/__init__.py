@@ -1,0 +1,1 @@
+"""Reading and writing files, and the formats of what is stored."""

@@ -1,0 +1,34 @@
+import csv
+import io
+
+import pytest
+
+from statetrack.eval.reports.tables import Table, Text, as_latex
+
+
+def test_markdown_escapes_a_users_text_and_leaves_the_tables_own_marks():
+    (_, _, row) = Table(("name", "score"), [(Text("a|*b*"), "0.5*")]).markdown().splitlines()
+    assert row.split() == ["|", r"a\|\*b\*", "|", "0.5*", "|"]
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@A1", "\t=1", "\n=1"])
+def test_a_spreadsheet_takes_no_text_for_a_formula(text):
+    written = Table(("name", "score"), [(Text(text), -1 / 3)]).csv()
+    assert list(csv.reader(io.StringIO(written)))[1] == [f"'{text.strip()}", repr(-1 / 3)]
+
+
+def test_latex_shows_every_special_character_as_it_is():
+    table = Table(("95%", "b"), [(Text("[a_b] \\input{x}\n$&#~^ --"), 0.5), ("≥ 8†", "< 4*")])
+    assert as_latex([table, "A note,\n\\on two lines."]).splitlines() == [
+        r"\begin{tabular}{ll}",
+        r"\hline",
+        r"95\% & b \\",
+        r"\hline",
+        r"{[}a\_b] \textbackslash{}input\{x\} \$\&\#\textasciitilde{}\textasciicircum{} -{}- & 0.500 \\",
+        r"$\geq$ 8\dag{} & \textless{} 4{*} \\",
+        r"\hline",
+        r"\end{tabular}",
+        "",
+        "% A note,",
+        r"% \on two lines.",
+    ]

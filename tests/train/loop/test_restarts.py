@@ -1,0 +1,74 @@
+"""A run that ends with a wrong validation answer starts again, if its recipe allows that."""
+
+import pytest
+import torch
+
+from statetrack.errors import InputError
+from statetrack.train import load_recipe, train
+from statetrack.train.loop import run
+from support.recipes import metrics, tiny_recipe, weights
+
+STEPS = 12
+
+
+def recipe(**overrides):
+    return tiny_recipe(max_restarts=2, optimizer="muon", **overrides)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("restarts")
+    return folder, train(recipe(), folder)
+
+
+def test_every_start_goes_through_the_curriculum_and_all_are_counted(unbroken, tmp_path):
+    (folder, results), once = unbroken, train(tiny_recipe(optimizer="muon"), tmp_path)
+    assert (results["restarts"], results["steps"]) == (2, 3 * STEPS) and "restarts" not in once
+    assert results["tokens"] > 2.5 * once["tokens"]
+    assert metrics(folder)[: len(metrics(tmp_path))] == metrics(tmp_path)
+    assert [line["stage"] for line in metrics(folder) if "stage" in line] == ([1] * 4 + [2] * 4 + [3] * 4) * 3
+    assert "2 restarts" in (folder / "README.md").read_text()
+
+
+def test_a_start_has_new_weights_and_an_optimiser_with_no_past(tmp_path, monkeypatch):
+    starts, real = [], run.Run.step
+
+    def step(self, stop):
+        first = self.progress.step % STEPS == 0
+        before = self.model.get_input_embeddings().weight.clone(), len(self.optimizer.state)
+        outcome = real(self, stop)
+        starts.extend([(*before, self.optimizer.param_groups[0]["lr"])] * first)
+        return outcome
+
+    monkeypatch.setattr(run.Run, "step", step)
+    for seed in (0, 1):
+        train(recipe(seed=seed), tmp_path / str(seed))
+    embeddings, states, rates = zip(*starts, strict=True)
+    assert states == (0,) * 6 and len(set(rates)) == 1 and rates[0] > 0
+    assert (torch.stack(embeddings).flatten(1).corrcoef() - torch.eye(6)).abs().max() < 0.2
+
+
+@pytest.mark.parametrize(("right_from", "restarts"), [(0, 0), (STEPS + 1, 1)])
+def test_it_ends_with_the_first_start_that_is_all_right(tmp_path, monkeypatch, right_from, restarts):
+    def validate(self):
+        last = 1.0 if self.progress.step >= right_from else 0.999
+        return {"validation": dict.fromkeys(self.validation, 1.0) | {"validation_blind": last}, "undertrained": False}
+
+    monkeypatch.setattr(run.Run, "validate", validate)
+    assert train(recipe(), tmp_path)["restarts"] == restarts
+
+
+@pytest.mark.parametrize("killed_at", [7, STEPS, STEPS + 4, 2 * STEPS])
+def test_a_killed_run_resumes_to_the_same_weights(unbroken, tmp_path, monkeypatch, killed_at):
+    real = run.Run.step
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(run.Run, "step", lambda self, stop: 1 / (self.progress.step - killed_at) and real(self, stop))
+        train(recipe(), tmp_path)
+    train(recipe(), tmp_path, resume=True)
+    torch.testing.assert_close(weights(tmp_path), weights(unbroken[0]), rtol=0, atol=0)
+    assert metrics(tmp_path) == metrics(unbroken[0])
+
+
+def test_probabilistic_traces_are_refused():
+    with pytest.raises(InputError, match=r"max_restarts.*probabilistic"):
+        load_recipe(task="pfsa", max_restarts=1)

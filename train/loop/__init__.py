@@ -1,0 +1,1 @@
+"""A run: its model, its traces, its steps and its tests."""

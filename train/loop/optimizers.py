@@ -1,0 +1,73 @@
+"""AdamW, and Muon, which moves a hidden matrix along its momentum with every singular value set to about 1."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from ..recipe import Recipe
+
+BETAS = (0.9, 0.95)
+MOMENTUM = 0.95
+QUINTIC = (3.4445, -4.775, 2.0315)  # five rounds of it take a singular value from 0.003 or more to between 0.68 and 1.2
+ROUNDS = 5
+UPDATE_SIZE = 0.2  # the root mean square of a typical AdamW update, so that one learning rate suits both
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Returns about UVᵀ, where the matrix is UΣVᵀ, by Newton-Schulz iteration. In a stack, each has its own."""
+    if matrix.ndim == 3:
+        return torch.vmap(orthogonalised)(matrix)
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    (a, b, c), x = QUINTIC, matrix / matrix.norm().clamp(min=1e-7)
+    for _ in range(ROUNDS):
+        gram = x @ x.T
+        x = x.addmm(gram.addmm(gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class Muon(torch.optim.AdamW):
+    """The last group gets Muon, and the others AdamW.
+
+    torch.optim.Muon multiplies in bf16, which is hundreds of times slower on a processor that lacks it. It would also
+    be a second optimiser, which Accelerate's loss scaling does not allow for.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        group = self.param_groups[-1]
+        for matrix in (each for each in group["params"] if each.grad is not None):
+            if not self.state[matrix]:  # AdamW expects a step in every state that it loads
+                self.state[matrix] = {"step": torch.zeros(()), "momentum": torch.zeros_like(matrix)}
+            momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - MOMENTUM)
+            direction = orthogonalised(matrix.grad.lerp(momentum, MOMENTUM))  # Nesterov's
+            matrix.mul_(1 - group["lr"] * group["weight_decay"])
+            matrix.sub_(direction, alpha=group["lr"] * UPDATE_SIZE * max(matrix.shape[-2:]) ** 0.5)
+            matrix.grad = None  # so that AdamW passes over it
+        return super().step(closure)
+
+
+def make_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.Optimizer:
+    """Matrices decay, unless their module lists them in `no_weight_decay`.
+
+    Muon takes those that decay, but for convolutions, embeddings and the head. With `muon_stacks` it also takes
+    every stack of square matrices, such as a transition for each head. These decay even if they are listed, since
+    Muon's steps never shrink, and a transition that keeps growing makes its recurrence chaotic.
+    """
+    exempt = {getattr(m, name) for m in model.modules() for name in getattr(m, "no_weight_decay", ())}
+    decayed = [p for p in model.parameters() if p.ndim > 1 and p not in exempt]
+    undecayed = [p for p in model.parameters() if p.ndim < 2 or p in exempt]
+    plain: dict[str, Any] = {"params": undecayed, "weight_decay": 0.0}
+    shared: dict[str, Any] = {"lr": recipe.learning_rate, "betas": BETAS, "weight_decay": recipe.weight_decay}
+    if recipe.optimizer == "adamw":
+        return torch.optim.AdamW([{"params": decayed}, plain], fused=True, **shared)
+    tables = {m.weight for m in model.modules() if isinstance(m, nn.Embedding) or m is model.get_output_embeddings()}
+    hidden = dict.fromkeys(p for p in decayed if p.ndim == 2 and p not in tables)
+    if recipe.optimizer == "muon_stacks":
+        filters = {m.weight for m in model.modules() if isinstance(m, nn.Conv1d)}
+        stacks = (p for p in model.parameters() if p.ndim == 3 and p.shape[1] == p.shape[2] > 1)
+        hidden |= dict.fromkeys(p for p in stacks if p not in filters)
+        plain["params"] = [p for p in undecayed if p not in hidden]
+    return Muon([{"params": [p for p in decayed if p not in hidden]}, plain, {"params": list(hidden)}], **shared)

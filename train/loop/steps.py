@@ -1,0 +1,151 @@
+"""One optimiser step over a global batch, however it is divided among processes and accumulation steps."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from accelerate import Accelerator, DistributedType
+from torch import Tensor, nn
+
+from ...dataset_scripts.encoding import Encoded
+from ...errors import NotFinite
+from ...eval.scoring.greedy import pad_right, selects_columns
+from ...modeling.backbone import CausalLM
+from ...modeling.gates import gates_of
+from ...modeling.hooks import recording
+from ...modeling.kernels.fused import cross_entropy
+from ..recipe import Recipe
+from .penalties import Penalties
+
+IGNORED = -100
+NO_PENALTIES = Penalties()
+PASS_COST = 600  # a forward and backward pass costs about this many tokens beyond its own
+
+
+class Batch(NamedTuple):
+    """Each part is [B,T]. They are NumPy's, whose operators cost a fraction of torch's at this size."""
+
+    inputs: np.ndarray
+    targets: np.ndarray  # the next token, where it counts towards the loss
+    reveal: np.ndarray  # the number of the reveal that the next token is part of, from 1; otherwise 0
+    real: np.ndarray  # whether there is a next token
+
+
+class Outcome(NamedTuple):
+    """What one step gave, pooled over all processes."""
+
+    loss: float
+    accuracy: float
+    tokens: int
+    stop: bool
+
+
+def collate(rows: Sequence[Encoded], loss: str) -> Batch:
+    """The loss `reveals` also covers the token after each value, which is how a model learns where a value ends.
+
+    Rows with labels have no other targets.
+    """
+    if not rows:  # this process must still take part in the step
+        zero = np.zeros((1, 1), dtype=np.int64)
+        return Batch(zero, zero + IGNORED, zero, zero.astype(bool))
+    ids = pad_right([row.ids for row in rows], fill=IGNORED).numpy()
+    reveal, counted = np.zeros(ids.shape, dtype=np.int64), np.full(ids.shape, loss == "next_token")
+    spans = ((index, start, end) for index, row in enumerate(rows) for start, end in row.spans)
+    for number, (index, start, end) in enumerate(spans, start=1):
+        reveal[index, start:end], counted[index, start : end + 1] = number, True
+    targets = np.where(counted, ids, IGNORED)
+    if labels := [label for row in rows for label in row.labels or ()]:
+        targets = np.full_like(ids, IGNORED)
+        targets[reveal > 0] = labels
+    return Batch(np.maximum(ids[:, :-1], 0), targets[:, 1:], reveal[:, 1:], ids[:, 1:] != IGNORED)
+
+
+def split_off_longest(rows: Sequence[Encoded]) -> list[Sequence[Encoded]]:
+    """Makes two batches, if that saves more padding than a second pass costs."""
+    rows = sorted(rows, key=lambda row: len(row.ids))
+    saved = [count * (len(rows[-1].ids) - len(row.ids)) for count, row in enumerate(rows, start=1)]
+    count = saved.index(max(saved)) + 1
+    return [rows[:count], rows[count:]] if max(saved) > PASS_COST else [rows]
+
+
+def kept_logits(model: nn.Module, bare: nn.Module, inputs: Tensor, kept: Tensor) -> Tensor:
+    """Returns `model(inputs).logits[kept]`, with as few of the others worked out as the model allows."""
+    if isinstance(bare, CausalLM):
+        return model(inputs, use_cache=False, logits_to_keep=kept).logits
+    if selects_columns(bare):
+        columns = kept.any(0).nonzero().squeeze(1)
+        return model(inputs, use_cache=False, logits_to_keep=columns).logits[kept[:, columns]]
+    return model(inputs, use_cache=False).logits[kept]
+
+
+def wrong_reveals(logits: Tensor, targets: np.ndarray, reveal: np.ndarray) -> int:
+    """Counts the reveals in which the likeliest token is not always the target."""
+    scored = np.flatnonzero(reveal)
+    chosen = logits.detach().index_select(0, torch.as_tensor(scored, device=logits.device)).argmax(-1).cpu().numpy()
+    return len(set(reveal[scored][chosen != targets[scored]].tolist()))
+
+
+def take_step(
+    accelerator: Accelerator,
+    model: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    rows: Sequence[Encoded],
+    recipe: Recipe,
+    stop: bool = False,
+    penalties: Penalties = NO_PENALTIES,
+) -> Outcome:
+    """`rows` is this process's share. The loss is the mean over every counted token of the global batch.
+
+    `stop` is this process's wish to stop, which rides along so that all of them stop after the same step.
+    """
+    parts, device = recipe.gradient_accumulation_steps, accelerator.device
+    free = parts == 1 and accelerator.num_processes == 1  # processes must agree on the number of passes
+    shares = split_off_longest(rows) if free else [rows[part::parts] for part in range(parts)]
+    batches = [collate(share, recipe.loss) for share in shares]
+
+    def pooled(*numbers: float) -> list[float]:
+        if accelerator.num_processes == 1:
+            return list(numbers)
+        dtype = torch.float32 if device.type == "mps" else torch.float64
+        return accelerator.reduce(torch.tensor(numbers, dtype=dtype, device=device), "sum").tolist()
+
+    counted, tokens, reveals, stops = pooled(
+        sum(int((batch.targets != IGNORED).sum()) for batch in batches),
+        sum(len(row.ids) for row in rows),
+        sum(len(row.spans) for row in rows),
+        stop,
+    )
+    bare = getattr(model, "module", model)  # inside DistributedDataParallel
+    backend = getattr(bare.config, "backend", "auto")
+    loss, wrong = 0.0, 0
+    for part, batch in enumerate(batches, start=1):
+        kept = batch.targets != IGNORED
+        kept[0, 0] = True  # so that a process without rows still has a loss
+        arrays = batch.inputs, kept, batch.targets[kept], batch.real
+        inputs, wanted, targets, real = (torch.as_tensor(x, device=device) for x in arrays)
+        with accelerator.no_sync(model) if part < len(batches) else nullcontext():
+            with recording(gates_of(bare) if penalties.on_gates else [], inputs=True) as gates:
+                logits = kept_logits(model, bare, inputs, wanted)
+            share = cross_entropy(logits, targets, backend=backend).sum() / counted
+            extra = penalties.of_gates(gates, real) / tokens + penalties.of_logits(logits, targets) / counted
+            accelerator.backward((share + extra) * accelerator.num_processes)  # gradients are averaged over processes
+        wrong += wrong_reveals(logits, batch.targets[kept], batch.reveal[kept])
+        loss += share.item()
+
+    # Accelerate's wrappers add nothing to one process without loss scaling, and take a tenth of a small model's step.
+    if accelerator.distributed_type == DistributedType.NO and accelerator.scaler is None:
+        optimizer = getattr(optimizer, "optimizer", optimizer)
+        parameters = [each for group in optimizer.param_groups for each in group["params"]]
+        norm = float(nn.utils.clip_grad_norm_(parameters, recipe.max_grad_norm))
+    else:
+        norm = float(accelerator.clip_grad_norm_(model.parameters(), recipe.max_grad_norm))
+    loss, all_wrong = pooled(loss, wrong)
+    # In fp16 an infinite gradient is routine: the scaler skips that step.
+    if not math.isfinite(loss) or (accelerator.scaler is None and not math.isfinite(norm)):
+        raise NotFinite(f"the loss is {loss:.4g} and the gradient's norm is {norm:.4g}")
+    optimizer.step()
+    optimizer.zero_grad()
+    return Outcome(loss, 1 - all_wrong / reveals, int(tokens), stops > 0)
