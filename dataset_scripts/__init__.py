@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from ..imports import lazy_names
+from .readers.sessions.transcripts import parse_transcript
 from .task import generate_trace, stream_traces
 from .tasks import built_in  # noqa: F401  (registers the built-in tasks)
-from .tasks.pfsa.automata import Automaton, load_automaton, random_automaton
 from .tasks.pfsa.generator import PfsaSettings
 from .tasks.pfsa.trackers import beliefs
 from .tasks.repl.generator import TraceSettings
-from .tasks.repl.transcripts import parse_transcript
+from .tasks.transcripts.automata import Automaton, load_automaton, random_automaton
 from .tasks.word_problem.words import WordSettings
 from .tokenizer import build_tokenizer
 

@@ -4,9 +4,14 @@ same numbers in every Python.
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Annotated, TypeVar
+
+from pydantic import Field
+
+from .trace import MAX_LENGTH
 
 Uniform = Callable[[], float]
+Gap = Annotated[int, Field(ge=1, le=MAX_LENGTH)]  # a setting that counts the steps between two things
 Item = TypeVar("Item")
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors
 
 from ..errors import InputError
-from .tasks.repl.statements import IMPORT, PROMPT
+from .tasks.transcripts.statements import IMPORT, PROMPT
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast

@@ -9,7 +9,7 @@ from ..plurals import counted
 from .trace import Trace
 
 if TYPE_CHECKING:
-    from .tasks.pfsa.automata import Automaton
+    from .tasks.transcripts.automata import Automaton
 
 REWRITTEN = "Traces were rewritten in the form that the model expects; --raw scores them as they stand."
 

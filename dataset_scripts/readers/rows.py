@@ -12,13 +12,13 @@ from typing import Any
 from ...errors import InputError, brief
 from ...plurals import counted
 from ...storage.formats import CORPUS_FORMAT, check_format
-from ..tasks.pfsa.automata import parse_automaton
-from ..tasks.repl.prompts import COLOUR, PROMPT, numbered, session_lines
-from ..tasks.repl.session import Transcript
-from ..tasks.repl.transcripts import Contradiction, parse_text
-from ..tasks.repl.trusted import trusted_trace
+from ..tasks.transcripts.automata import parse_automaton
+from ..tasks.transcripts.session import Transcript
 from ..tasks.word_problem.words import parse_word
 from ..trace import Trace, marked_text
+from .sessions.prompts import COLOUR, PROMPT, numbered, session_lines
+from .sessions.transcripts import Contradiction, parse_text
+from .sessions.trusted import trusted_trace
 
 SHAPES = ({"text"}, {"prompt", "completion"}, {"input", "target"})  # a row has at least one of these sets of fields
 NEEDED = "named text, or prompt and completion, or input and target"

@@ -11,14 +11,14 @@ from pathlib import Path
 from ...errors import InputError, check_names, reasons
 from ...storage.formats import CORPUS_FORMAT, MANIFEST, read_versioned
 from ...storage.text_files import numbered_lines, open_text
-from ..tasks.pfsa.automata import Automaton
-from ..tasks.repl.passages import NoOutputs, NothingToScore, checked_traces, trusted_traces
-from ..tasks.repl.prompts import MAX_LINE_BYTES, session_lines
-from ..tasks.repl.transcripts import PIECE, parse_lines, refuse_too_long, with_automaton
-from ..tasks.repl.trusted import trusted_trace
+from ..tasks.transcripts.automata import Automaton
 from ..trace import Trace
-from .documents import DOCUMENTS, sessions_in
 from .rows import parse_row
+from .sessions.documents import DOCUMENTS, sessions_in
+from .sessions.passages import NoOutputs, NothingToScore, checked_traces, trusted_traces
+from .sessions.prompts import MAX_LINE_BYTES, session_lines
+from .sessions.transcripts import PIECE, parse_lines, refuse_too_long, with_automaton
+from .sessions.trusted import trusted_trace
 from .tables import TABLES, Rows, parquet_rows
 
 logger = logging.getLogger(__name__)

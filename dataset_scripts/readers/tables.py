@@ -14,8 +14,8 @@ import pyarrow.parquet
 
 from ...errors import InputError, brief, first_line
 from ...storage.text_files import numbered_lines, open_text, read_text
-from ..tasks.repl.prompts import MAX_LINE_BYTES
 from .rows import FIELDS, NEEDED, is_row, plain_names, refuse_repeats
+from .sessions.prompts import MAX_LINE_BYTES
 
 logger = logging.getLogger(__name__)
 Rows = Iterator[tuple[str, Any]]

@@ -9,9 +9,9 @@ from ..trace import Trace
 from ..trained_on import TrainedOn, TrainedOnText
 from .pfsa.task import PfsaTask
 from .programs import generator, olmo  # noqa: F401  (they register their tasks as a user would)
-from .repl.rewriting import TrainedOnTranscripts
-from .repl.session import Transcript
 from .repl.task import ReplTask
+from .transcripts.rewriting import TrainedOnTranscripts
+from .transcripts.session import Transcript
 from .word_problem.task import TrainedOnWords, WordProblemTask
 from .word_problem.words import WordSettings, only_generators
 

@@ -17,8 +17,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ...dataset_scripts import PfsaSettings, TraceSettings
 from ...dataset_scripts.draws import pick, rng_for
 from ...dataset_scripts.task import AnySettings, task_of
-from ...dataset_scripts.tasks.repl.session import render
-from ...dataset_scripts.tasks.repl.statements import NAMES, Command, Print
+from ...dataset_scripts.tasks.transcripts.session import render
+from ...dataset_scripts.tasks.transcripts.statements import NAMES, Command, Print
 from ...dataset_scripts.trace import Trace
 from .probes import delta_steps, token_texts
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...dataset_scripts.tasks.repl.session import Transcript
-from ...dataset_scripts.tasks.repl.statements import Print, start_and_rest
+from ...dataset_scripts.tasks.transcripts.session import Transcript
+from ...dataset_scripts.tasks.transcripts.statements import Print, start_and_rest
 from ...storage.files import staged
 from .plots import panels
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from ...dataset_scripts import PfsaSettings, load_automaton, stream_traces
 from ...dataset_scripts.tasks.pfsa.generator import SWAP_FIELDS
 from ...dataset_scripts.tasks.pfsa.trackers import PRECISIONS, TRACKERS, Reading, best_gains, track
-from ...dataset_scripts.tasks.repl.session import Transcript
+from ...dataset_scripts.tasks.transcripts.session import Transcript
 from ...dataset_scripts.trace import Distribution
 from ...errors import InputError, check_names
 from ...progress import progress

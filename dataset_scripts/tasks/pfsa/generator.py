@@ -8,13 +8,12 @@ from typing import Annotated
 from pydantic import Field, InstanceOf
 
 from ....settings.validation import AS_TUPLE, checked, require_whole
-from ...draws import Uniform, distinct_values, gaps, pick
+from ...draws import Gap, Uniform, distinct_values, gaps, pick
 from ...trace import MAX_LENGTH
-from ..repl.generator import Gap
-from ..repl.session import Session, Transcript
-from ..repl.statements import NAMES, Assign, Command, Observe, Print, Step, UnobservedSwap
-from .automata import Automaton
-from .joint import MAX_JOINT_VARIABLES, States
+from ..transcripts.automata import Automaton
+from ..transcripts.joint import MAX_JOINT_VARIABLES, States
+from ..transcripts.session import Session, Transcript
+from ..transcripts.statements import NAMES, Assign, Command, Observe, Print, Step, UnobservedSwap
 
 SWAP_FIELDS = ("variables", "swap_probabilities", "random_start")  # an automaton takes their place
 Probabilities = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(min_length=1), AS_TUPLE]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .joint import orders
+from ..transcripts.joint import orders
 
 TOLERANCE = 1e-7
 MAX_SWEEPS = 2000

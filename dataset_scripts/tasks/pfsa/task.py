@@ -9,14 +9,14 @@ from ....errors import InputError
 from ....records import CorpusText
 from ...task import Column, PlannedTest
 from ...trace import Trace
-from ..repl.prompts import MAX_LINE_BYTES
-from ..repl.rewriting import TrainedOnTranscripts
-from ..repl.session import PROBABILISTIC, Transcript
-from ..repl.task import PAPER, TranscriptTask
-from .automata import ABSORBING, load_automaton, random_automaton
+from ..transcripts.automata import ABSORBING, load_automaton, random_automaton
+from ..transcripts.rewriting import TrainedOnTranscripts
+from ..transcripts.session import PROBABILISTIC, Transcript
+from ..transcripts.task import PAPER, TranscriptTask
 from .generator import SWAP_FIELDS, PfsaSettings, pfsa_trace
 
 FULL_SPACING = 8  # in the corpus and in a run's tests
+MAX_AUTOMATON_BYTES = 2**16  # as JSON, in a corpus
 
 
 class PfsaTask(TranscriptTask):
@@ -110,7 +110,7 @@ class PfsaTask(TranscriptTask):
         row = super().settings_row(settings)
         if settings.automaton is None:
             return row
-        if len(settings.automaton.json) > MAX_LINE_BYTES:
+        if len(settings.automaton.json) > MAX_AUTOMATON_BYTES:
             raise InputError("every row of a corpus carries its automaton, so that must fit in 64 KiB of JSON")
         return row | {"automaton": settings.automaton.json, "variables": None, "swap_probabilities": None}
 

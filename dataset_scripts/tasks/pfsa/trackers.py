@@ -19,9 +19,9 @@ import numpy as np
 
 from ....errors import InputError, check_names
 from ...trace import Distribution, Trace
-from ..repl.session import Transcript
-from ..repl.statements import Assign, Command, Print, UnobservedSwap, start_and_rest
-from .joint import start_joint
+from ..transcripts.joint import start_joint
+from ..transcripts.session import Transcript
+from ..transcripts.statements import Assign, Command, Print, UnobservedSwap, start_and_rest
 from .sinkhorn import sinkhorn
 
 TRACKERS = ("exact", "joint", "joint_gain", "marginal", "marginal_renormalised")

@@ -9,12 +9,10 @@ from pydantic import Field
 
 from ....errors import InputError
 from ....settings.validation import checked, require_whole
-from ...draws import Uniform, distinct_values, gaps
+from ...draws import Gap, Uniform, distinct_values, gaps
 from ...trace import MAX_LENGTH
-from .session import MAX_VARIABLES, Transcript, render
-from .statements import NAMES, Assign, Command, Print, Statement
-
-Gap = Annotated[int, Field(ge=1, le=MAX_LENGTH)]
+from ..transcripts.session import MAX_VARIABLES, Transcript, render
+from ..transcripts.statements import NAMES, Assign, Command, Print, Statement
 
 
 @checked()

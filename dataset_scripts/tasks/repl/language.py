@@ -11,9 +11,9 @@ from typing import NamedTuple, cast
 
 from ...language import Language, Move
 from ...trace import Reveal, Trace
+from ..transcripts.session import Transcript, render
+from ..transcripts.statements import NAMES, Assign, Command, Print, Statement
 from .generator import TraceSettings
-from .session import Transcript, render
-from .statements import NAMES, Assign, Command, Print, Statement
 
 
 class Node(NamedTuple):

@@ -3,38 +3,15 @@
 import random
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from ....records import CorpusText
-from ...task import TEXT_COLUMNS, AnySettings, Column, Task, generate_trace, text_row
-from ...trace import Trace
+from ...task import Column
+from ..transcripts.rewriting import TrainedOnTranscripts
+from ..transcripts.session import CERTAIN, Transcript
+from ..transcripts.task import PAPER, TranscriptTask
 from .generator import TraceSettings, permutation_trace
 from .language import TranscriptLanguage
-from .rewriting import TrainedOnTranscripts
-from .session import CERTAIN, Transcript
-
-PAPER = 'The task is from "Learning State-Tracking from Code Using Linear RNNs"; these rows are not that paper\'s data.'
-
-
-class TranscriptTask(Task):
-    """What the two tasks of this grammar share."""
-
-    def evenly_spaced(self, settings: AnySettings) -> AnySettings:
-        return replace(settings, random_spacing=False)
-
-    def columns(self) -> dict[str, Column]:
-        return TEXT_COLUMNS | {
-            "reveal_states": Column(list[list[int]], "The true state at each reveal, such as every variable's value"),
-            "reveal_commands": Column(list[int], "The number of commands before each reveal"),
-        }
-
-    def row(self, trace: Trace) -> dict[str, Any]:
-        reveals = cast(Transcript, trace).reveals
-        states, commands = [list(reveal.state) for reveal in reveals], [reveal.commands for reveal in reveals]
-        return text_row(trace) | {"reveal_states": states, "reveal_commands": commands}
-
-    def example(self, settings: AnySettings) -> str:
-        return generate_trace(replace(settings, length=3, spacing=2)).text
 
 
 class ReplTask(TranscriptTask):

@@ -29,7 +29,9 @@ class Arithmetic:
         return [*sign, *(pick(OPERATORS if i % 2 else DIGITS, uniform) for i in range(length - len(sign))), "="]
 
     def solve(self, inputs: Sequence[str]) -> list[str]:
-        total, term, outer, wants_operand = 0, 1, [], True  # the expression so far is total + term
+        total, term = 0, 1  # the expression so far is total + term
+        outer = []  # that pair outside each open bracket
+        wants_operand = True
         for position, symbol in enumerate(inputs, start=1):
             if symbol == "-" and wants_operand:
                 term = -term
@@ -37,13 +39,16 @@ class Arithmetic:
                 outer.append((total, term))
                 total, term = 0, 1
             elif symbol in DIGITS and wants_operand:
-                term, wants_operand = term * int(symbol) % MODULUS, False
+                term = term * int(symbol) % MODULUS
+                wants_operand = False
             elif symbol in OPERATORS and not wants_operand:
                 wants_operand = True
                 if symbol != "*":
-                    total, term = (total + term) % MODULUS, 1 if symbol == "+" else -1
+                    total = (total + term) % MODULUS
+                    term = 1 if symbol == "+" else -1
             elif symbol == ")" and outer and not wants_operand:
-                inner, (total, term) = total + term, outer.pop()
+                inner = total + term
+                total, term = outer.pop()
                 term = term * inner % MODULUS
             elif symbol == "=" and position == len(inputs) and not outer and not wants_operand:
                 return [str((total + term) % MODULUS)]

@@ -12,7 +12,8 @@ from .words import Word, WordSettings, word
 
 class WordLanguage(Language):
     def __init__(self, settings: WordSettings, problem: Group | FlipFlop) -> None:
-        self.settings, self.problem = settings, problem
+        self.settings = settings
+        self.problem = problem
 
     def description(self) -> str:
         alphabet = "in the generators of" if self.settings.generators else "of"

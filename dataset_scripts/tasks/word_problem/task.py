@@ -12,8 +12,8 @@ from ...task import Column, Task, generate_trace
 from ...tokenizer import word_tokenizer
 from ...trace import Trace
 from ...trained_on import Rewritten, TrainedOn
-from ..pfsa.automata import Automaton
-from ..repl.rewriting import TrainedOnTranscripts
+from ..transcripts.automata import Automaton
+from ..transcripts.rewriting import TrainedOnTranscripts
 from .arithmetic import Arithmetic
 from .language import WordLanguage
 from .words import NAME, Word, WordSettings, as_problem, generate_word, load_problem, only_generators

@@ -98,7 +98,8 @@ def only_generators(words: Iterable[Trace], name: str) -> bool:
 
 def parse_word(inputs: object, targets: object, problem: object, source: str) -> Word:
     """Reads a word from two cells, each of symbols with spaces between them, or a list of symbols."""
-    given, wanted = _symbols(inputs, "input", source), _symbols(targets, "target", source)
+    given = _symbols(inputs, "input", source)
+    wanted = _symbols(targets, "target", source)
     if len(wanted) not in (1, len(given)):
         raise InputError(f"{source} has {len(given)} inputs and {len(wanted)} targets, but needs one for each or one")
     parsed = word(given, wanted, None)

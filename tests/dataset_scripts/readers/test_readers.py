@@ -11,7 +11,7 @@ import pytest
 
 from statetrack.dataset_scripts import TraceSettings, generate_trace, read_traces
 from statetrack.dataset_scripts.readers import sources as readers
-from statetrack.dataset_scripts.tasks.repl.session import render
+from statetrack.dataset_scripts.tasks.transcripts.session import render
 from statetrack.errors import InputError
 
 TEXTS = [generate_trace(TraceSettings(length=4, spacing=2), index=i).text for i in range(3)]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from statetrack.dataset_scripts import Automaton, load_automaton, random_automaton
-from statetrack.dataset_scripts.tasks.pfsa.automata import ABSORBING, parse_automaton
+from statetrack.dataset_scripts.tasks.transcripts.automata import ABSORBING, parse_automaton
 from statetrack.errors import InputError
 
 FIELDS = json.loads(ABSORBING.json)

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from statetrack.dataset_scripts import TraceSettings, generate_trace, parse_transcript, stream_traces
-from statetrack.dataset_scripts.tasks.repl.statements import Command
+from statetrack.dataset_scripts.tasks.transcripts.statements import Command
 from statetrack.errors import InputError
 
 SETTINGS = [

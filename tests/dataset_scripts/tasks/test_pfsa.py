@@ -16,8 +16,8 @@ from statetrack.dataset_scripts import (
     read_traces,
 )
 from statetrack.dataset_scripts.encoding import Encoder
-from statetrack.dataset_scripts.tasks.pfsa.automata import ABSORBING
-from statetrack.dataset_scripts.tasks.repl.rewriting import TrainedOnTranscripts
+from statetrack.dataset_scripts.tasks.transcripts.automata import ABSORBING
+from statetrack.dataset_scripts.tasks.transcripts.rewriting import TrainedOnTranscripts
 from statetrack.dataset_scripts.trained_on import rewrite_for
 from statetrack.errors import InputError
 from support.paths import ROOT

@@ -1,7 +1,7 @@
 import pytest
 
 from statetrack.dataset_scripts import TraceSettings, generate_trace, parse_transcript
-from statetrack.dataset_scripts.tasks.repl.rewriting import TrainedOnTranscripts
+from statetrack.dataset_scripts.tasks.transcripts.rewriting import TrainedOnTranscripts
 from statetrack.dataset_scripts.trained_on import rewrite_for
 from statetrack.errors import InputError
 

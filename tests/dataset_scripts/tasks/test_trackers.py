@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from statetrack.dataset_scripts import PfsaSettings, beliefs, generate_trace, random_automaton
-from statetrack.dataset_scripts.tasks.pfsa.automata import ABSORBING
 from statetrack.dataset_scripts.tasks.pfsa.sinkhorn import sinkhorn
 from statetrack.dataset_scripts.tasks.pfsa.trackers import PRECISIONS, best_gains, track
+from statetrack.dataset_scripts.tasks.transcripts.automata import ABSORBING
 from statetrack.errors import InputError
 from support.pfsa import maybe, session
 

@@ -9,8 +9,8 @@ import torch
 
 from statetrack.dataset_scripts import TraceSettings, WordSettings, generate_trace, parse_transcript
 from statetrack.dataset_scripts.task import task_of
-from statetrack.dataset_scripts.tasks.repl.session import render
-from statetrack.dataset_scripts.tasks.repl.statements import Assign, Command, Print
+from statetrack.dataset_scripts.tasks.transcripts.session import render
+from statetrack.dataset_scripts.tasks.transcripts.statements import Assign, Command, Print
 from statetrack.eval import score, verify_model
 from statetrack.eval.verification import product
 from statetrack.eval.verification.machine import NoProof

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from statetrack.dataset_scripts import TraceSettings, generate_trace, parse_transcript
-from statetrack.dataset_scripts.tasks.repl import transcripts
-from statetrack.dataset_scripts.tasks.repl.session import render
+from statetrack.dataset_scripts.readers.sessions import transcripts
+from statetrack.dataset_scripts.tasks.transcripts.session import render
 from statetrack.errors import InputError
 
 CLEAN = ">>> a = 4\n>>> b = 9\n>>> a, b = b, a\n>>> print('a', a)\na 9\n"

@@ -7,12 +7,11 @@ from typing import Any
 
 from ....errors import InputError
 from ....plurals import counted
+from ...task import AnySettings, find_task
 from ...trace import Trace
 from ...trained_on import Rewritten, TrainedOn
-from ..pfsa.automata import Automaton
-from ..pfsa.generator import PfsaSettings
-from .generator import TraceSettings
-from .session import Transcript, render
+from .automata import Automaton
+from .session import CERTAIN, PROBABILISTIC, Transcript, render
 from .statements import NAMES, Assign, Command, Print, Statement, UnobservedSwap, Value, start_and_rest
 
 
@@ -82,16 +81,16 @@ class TrainedOnTranscripts(TrainedOn):
             shown.notes.add("Warning: the model was trained on another automaton than that of these traces.")
         return shown
 
-    def settings(self, automaton: Automaton | None) -> TraceSettings | PfsaSettings:
+    def settings(self, automaton: Automaton | None) -> AnySettings:
         if self.automaton != automaton_key(automaton):
             raise InputError("--automaton must name the automaton that the model was trained on, if any, and no other")
         if not self.probabilistic:
-            kind: Any = "permutations" if self.permutations else "swaps"
-            return TraceSettings(self.variables, kind, digits=self.digits, repeats=self.repeats)
+            kind = "permutations" if self.permutations else "swaps"
+            return find_task(CERTAIN).Settings(self.variables, kind, digits=self.digits, repeats=self.repeats)
         probabilities = [p for p in self.unobserved if p]
         if self.observed_swaps or not probabilities:
             probabilities.append(1.0)
-        return PfsaSettings(
+        return find_task(PROBABILISTIC).Settings(
             self.variables,
             swap_probabilities=tuple(probabilities),
             random_start=not self.fixed_start,

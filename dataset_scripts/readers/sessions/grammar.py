@@ -8,7 +8,17 @@ import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .statements import Action, Assign, Command, Observe, Print, Step, UnobservedSwap, Value, reads_back
+from ...tasks.transcripts.statements import (
+    Action,
+    Assign,
+    Command,
+    Observe,
+    Print,
+    Step,
+    UnobservedSwap,
+    Value,
+    reads_back,
+)
 
 MAX_VALUE_CHARACTERS = 256
 BUILT_INS = ("print", "exit", "quit", "random")

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from typing import NoReturn, TypeVar
 
 from ....errors import InputError, brief, check_names
+from ...tasks.transcripts.automata import Automaton
+from ...tasks.transcripts.joint import MAX_JOINT_VARIABLES
+from ...tasks.transcripts.session import MAX_VARIABLES, Session, Transcript
+from ...tasks.transcripts.statements import Assign, Observe, Print, Statement, Step, UnobservedSwap
 from ...trace import MAX_LENGTH, Place, Trace
-from ..pfsa.automata import Automaton
-from ..pfsa.joint import MAX_JOINT_VARIABLES
 from .grammar import Output, Typed, Unsupported, parse_source
 from .outputs import Values, find_values, mentions, written
 from .prompts import Line, LineError, numbered, session_lines
-from .session import MAX_VARIABLES, Session, Transcript
-from .statements import Assign, Observe, Print, Statement, Step, UnobservedSwap
 
 TOO_LONG = f"the trace has more than the limit of {MAX_LENGTH:,} statements"
 TRUST = "--trust_outputs takes any session as it stands"

@@ -16,7 +16,7 @@ from typing import Any
 
 from ....errors import InputError, brief, check_names
 from ....settings.yaml_files import parse_yaml, read_yaml
-from ..repl.statements import Value, reads_back
+from .statements import Value, reads_back
 
 MAX_STATES = 256
 TOLERANCE = 1e-6  # of a sum of probabilities
@@ -170,7 +170,8 @@ def random_automaton(seed: int, *, states: int = 8, moves: int = 3) -> Automaton
             tenths[other][source] += 10 - share
         return [[entry / 10 for entry in row] for row in tenths]
 
-    matrices, codes = {name: matrix() for name in "xyzabcdefg"[:moves]}, _shuffled(states, uniform)
+    matrices = {name: matrix() for name in "xyzabcdefg"[:moves]}
+    codes = _shuffled(states, uniform)
     bits = "uvwpqrst"[: (states - 1).bit_length()]
     observations = {name: [code >> bit & 1 for code in codes] for bit, name in enumerate(bits)}
     return Automaton([1] + [0] * (states - 1), matrices, observations)

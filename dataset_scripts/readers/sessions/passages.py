@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 
 from ....errors import InputError, brief
 from ....plurals import counted
+from ...tasks.transcripts.session import Transcript
+from ...tasks.transcripts.statements import Assign, Observe, Print, Step
 from ...trace import Trace
 from .grammar import Unsupported, parse_source
 from .prompts import Line, LineError
-from .session import Transcript
-from .statements import Assign, Observe, Print, Step
 from .transcripts import TRUST, Contradiction, parse_lines
 from .trusted import trusted_trace
 

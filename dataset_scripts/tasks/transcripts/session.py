@@ -9,8 +9,8 @@ from typing import cast
 
 from ....errors import InputError
 from ...trace import Distribution, Place, Reveal, Trace
-from ..pfsa.automata import Automaton
-from ..pfsa.filters import Filtered, Impossible, exact_filter
+from .automata import Automaton
+from .filters import Filtered, Impossible, exact_filter
 from .statements import IMPORT, NAMES, Action, Assign, Command, Observe, Print, Statement, Step, UnobservedSwap, Value
 
 MAX_VARIABLES = len(NAMES)

@@ -10,11 +10,11 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
-from ...errors import InputError, first_line
-from ...storage.text_files import read_text
-from ..tasks.repl.passages import NothingToScore, Passage, Scope
-from ..tasks.repl.prompts import COLOUR, PROMPT, Numbered, numbered, session_lines
-from ..tasks.repl.trusted import BLANK
+from ....errors import InputError, first_line
+from ....storage.text_files import read_text
+from .passages import NothingToScore, Passage, Scope
+from .prompts import COLOUR, PROMPT, Numbered, numbered, session_lines
+from .trusted import BLANK
 
 MAX_DOCUMENT_BYTES = 2**28
 # As in a docstring that is written in Markdown, an indented fence, or HTML.

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....errors import InputError
-from ..repl.statements import Action, Assign, Command, Statement, Step, UnobservedSwap, Value, start_and_rest
 from .automata import Automaton
+from .statements import Action, Assign, Command, Statement, Step, UnobservedSwap, Value, start_and_rest
 
 MAX_JOINT_VARIABLES = 8
 MAX_ARRANGEMENTS = 1_000_000  # resets of uncertain variables can make more than n!

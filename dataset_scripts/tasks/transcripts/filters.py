@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...trace import Distribution
-from ..repl.statements import Print, Statement
 from .automata import Automaton
 from .joint import Number, start_joint
+from .statements import Print, Statement
 
 
 class Filtered(NamedTuple):

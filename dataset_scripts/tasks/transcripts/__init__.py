@@ -1,0 +1,1 @@
+"""What the tasks `repl` and `pfsa` share: the statements of a transcript, and the exact filter over them."""
