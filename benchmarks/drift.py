@@ -15,8 +15,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from statetrack.dataset_scripts import PfsaSettings, generate_trace
 from statetrack.eval import score
 from statetrack.eval.reports.terminal import table
+from statetrack.eval.scoring.lengths import pooled
 from statetrack.train import Recipe, load_recipe, train
-from statetrack.train.loop.final_tests import pooled
 from statetrack.train.study.grid import load_study
 
 SEEDS, TRACES, LENGTH = range(5), 32, 256

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .inspection import inspect_model
     from .loading import load_model
     from .scoring.scores import score
-    from .scoring.sweep import sweep_lengths
+    from .sweep import sweep_lengths
     from .verification import verify_model
 
 METRIC_PATH = str(Path(__file__).parent / "state_reveal_accuracy")  # for evaluate.load
@@ -21,6 +21,6 @@ __getattr__ = lazy_names(
     inspect_model=".inspection",
     load_model=".loading",
     score=".scoring.scores",
-    sweep_lengths=".scoring.sweep",
+    sweep_lengths=".sweep",
     verify_model=".verification",
 )

@@ -39,6 +39,8 @@ def validation_figures(sets: Mapping[str, Scores]) -> Validation:
         validation={name: scores["reveal_accuracy"] for name, scores in sets.items()},
         undertrained=easiest is not None and not _learnt(easiest),
     )
+    if losses := {name: scores["log_loss"] for name, scores in sets.items() if "log_loss" in scores}:
+        figures["validation_loss"] = losses
     if excess := {name: scores["excess_log_loss"] for name, scores in sets.items() if "excess_log_loss" in scores}:
         figures["validation_excess"] = excess
     if sets:

@@ -14,19 +14,19 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...dataset_scripts import Automaton
 from ...dataset_scripts.encoding import Encoded, Encoder
-from ...dataset_scripts.task import AnySettings, generate_trace, stream_traces, task_of
+from ...dataset_scripts.task import AnySettings, PlannedTest, generate_trace, stream_traces, task_of
 from ...dataset_scripts.tasks.built_in import DEFAULT_TASK
 from ...dataset_scripts.trace import Trace
 from ...dataset_scripts.trained_on import admitted, rewrite_for
-from ...errors import InputError, NotFinite
+from ...errors import InputError
 from ...progress import progress
 from ...settings.validation import require_whole
 from ...storage.files import require_absent, write_json, write_text
 from ..scoring.causality import evaluating
 from ..scoring.endings import endings
 from ..scoring.greedy import Greedy, Question, is_recurrent
-from ..scoring.scores import Asking, score, tally, trained_on
-from ..scoring.tallies import BELIEF_FIGURES
+from ..scoring.lengths import Tested, score_lengths
+from ..scoring.scores import score, trained_on
 from .keys import swap_keys
 from .page import render_page
 from .probes import Head, ablated, delta_steps, heads, residual, state_norms, token_texts
@@ -36,7 +36,6 @@ SPLIT = "inspect"
 SHOWN_TOKENS = 2000
 SAMPLES, SAMPLE_LENGTH = 40, 24  # the traces from which a register's program is read off
 LENGTHS, ATTENTION_LENGTHS = (8, 32, 128, 512, 2048), (8, 32, 128)
-FIGURES = ("reveal_accuracy", "interval", "chance", "shortcut_accuracy", "traces", *BELIEF_FIGURES)
 
 
 def inspect_model(
@@ -72,6 +71,7 @@ def inspect_model(
     inspector = Inspector(model, tokenizer, traces, automaton)
     findings: dict[str, Any] = {"inspected": model.name_or_path, "model_type": model.config.model_type}
     findings |= {"blind": inspector.blind, "trace": None, "ablation": None, "keys": [], "programs": [], "by_length": []}
+    findings["notes"] = []
     with evaluating(model):
         if inspector.settings is None:
             if trace is None:
@@ -79,12 +79,11 @@ def inspect_model(
             findings["trace"] = inspector.shown(trace)
         else:
             lengths = sorted(set(lengths or (LENGTHS if is_recurrent(model) else ATTENTION_LENGTHS)))
-            tested = list(map(inspector.of_length, lengths))
             findings["trace"] = inspector.shown(trace or inspector.example())
             findings["ablation"] = inspector.ablation(inspector.of_length(ablation_length))
             findings["keys"] = swap_keys(model, tokenizer, inspector.of_length(1), inspector.ids)
             findings["programs"] = programs(model, tokenizer, inspector.samples())
-            findings["by_length"] = list(filter(None, map(inspector.at_length, progress(tested, "Lengths", "length"))))
+            findings |= inspector.by_length(lengths)
     html = render_page(findings)
     write_json(beside, findings)
     write_text(page, html)
@@ -120,11 +119,9 @@ class Inspector:
     def _as_shown(self, trace: Trace) -> Trace:
         return rewrite_for(admitted(trace, self.trained_on), self.trained_on).trace
 
-    def _scores(self, settings: AnySettings) -> dict[str, Any] | None:
-        """Returns None beyond the model's context."""
-        traces = itertools.islice(stream_traces(settings, split=SPLIT), self.count)
-        total = tally(self.model, self.tokenizer, traces, Asking(skip_too_long=True))
-        return {name: x for name, x in total.scores().items() if name in FIGURES} if total.totals["reveals"] else None
+    def _tested(self, settings: Sequence[AnySettings], quiet: bool = False) -> Tested:
+        plan = [PlannedTest(SPLIT, each) for each in settings]
+        return score_lengths(self.model, self.tokenizer, plan, self.count, quiet=quiet)
 
     def shown(self, trace: Trace) -> dict[str, Any]:
         """Describes the trace as the model saw it."""
@@ -155,32 +152,33 @@ class Inspector:
     def ablation(self, settings: AnySettings) -> dict[str, Any] | None:
         """Measures accuracy without each head, and with it as the only head of its layer."""
         every = heads(self.model)
-        if not every or not (whole := self._scores(settings)):
+        whole = self._tested([settings], quiet=True).tests if every else []
+        if not whole:
             return None
 
         @functools.cache
-        def accuracy(*removed: Head) -> float:
+        def accuracy(*removed: Head) -> float | None:
             with ablated(self.model, removed):
-                return ((self._scores(settings) if removed else None) or whole)["reveal_accuracy"]
+                tests = self._tested([settings], quiet=True).tests if removed else whole
+            return tests[0]["reveal_accuracy"] if tests else None
 
         rows = []
         for head in progress(every, "Ablating", "head"):
             others = [other for other in every if other.layer == head.layer and other != head]
             rows.append(head._asdict() | {"without": accuracy(head), "alone": accuracy(*others)})
-        return {"length": settings.length, "heads": rows} | whole
+        return {**whole[0], "heads": rows}
 
-    def at_length(self, settings: AnySettings) -> dict[str, Any] | None:
-        """Measures accuracy, and the state's norms on one trace. A norm that has overflowed is None."""
-        try:
-            scores = self._scores(settings)
-        except NotFinite as error:
-            raise NotFinite(f"at length {settings.length}, {error}; choose shorter --lengths") from None
-        if not scores:
-            return None
-        ids = self.ids(generate_trace(settings, split=SPLIT))
-        norms, left = state_norms(self.model, ids), residual(self.model, ids)
+    def by_length(self, lengths: Sequence[int]) -> dict[str, Any]:
+        tests, left_out, notes = self._tested(list(map(self.of_length, lengths)))
+        return {"by_length": [{**test, **self._state_at(test["length"])} for test in tests], "notes": notes + left_out}
+
+    def _state_at(self, length: int) -> dict[str, Any]:
+        """Measures the state's norms on one trace. A norm that has overflowed is None."""
+        ids = self.ids(generate_trace(self.of_length(length), split=SPLIT))
+        norms = state_norms(self.model, ids)
         rows = [head._asdict() | {"norm": norm if math.isfinite(norm) else None} for head, norm in norms.items()]
-        return {"length": settings.length, "state_norms": rows} | scores | ({} if left is None else {"residual": left})
+        left = residual(self.model, ids)
+        return {"state_norms": rows} if left is None else {"state_norms": rows, "residual": left}
 
 
 def _listed(values: torch.Tensor | None) -> list[list[float]] | None:

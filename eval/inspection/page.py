@@ -25,7 +25,7 @@ def render_page(findings: dict[str, Any]) -> str:
         "length_figure": length_figure,
         "counted": counted,
     }
-    needed = sorted((findings["ablation"] or {}).get("heads", []), key=lambda head: head["without"])
+    needed = sorted((findings["ablation"] or {}).get("heads", []), key=lambda head: head["without"] or 0)
     rank = {head_name(head): place for place, head in enumerate(needed)}
 
     def drawn(heads: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ from ...dataset_scripts.encoding import Encoded
 from ...errors import NotFinite
 from ...modeling.backbone import CausalLM
 from .endings import JOINERS, Ending
-from .log_loss import Term
+from .log_loss import Term, answer_terms
 
 TOKENS_AT_ONCE = 16_384
 LOGITS_AT_ONCE = 2**26
@@ -55,6 +55,7 @@ class Reply(NamedTuple):
     mistakes: list[str | None]  # for each reveal, None if it is right, and otherwise what the model says
     log_losses: list[float] | None
     option_losses: list[float]
+    answer_losses: list[float]
 
 
 class Greedy:
@@ -76,8 +77,9 @@ class Greedy:
             for index, chosen, log_losses in zip(batch, *self._run([questions[i] for i in batch]), strict=True):
                 question = questions[index]
                 mistakes = self._mistakes(question, chosen) if question.endings else []
-                own, options = (part.tolist() for part in np.split(log_losses, [len(question.encoded.spans)]))
-                answers[index] = Reply(mistakes, own if question.terms else None, options)
+                count = len(question.encoded.spans)
+                own, true, options = (part.tolist() for part in np.split(log_losses, [count, 2 * count]))
+                answers[index] = Reply(mistakes, own if question.terms else None, options, true)
         return [answers[index] for index in range(len(questions))]
 
     def _mistakes(self, question: Question, chosen: np.ndarray) -> list[str | None]:
@@ -136,9 +138,13 @@ class Greedy:
                 joined = end < len(trace.ids) and self._token(trace.ids[end]) in JOINERS
                 row[start - 1 : end + joined] = True
 
-        listed = [(row, *term) for row, each in enumerate(questions) for term in each.terms or ()]
+        listed: list[tuple[float, ...]] = [
+            (row, *term) for row, each in enumerate(questions) for term in each.terms or ()
+        ]
         for row, each in enumerate(questions):
-            listed += ((row, *term._replace(reveal=len(each.encoded.spans) + term.reveal)) for term in each.options)
+            count = len(each.encoded.spans)
+            listed += ((row, count + reveal, *rest) for reveal, *rest in answer_terms(each.encoded))
+            listed += ((row, 2 * count + reveal, *rest) for reveal, *rest in each.options)
         terms = np.array(listed).reshape(-1, 5)
         rows, reveals, positions, tokens = terms[:, :4].T.astype(np.int64)
         weights = terms[:, 4]

@@ -16,6 +16,15 @@ class Term(NamedTuple):
     weight: float
 
 
+def answer_terms(encoded: Encoded) -> list[Term]:
+    """Returns the terms of the log-loss of each true answer."""
+    if encoded.labels:
+        starts = [start for start, _ in encoded.spans]
+        return [Term(index, starts[index] - 1, label, 1.0) for index, label in enumerate(encoded.labels)]
+    spans = enumerate(encoded.spans)
+    return [Term(index, at - 1, encoded.ids[at], 1.0) for index, span in spans for at in range(*span)]
+
+
 def log_loss_terms(trace: Trace, shown: Rewritten, encoded: Encoded, encode: Encoder) -> list[Term] | None:
     """Returns None if an uncertain value has several tokens: one pass cannot give the chances of all such values."""
     if encoded.labels:

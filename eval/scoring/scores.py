@@ -1,6 +1,7 @@
 """Scores any causal LM on traces."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from typing import Annotated, NamedTuple
 
@@ -123,6 +124,7 @@ def tally(
             total.totals["skipped"] += 1
             continue
         total.add(trace, [said is None for said in reply.mistakes], reply.log_losses, chosen)
+        total.log_loss += math.fsum(reply.answer_losses)
         total.notes |= shown.notes
         for index, said in enumerate(reply.mistakes):
             total.totals["in_play"] += said is None or _starts_a_value(said, shown.trace, index)

@@ -34,6 +34,7 @@ class Tally:
     notes: set[str] = field(default_factory=set)
     wrong: list[Wrong] = field(default_factory=list)
     choice_totals: Counter[str] = field(default_factory=Counter)  # as `totals`, of choosing among the values in play
+    log_loss: float = 0  # of the true answers
 
     def add(
         self, trace: Trace, right: list[bool], log_losses: list[float] | None, chosen: list[bool] | None = None
@@ -56,6 +57,7 @@ class Tally:
                 total.at[commands][name] += amount
         total.notes, total.wrong = self.notes | other.notes, self.wrong + other.wrong
         total.choice_totals = self.choice_totals + other.choice_totals
+        total.log_loss = self.log_loss + other.log_loss
         return total
 
     def scores(self) -> Scores:
@@ -88,6 +90,8 @@ class Tally:
         if self.choice_totals:
             chosen = figures(self.choice_totals)
             further |= {"choice_accuracy": chosen["reveal_accuracy"], "choice_interval": chosen["interval"]}
+        if math.isfinite(self.log_loss):
+            further["log_loss"] = float(f"{self.log_loss / reveals:.4g}")  # further digits vary with the batches
         further |= {"skipped": skipped, "by_position": by_position, "notes": sorted(notes)}
         return cast(Scores, figures(self.totals) | means | further)
 

@@ -33,6 +33,7 @@ class Wrong(TypedDict):
 
 
 class Scores(Figures):
+    log_loss: NotRequired[float]  # of the true answers, in nats a reveal; absent if it is infinite
     by_position: list[dict[str, float]]
     notes: list[str]
     wrong: NotRequired[list[Wrong]]
@@ -62,6 +63,7 @@ class Sweep(TypedDict):
 
 class Validation(TypedDict):
     validation: dict[str, float]  # the accuracy on each set
+    validation_loss: NotRequired[dict[str, float]]  # the log-loss on each set on which it is finite
     validation_excess: NotRequired[dict[str, float]]
     undertrained: bool  # it was seen to fail its easiest set
     fitted: NotRequired[bool]  # it has learnt traces like those of its last stage; absent if there were none to try

@@ -209,7 +209,7 @@ def test_fine_tunes_a_pretrained_transformer(tmp_path, cli, distilgpt2):
     tuned = cli("train", "--model_name_or_path", distilgpt2, "--output_dir", tmp_path, *sizes, *options)
     losses = [record["loss"] for record in metrics(tmp_path) if "loss" in record]
     assert losses[-1] < 0.7 * losses[0]
-    assert [test["length"] for test in tuned.json["tests"]] == [2] and "Not tested at length 512" in tuned.err
+    assert [test["length"] for test in tuned.json["tests"]] == [2] and "Length 512 is left out" in tuned.err
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,18 @@
 """Scores a run's model, and writes it out with its results, plot and card."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from accelerate import Accelerator
-from accelerate.utils import gather_object
-from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.task import task_of
 from ...dataset_scripts.trace import Trace
 from ...dataset_scripts.trained_on import rewrite_for
-from ...errors import NotFinite
 from ...eval.reports.plots import plot_run
+from ...eval.scoring.pooling import pooled_tally
 from ...eval.scoring.scores import Asking, tally, trained_on
-from ...eval.scoring.tallies import Tally
 from ...model_cards.cards import model_card
 from ...modeling import users_mixers
 from ...modeling.architectures import ARCHITECTURES
@@ -43,27 +39,9 @@ def pooled_scores(
 
     If any process meets logits that are not finite, all raise NotFinite.
     """
-    share = map(trace_at, range(accelerator.process_index, count, accelerator.num_processes))
-    try:
-        with _without_mixed_precision(model):
-            own = tally(model, tokenizer, share, Asking(skip_too_long=True))
-    except NotFinite:
-        own = None
-    if None in (tallies := gather_object([own])):
-        raise NotFinite("the model's logits are not finite")
-    total = sum(tallies, Tally())
+    asking = Asking(skip_too_long=True)
+    total = pooled_tally(accelerator, model, count, lambda share: tally(model, tokenizer, map(trace_at, share), asking))
     return total.scores() if total.totals["reveals"] else None
-
-
-@contextmanager
-def _without_mixed_precision(model: nn.Module) -> Iterator[None]:
-    """Accelerate wraps `forward` in autocast, and can only take the wrapper off for good."""
-    wrapped = vars(model).pop("forward") if "_original_forward" in vars(model) else None
-    try:
-        yield
-    finally:
-        if wrapped:
-            vars(model)["forward"] = wrapped
 
 
 def example(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, source: Source) -> Example:

@@ -1,7 +1,6 @@
 """One training run: setting it up, its loop, and its end."""
 
 import copy
-import functools
 import itertools
 import logging
 import random
@@ -247,8 +246,7 @@ class Run:
         older = before.get("verification") if (before := self.folder.results()) else None
         files = write_model(self.folder.path, model, self.tokenizer) if self.accelerator.is_main_process else []
         checks = mixer_checks(model)  # again, since training may have opened a leak that was shut at first
-        scorer = functools.partial(pooled_scores, self.accelerator, model, self.tokenizer)
-        tests, spaced_tests = self.tests.run(scorer, self.quiet)
+        tests, spaced_tests = self.tests.run(model, self.tokenizer, self.accelerator)
         longest = source.longest(progress.stage) if progress.step else 0
         results: RunResults = {
             "format_version": RUN_FORMAT,

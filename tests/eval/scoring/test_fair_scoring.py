@@ -139,8 +139,8 @@ def test_a_sweep_scores_the_rows_of_the_corpus_and_plots(cli, quickstart, tmp_pa
     assert [test["length"] for test in run.json["tests"]] == [0, 512]
     rows = ("--split", "test_blind_512", "--max_traces", 9, "--choices", "--json")
     stored = cli("eval", quickstart.model, quickstart.corpus, *rows).json
-    del stored["by_position"], stored["notes"]
-    assert run.json["tests"][1] == stored | {"split": "test_blind_512", "length": 512}
+    del stored["by_position"], stored["notes"], stored["log_loss"]
+    assert run.json["tests"][1] == stored | {"config": run.json["config"], "split": "test_blind_512", "length": 512}
     assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")
     assert "exists" in cli("eval", quickstart.model, "--lengths", 1, *plot).err
     assert "by choice" in cli("eval", quickstart.model, "--lengths", 1, "--choices", *plot, "--overwrite").out

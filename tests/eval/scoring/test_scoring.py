@@ -140,7 +140,7 @@ def test_an_encoder_is_neither_scored_nor_fine_tuned(tmp_path, cli, is_decoder):
 
 def test_every_figure():
     scores = score(Parrot(TRACE.text.replace("b\n12", "b\n32")), TOKENIZER, [TRACE], raw=True, show_wrong=5)
-    del scores["interval"]
+    del scores["interval"], scores["log_loss"]
     assert scores == {
         "reveal_accuracy": 2 / 3,
         "final_accuracy": 1,

@@ -1,24 +1,22 @@
 """Scores a model on generated traces of several lengths, with no corpus."""
 
-import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ...dataset_scripts.conformance import require_sound_task
-from ...dataset_scripts.task import AnySettings, stream_traces, task_of
-from ...errors import InputError
-from ...progress import progress
-from ...records import Sweep, Test
-from ...settings.validation import require_whole
-from ...storage.files import require_absent
-from ..reports.plots import plot_sweep
-from .causality import require_causal
-from .prompts import example_length
-from .scores import Asking, mixer_checks, own_settings, tally
+from ..dataset_scripts.conformance import require_sound_task
+from ..dataset_scripts.task import AnySettings, task_of
+from ..errors import InputError
+from ..records import Sweep
+from ..settings.validation import require_whole
+from ..storage.files import require_absent
+from .reports.plots import plot_sweep
+from .scoring.causality import require_causal
+from .scoring.lengths import score_lengths
+from .scoring.scores import Asking, mixer_checks, own_settings
 
 
 def sweep_lengths(
@@ -47,7 +45,8 @@ def sweep_lengths(
     if output_file:
         require_absent(Path(output_file), ".png", overwrite)
     settings = own_settings(model) if settings is None else settings
-    task, asking = task_of(settings), Asking(**options, skip_too_long=True)
+    task = task_of(settings)
+    asking = Asking(**options)
     if task.probabilistic:
         raise InputError("a blind trace of this task has no certain answer; score a corpus of it instead")
     require_sound_task(settings)
@@ -55,20 +54,10 @@ def sweep_lengths(
     checks = mixer_checks(model)
     require_causal(model)
 
-    tests, notes = [], set()
-    for split, each, _ in progress(planned, "Lengths", "length"):
-        tested, examples = stream_traces(each, split=split), stream_traces(task.blind(each, example_length(lengths)))
-        total = tally(model, tokenizer, itertools.islice(tested, traces), asking, examples=examples)
-        if total.totals["skipped"]:  # the traces that fit are the shorter ones, which would flatter the model
-            notes.add(f"Length {each.length} is left out, since it is beyond the model's context.")
-            continue
-        scores: dict[str, Any] = dict(total.scores())
-        notes.update(f"At length {each.length}: {note}" for note in scores.pop("notes"))
-        del scores["by_position"]
-        tests.append(cast(Test, {"split": split, "length": each.length} | scores))
+    tests, left_out, notes = score_lengths(model, tokenizer, planned, traces, asking)
     if not tests:
-        raise InputError("every length is beyond the model's context")
-    sweep = Sweep(model=model.name_or_path, config=task.config_name(settings), tests=tests, notes=sorted(notes))
+        raise InputError(" ".join(["no length has a score.", *left_out]))
+    sweep = Sweep(model=model.name_or_path, config=task.config_name(settings), tests=tests, notes=notes + left_out)
     if checks:
         sweep["mixer_checks"] = checks
     if output_file:
