@@ -27,9 +27,7 @@ def standing(run: TrainedRun) -> Standing:
         return Standing.UNDERTRAINED
     if not run["finished_curriculum"]:
         return Standing.STALLED
-    # Older results do not say, but where answers are certain their accuracy does.
-    fitted = run.get("fitted", "validation_excess" in run or run["validation"].get("validation", 1) >= LEARNT)
-    return Standing.FITTED if fitted else Standing.NOT_FITTED
+    return Standing.FITTED if run["fitted"] else Standing.NOT_FITTED
 
 
 def validation_figures(sets: Mapping[str, Scores]) -> Validation:
@@ -38,13 +36,12 @@ def validation_figures(sets: Mapping[str, Scores]) -> Validation:
     figures = Validation(
         validation={name: scores["reveal_accuracy"] for name, scores in sets.items()},
         undertrained=easiest is not None and not _learnt(easiest),
+        fitted="validation" in sets and _learnt(sets["validation"]),
     )
     if losses := {name: scores["log_loss"] for name, scores in sets.items() if "log_loss" in scores}:
         figures["validation_loss"] = losses
     if excess := {name: scores["excess_log_loss"] for name, scores in sets.items() if "excess_log_loss" in scores}:
         figures["validation_excess"] = excess
-    if sets:
-        figures["fitted"] = "validation" in sets and _learnt(sets["validation"])
     return figures
 
 

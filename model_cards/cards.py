@@ -102,6 +102,7 @@ def _eval_result(test: Test, corpus: str) -> EvalResult:
 
 def model_card(results: RunResults, name: str) -> str:
     about = results["about"]
+    assert about
     fine_tuned = results["recipe"]["model_name_or_path"] is not None
     metadata = ModelCardData(
         model_name=name,
@@ -144,7 +145,7 @@ def renamed(card: str, name: str, record: Mapping[str, Any], render: Callable[[A
     if line is None:
         return card
     old = line[1]
-    if "about" not in record:  # such a record cannot be rendered again, so the name is replaced where it stands
+    if record["about"] is None:  # such a record cannot be rendered again, so the name is replaced where it stands
         card = card.replace(f"\n# {as_text(old)}\n", f"\n# {as_text(name)}\n", 1)
         card = card.replace(f"\n- name: {old}\n", f"\n- name: {name!r}\n", 1)
     elif card == render(record, old):

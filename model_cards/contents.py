@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..storage.files import read_json
-from ..storage.formats import CORPUS_FORMAT, MANIFEST, read_versioned
+from ..storage.formats import MANIFEST
 from ..storage.model_files import CARD, CONFIG, MODEL_FILES, RESULTS, matching, weight_files
 from ..storage.text_files import read_text
+from ..storage.upgrades import read_record
 from .cards import dataset_card, model_card, renamed
 from .verdicts import require_current_verdict
 
@@ -49,13 +50,13 @@ def _card(folder: Path, record: str, render: Callable[[Any, str], str], repo_id:
     """Returns the folder's card under the repository's name. `render` made it from the JSON file named `record`."""
     text = read_text(folder / CARD)
     if (folder / record).is_file():
-        text = renamed(text, repo_id, read_json(folder / record), render)
+        text = renamed(text, repo_id, read_record(folder / record, "run" if record == RESULTS else "corpus"), render)
     return text.encode()
 
 
 def _corpus(folder: Path, repo_id: str) -> Files:
     files: Files = {MANIFEST: folder / MANIFEST}
-    for config, content in read_versioned(folder / MANIFEST, CORPUS_FORMAT).get("configs", {}).items():
+    for config, content in read_record(folder / MANIFEST, "corpus")["configs"].items():
         for split in content["splits"]:
             name = f"{Path(config).name}/{Path(split).name}.parquet"
             files[name] = folder / name

@@ -10,16 +10,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-import torch
 from accelerate.tracking import get_available_trackers
 
 from statetrack.errors import InputError, check_names
 from statetrack.records import RunResults
+from statetrack.train.folder.fingerprint import fingerprint, first_change
+from statetrack.train.folder.recorded_run import RecordedRun
 from statetrack.train.folder.run_folder import LOGS, RunFolder
 from statetrack.train.loop import machine
-from statetrack.train.loop.run import Run
-from statetrack.train.loop.small_models import tuned_if_small
-from statetrack.train.loop.stored_data import StoredData, data_checksums, generated_checksum
+from statetrack.train.loop.run import open_run
 from statetrack.train.recipe import TEST_FIELDS, Recipe
 
 logger = logging.getLogger("statetrack.train")
@@ -61,27 +60,32 @@ def train(
         logger.info("The run in %s has already finished.", folder.path)
         return results
 
-    logs = folder.path / LOGS
-    accelerator = machine.start_accelerator(device, mixed_precision, log_with=list(report_to) or None, project_dir=logs)
-    with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(num_threads or machine.default_threads(accelerator))
-        machine.keep_freed_memory()
-        # Any bad input shows before the folder is touched.
-        run = Run(recipe, folder, accelerator, trust_remote_code, resuming)
-        stack.enter_context(tuned_if_small(run.model, recipe, accelerator))
+    saved = folder.checkpoints.record() if resuming else None
+    opened = open_run(
+        recipe,
+        device=device,
+        mixed_precision=mixed_precision,
+        num_threads=num_threads,
+        trust_remote_code=trust_remote_code,
+        by_position=bool(saved and saved["validation_by_position"]),
+        log_with=list(report_to) or None,
+        project_dir=folder.path / LOGS,
+    )
+    with opened as run, ExitStack() as stack:
+        recorded = RecordedRun(run, folder, saved)  # any bad input shows before the folder is touched
+        accelerator = run.accelerator
         accelerator.wait_for_everyone()
         if accelerator.is_main_process:
             stack.enter_context(folder.claim(recipe, resume, overwrite))
         accelerator.wait_for_everyone()
 
         logger.info("Running on %s: %s.", accelerator.device, machine.hardware(accelerator))
-        run.restore()
+        recorded.restore()
         accelerator.init_trackers("statetrack", {name: str(value) for name, value in recipe.as_dict().items()})
         for tracker in accelerator.trackers:
             stack.callback(tracker.finish)
-        run.fit()
-        return run.finish()
+        recorded.fit()
+        return recorded.finish()
 
 
 def _finished(folder: RunFolder, recipe: Recipe) -> RunResults | None:
@@ -89,28 +93,18 @@ def _finished(folder: RunFolder, recipe: Recipe) -> RunResults | None:
     if (results := folder.results()) is None:
         return None
     try:
-        changed = _data_has_changed(folder, recipe, results)
+        changed = first_change(results["fingerprint"], fingerprint(recipe))
     except InputError as error:
         logger.warning("The run's data cannot be checked: %s.", error)
-        changed = False
+        changed = None
     if changed:
-        raise InputError(f"the data has changed since the run in {folder.path} finished; choose another --output_dir")
+        raise InputError(f"{changed} has changed since the run in {folder.path} finished; choose another --output_dir")
     before = Recipe.from_dict(results["recipe"])
     if all(getattr(before, name) == getattr(recipe, name) for name in TEST_FIELDS):
         return results
     if recipe.max_train_steps and not folder.checkpoints.latest():
         raise InputError(f"the run in {folder.path} has no checkpoint left to test again; use statetrack eval")
     return None
-
-
-def _data_has_changed(folder: RunFolder, recipe: Recipe, results: RunResults) -> bool:
-    if "data" in results:
-        return results["data"] != data_checksums(recipe)
-    if (saved := folder.checkpoints.record()) is None:
-        return False
-    return saved["data"] != (
-        StoredData(recipe, by_position=True).checksum if recipe.stored else generated_checksum(recipe)
-    )
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ from ...model_cards.cards import dataset_card
 from ...progress import progress
 from ...settings.validation import require_whole
 from ...storage.files import folder_name, remove, require_empty, staged_files, write_json
-from ...storage.formats import CORPUS_FORMAT, MANIFEST, read_versioned
+from ...storage.formats import MANIFEST
+from ...storage.upgrades import newest, read_record
 from ..baselines import Baselines
 from ..conformance import require_sound_task
 from ..task import AnySettings, task_of
@@ -62,7 +63,7 @@ def build_corpus(
     if csv and "text" in task.columns():
         raise InputError("csv is the format of word problems alone")
     require_empty(folder, overwrite)
-    older = read_versioned(folder / MANIFEST, CORPUS_FORMAT).get("configs", {}) if (folder / MANIFEST).is_file() else {}
+    older = read_record(folder / MANIFEST, "corpus")["configs"] if (folder / MANIFEST).is_file() else {}
     for name in names:
         if name not in older and (folder / name).exists():
             raise InputError(f"{folder / name} is in the way, and is not part of a corpus")
@@ -77,7 +78,7 @@ def build_corpus(
     with staged_files(folder, last=MANIFEST) as staging:
         written = {each.name: _write_config(each, staging, csv) for each in progress(configs, "Building", "config")}
         manifest: dict[str, Any] = {
-            "format_version": CORPUS_FORMAT,
+            "format_version": newest("corpus"),
             "kind": task.name,
             "seed": seed,
             "example": about["example"],

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ...errors import InputError, check_names, reasons
-from ...storage.formats import CORPUS_FORMAT, MANIFEST, read_versioned
+from ...storage.formats import MANIFEST
 from ...storage.text_files import numbered_lines, open_text
+from ...storage.upgrades import read_record
 from ..tasks.transcripts.automata import Automaton
 from ..trace import Trace
 from .rows import parse_row
@@ -129,7 +130,7 @@ def _corpus_rows(name: str, config: str | None, split: str) -> Rows:
     """A corpus of ours is read by its manifest, and any other by `datasets`."""
     folder = Path(name)
     if (folder / MANIFEST).is_file():
-        configs = read_versioned(folder / MANIFEST, CORPUS_FORMAT).get("configs", {})
+        configs = read_record(folder / MANIFEST, "corpus")["configs"]
         config = config or next(iter(configs), "")
         check_names([config], configs, f"a config of {name}")
         if split not in configs[config]["splits"]:

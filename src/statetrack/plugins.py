@@ -2,19 +2,23 @@
 
 import importlib
 import importlib.util
+import inspect
 import logging
 import os
 import sys
 import traceback
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib.metadata import entry_points
 from pathlib import Path
 
 from .errors import InputError, first_line
+from .user_code import users_file, with_imports
 
 logger = logging.getLogger(__name__)
 ENTRY_POINTS = "statetrack.plugins"
-REGISTERED_BY: dict[type, Path] = {}  # by a model's class, the file that registered its mixer
+REGISTERED_BY: dict[object, Path] = {}  # by a task or a model's class, the file that registered it
+LOADED_WITH: dict[Path, set[Path]] = {}  # by such a file, the other files of the user's that it imports
 
 
 def load_installed_plugins() -> None:
@@ -48,16 +52,41 @@ def _load(path: Path) -> None:
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.resolve().parent))
     try:
-        # Compiled afresh: Python's cache of bytecode would miss an edit of the same size within the same second.
-        exec(compile(path.read_bytes(), str(spec.origin), "exec"), vars(module))
+        _run_afresh(path.resolve(), vars(module))
     except Exception as error:
         raise InputError(explain(error, path)) from None
     if before == _registered():
         raise InputError(
             f"{path} registers no mixer and no task; use @statetrack.register_mixer or @statetrack.register_task"
         )
-    new = [each for each in _registered() if isinstance(each, type) and each not in before]
-    REGISTERED_BY.update(dict.fromkeys(new, path.resolve()))
+    REGISTERED_BY.update({each: path.resolve() for each in _registered() if each not in before})
+
+
+def _run_afresh(file: Path, namespace: dict[str, object]) -> None:
+    """Runs the file and its imports as they now stand, and notes which those are.
+
+    Python would keep a module that it has imported, and its bytecode misses an edit of one size within one second.
+    """
+    earlier = LOADED_WITH.get(file, set())
+    for name in [name for name, module in list(sys.modules.items()) if _source(module) in earlier]:
+        del sys.modules[name]
+    for each in with_imports([file, *earlier]):
+        with suppress(OSError):
+            Path(importlib.util.cache_from_source(str(each))).unlink()
+    present = set(sys.modules)
+    setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        exec(compile(file.read_bytes(), str(file), "exec"), namespace)
+    finally:
+        sys.dont_write_bytecode = setting
+    used: list[object] = [sys.modules[name] for name in sys.modules.keys() - present]
+    used += [inspect.getmodule(value) for value in namespace.values()]  # the program may have imported these already
+    LOADED_WITH[file] = with_imports([file, *filter(None, map(_source, used))]) - {file}
+
+
+def _source(module: object) -> Path | None:
+    attributes = getattr(module, "__dict__", {})  # asking a lazy module for an attribute would load it
+    return users_file(attributes.get("__name__", ""), attributes.get("__file__"))
 
 
 def explain(error: Exception, file: Path) -> str:

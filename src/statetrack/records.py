@@ -66,7 +66,7 @@ class Validation(TypedDict):
     validation_loss: NotRequired[dict[str, float]]  # the log-loss on each set on which it is finite
     validation_excess: NotRequired[dict[str, float]]
     undertrained: bool  # it was seen to fail its easiest set
-    fitted: NotRequired[bool]  # it has learnt traces like those of its last stage; absent if there were none to try
+    fitted: bool  # it was seen to have learnt traces like those of its last stage
 
 
 class Proof(TypedDict):
@@ -111,7 +111,7 @@ class TrainedRun(Validation):
     restarts: NotRequired[int]  # if the recipe allows any. Steps, tokens and seconds include them
     mixer_checks: NotRequired[list[str]]
     tests: list[Test]
-    spaced_tests: NotRequired[list[Test]]
+    spaced_tests: list[Test]
     verification: NotRequired[Verification]
 
 
@@ -129,7 +129,7 @@ class ModelText(TypedDict):
     corpus: str | None  # the name of the corpus that its tests are like
     probabilistic: bool
     own_mixers: list[str]  # those that a user's file must register
-    plugins: NotRequired[list[str]]  # the files that registered them, if all came through --plugin
+    plugins: list[str]  # the files that registered them, if all came through --plugin
     unused_fields: list[str]  # of the recipe and its stages
 
 
@@ -138,13 +138,13 @@ class RunResults(TrainedRun):
 
     format_version: int
     recipe: dict[str, Any]
-    data: NotRequired[dict[str, str]]  # checksums, by use
+    fingerprint: dict[str, str]  # checksums of its data and of the user's code
     model_type: str
     carries_code: bool
     trained_on: dict[str, Any] | None
     example: Example
-    about: NotRequired[ModelText]
-    files: NotRequired[list[str]]
+    about: ModelText | None  # None if the card cannot be made again
+    files: list[str]
 
 
 class Recording(TypedDict):

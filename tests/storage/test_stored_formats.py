@@ -64,6 +64,6 @@ def test_a_study_is_drawn_the_same(stored, cli):
     ],
 )
 def test_a_newer_format_is_refused(stored, cli, file, command):
-    (stored / file).write_text(json.dumps(json.loads((stored / file).read_text()) | {"format_version": 2}))
+    (stored / file).write_text(json.dumps(json.loads((stored / file).read_text()) | {"format_version": 3}))
     run = cli(*command.split())
     assert run.status == 1 and "upgrade statetrack" in run.err

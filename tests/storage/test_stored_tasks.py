@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM
 
 from statetrack.dataset_scripts import read_traces
 from statetrack.eval import load_model, score
+from statetrack.storage.upgrades import read_record
 from support.corpora import row_checksums
 from support.paths import FIXTURES, ROOT
 from support.recipes import weights
@@ -65,8 +66,8 @@ def test_a_stopped_run_ends_as_the_finished_one_did(stored, cli, name):
         weights(stored / name / "stopped"), weights(stored / name / "finished"), rtol=0, atol=1e-3
     )
     finished = cli("train", "--resume", "--output_dir", f"{name}/finished", "--json").json
-    assert finished == json.loads((FOLDER / name / "finished/results.json").read_text())
-    for changing in ("seconds", "hardware", "versions", "files"):
+    assert finished == read_record(FOLDER / name / "finished/results.json", "run")
+    for changing in ("seconds", "hardware", "versions", "files", "about"):
         del finished[changing]
     assert_holds(run.json, finished)
 
@@ -79,7 +80,7 @@ def test_a_stored_folder_can_be_published(stored, cli, folder):
 
 
 def test_a_study_goes_on_without_training_again(stored, cli):
-    before = json.loads((stored / "study/study.json").read_text())
+    before = read_record(stored / "study/study.json", "study")
     assert cli("study", "study.yaml", "--output_dir", "study", "--json").json["rows"] == before["rows"]
 
 

@@ -158,7 +158,7 @@ def test_resume_refuses_another_recipe_other_data_or_a_newer_format(tmp_path, mo
     with pytest.raises(InputError, match="data has changed"):
         train(tiny_recipe(train_file=file), folder, resume=True)
     (progress,) = folder.glob("checkpoints/*/progress.json")
-    progress.write_text(json.dumps(json.loads(progress.read_text()) | {"format_version": 2}))
+    progress.write_text(json.dumps(json.loads(progress.read_text()) | {"format_version": 3}))
     with pytest.raises(InputError, match="upgrade statetrack"):
         train(tiny_recipe(train_file=file), folder, resume=True)
 

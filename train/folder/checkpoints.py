@@ -1,7 +1,5 @@
 """A run's checkpoints. Each appears whole or not at all, and damage to one is named and never passed over."""
 
-import hashlib
-import zipfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -9,17 +7,20 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from pydantic import TypeAdapter
 
 from ...errors import InputError, first_line
-from ...storage.files import PARTIAL, remove, sync, write_json, writing
-from ...storage.formats import RUN_FORMAT, read_versioned
+from ...storage.files import PARTIAL, file_checksum, remove, sync, write_json, writing
+from ...storage.upgrades import newest, read_record
 from ..curriculum import Progress
 
 if TYPE_CHECKING:
-    from accelerate import Accelerator
+    from ..loop.run import Run
 
 PROGRESS = "progress.json"
+REQUIRED = {"progress", "data", "validation_by_position", "fingerprint", "conditions", "checksums"}
 
 
 class Checkpoints:
+    """A folder that holds the latest state of a run."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -36,21 +37,29 @@ class Checkpoints:
             return None
         if not (latest / PROGRESS).is_file():
             _damaged(latest, f"{PROGRESS} is missing")
-        record = read_versioned(latest / PROGRESS, RUN_FORMAT)
-        if missing := {"progress", "data", "processes", "threads", "mixed_precision"} - record.keys():
+        record = read_record(latest / PROGRESS, "checkpoint")
+        if missing := REQUIRED - record.keys():
             _damaged(latest, f"{PROGRESS} has no {min(missing)}")
         return record
 
-    def save(self, accelerator: "Accelerator", progress: Progress, conditions: dict[str, Any]) -> None:
+    def save(self, run: "Run", fingerprint: dict[str, str] | None = None) -> None:
         """Older checkpoints are removed only once the new one is on the disk."""
-        final = self.folder / f"step-{progress.step}"
+        accelerator = run.accelerator
+        record = {
+            "format_version": newest("checkpoint"),
+            "progress": asdict(run.progress),
+            "data": run.source.checksum,
+            "validation_by_position": run.source.by_position,
+            "fingerprint": fingerprint or {},
+            "conditions": run.conditions(),
+        }
+        final = self.folder / f"step-{run.progress.step}"
         partial = final.with_name(PARTIAL + final.name)  # the same in every process
         try:
             with writing(final):
                 accelerator.save_state(str(partial))
                 accelerator.wait_for_everyone()
                 if accelerator.is_main_process:
-                    record = {"format_version": RUN_FORMAT, "progress": asdict(progress)} | conditions
                     write_json(partial / PROGRESS, record | {"checksums": _checksums(partial)})
                     sync(partial)
         except OSError:
@@ -63,44 +72,27 @@ class Checkpoints:
                 remove(checkpoint.rename(checkpoint.with_name(PARTIAL + checkpoint.name)))
         accelerator.wait_for_everyone()
 
-    def load(self, accelerator: "Accelerator") -> Progress:
-        latest, record = self.latest(), self.record()
+    def load(self, run: "Run") -> None:
+        """Accelerate goes on without random states that it cannot read, and no library notices a changed weight."""
+        latest = self.latest()
+        record = self.record()
         assert latest and record
-        if name := _first_damaged(latest, record):
-            _damaged(latest, f"{name} is missing, cut short or changed")
+        found = _checksums(latest)
+        for name, saved in record["checksums"].items():
+            if found.get(name) != saved:
+                _damaged(latest, f"{name} is missing, cut short or changed")
         try:
             if missing := asdict(Progress()).keys() - record["progress"].keys():
                 raise ValueError(f"{PROGRESS} has no {min(missing)}")
-            accelerator.load_state(str(latest))
-            return TypeAdapter(Progress).validate_python(record["progress"])
+            run.accelerator.load_state(str(latest))
+            run.progress = TypeAdapter(Progress).validate_python(record["progress"])
         except Exception as error:  # torch and safetensors raise many kinds
             _damaged(latest, first_line(error))
 
 
 def _checksums(folder: Path) -> dict[str, str]:
-    found = {}
-    for file in sorted(filter(Path.is_file, folder.rglob("*"))):
-        with file.open("rb") as stream:
-            found[file.relative_to(folder).as_posix()] = hashlib.file_digest(stream, "sha256").hexdigest()
-    return found
-
-
-def _first_damaged(checkpoint: Path, record: dict[str, Any]) -> str | None:
-    """Accelerate goes on without random states that it cannot read, and no library here notices a changed weight."""
-    if "checksums" in record:
-        found = _checksums(checkpoint)
-        return next((name for name, saved in record["checksums"].items() if found.get(name) != saved), None)
-    # An older checkpoint has only the checksums inside torch's archives.
-    random_states = [checkpoint / f"random_states_{rank}.pkl" for rank in range(record["processes"])]
-    return next((file.name for file in [*random_states, *checkpoint.glob("*.bin")] if not _is_whole(file)), None)
-
-
-def _is_whole(file: Path) -> bool:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            return archive.testzip() is None
-    except (OSError, zipfile.BadZipFile):
-        return False
+    files = sorted(filter(Path.is_file, folder.rglob("*")))
+    return {file.relative_to(folder).as_posix(): file_checksum(file) for file in files}
 
 
 def _damaged(checkpoint: Path, cause: str) -> NoReturn:

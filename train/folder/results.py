@@ -1,47 +1,80 @@
-"""Scores a run's model, and writes it out with its results, plot and card."""
+"""Tests a run's model, and writes it out with its results, plot and card."""
 
-from collections.abc import Callable
+import logging
 from pathlib import Path
 
-from accelerate import Accelerator
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.task import task_of
-from ...dataset_scripts.trace import Trace
 from ...dataset_scripts.trained_on import rewrite_for
 from ...eval.reports.plots import plot_run
-from ...eval.scoring.pooling import pooled_tally
-from ...eval.scoring.scores import Asking, tally, trained_on
+from ...eval.scoring.scores import mixer_checks, trained_on
+from ...eval.standing import Standing, standing
 from ...model_cards.cards import model_card
 from ...modeling import users_mixers
 from ...modeling.architectures import ARCHITECTURES
+from ...modeling.backbone import CausalLM
 from ...plugins import REGISTERED_BY
-from ...records import Example, ModelText, RunResults, Scores
+from ...records import Example, ModelText, RunResults, Validation
 from ...storage.files import folder_name, remove, staged_files, write_json, writing
 from ...storage.model_files import CARD, CONFIG, RESULTS
+from ...storage.upgrades import newest
+from ..loop import machine
+from ..loop.final_tests import FinalTests
+from ..loop.run import Run
 from ..loop.sources import Source
 from ..recipe import STAGE_TASK_FIELDS, TEST_FIELDS, Recipe
 from ..recipe_files import DECIDED_BY_AUTOMATON, DECIDED_BY_DATA, DECIDED_BY_MODEL
 
+logger = logging.getLogger(__name__)
 PLOT = "accuracy.png"
 DATA_FIELDS = ("dataset_name", "dataset_config_name", "train_file", "validation_file", "trust_outputs")
+WARNINGS = {
+    Standing.UNDERTRAINED: "The model is undertrained, so its scores are no evidence against its architecture.",
+    Standing.NOT_VALIDATED: "The model was not validated, so nothing shows whether it has learnt its task.",
+    Standing.NOT_FITTED: "The model has not fitted its training data, so its scores say little of its architecture.",
+}
 
 
-def pooled_scores(
-    accelerator: Accelerator,
-    model: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
-    count: int,
-    trace_at: Callable[[int], Trace],
-) -> Scores | None:
-    """Has each process score its share of the traces, in fp32. Returns None if none fits in the model's context.
-
-    If any process meets logits that are not finite, all raise NotFinite.
-    """
-    asking = Asking(skip_too_long=True)
-    total = pooled_tally(accelerator, model, count, lambda share: tally(model, tokenizer, map(trace_at, share), asking))
-    return total.scores() if total.totals["reveals"] else None
+def results_of(run: Run, final_tests: FinalTests, validated: Validation, fingerprint: dict[str, str]) -> RunResults:
+    """Runs the final tests, and gathers all that results.json holds but the list of files."""
+    model = run.whole_model()
+    progress = run.progress
+    checks = mixer_checks(model)  # again, since training may have opened a leak that was shut at first
+    tests, spaced_tests = final_tests.run(model, run.tokenizer, run.accelerator)
+    longest = run.source.longest(progress.stage) if progress.step else 0
+    results: RunResults = {
+        "format_version": newest("run"),
+        "recipe": run.recipe.as_dict(),
+        "fingerprint": fingerprint,
+        "steps": progress.step,
+        "tokens": progress.tokens,
+        "seconds": progress.seconds,
+        "hardware": machine.hardware(run.accelerator),
+        "finished_curriculum": progress.stage == run.source.stages - 1,
+        "longest": longest,
+        **validated,
+        "tests": tests,
+        "spaced_tests": spaced_tests,
+        "model_type": model.config.model_type,
+        "carries_code": isinstance(model, CausalLM) and not users_mixers(model.config),
+        "parameters": model.num_parameters(),
+        "trained_on": getattr(model.config, "trained_on", None),
+        "versions": machine.versions(),
+        "example": example(model, run.tokenizer, run.source),
+        "about": model_text(model, run.recipe, run.source, longest),
+        "files": [],
+    }
+    if run.recipe.max_restarts:
+        results["restarts"] = progress.restarts(run.recipe)
+    if checks:
+        results["mixer_checks"] = checks
+    if progress.step and not results["finished_curriculum"]:
+        logger.warning("The run ended in stage %d of %d.", progress.stage + 1, run.source.stages)
+    if warning := WARNINGS.get(standing(results)):
+        logger.warning(warning)
+    return results
 
 
 def example(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, source: Source) -> Example:
@@ -70,7 +103,8 @@ def _plugins(model: PreTrainedModel) -> list[str]:
     lms = [ARCHITECTURES[name] for name in users_mixers(model.config)]
     if not all(lm in REGISTERED_BY for lm in lms):
         return []
-    files, here = dict.fromkeys(REGISTERED_BY[lm] for lm in lms), Path.cwd()
+    files = dict.fromkeys(REGISTERED_BY[lm] for lm in lms)
+    here = Path.cwd()
     return [file.relative_to(here).as_posix() if file.is_relative_to(here) else file.name for file in files]
 
 

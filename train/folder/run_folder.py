@@ -7,14 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
-import filelock
-
 from ...errors import InputError, brief
 from ...records import RunResults
 from ...settings.yaml_files import dump_yaml
-from ...storage.files import LOCK, PARTIAL, has_content, remove, write_text
-from ...storage.formats import RUN_FORMAT, read_versioned
+from ...storage.files import LOCK, PARTIAL, claimed, has_content, remove, write_text
 from ...storage.model_files import MODEL_FILES, RESULTS, matching
+from ...storage.upgrades import read_record
 from ..recipe import TEST_FIELDS, Recipe
 from ..recipe_files import load_recipe
 from .checkpoints import Checkpoints
@@ -26,9 +24,11 @@ MODEL_CODE = ("modeling_statetrack.py", "statetrack_*.py")
 
 
 class RunFolder:
+    """Knows whether a folder holds a run, and how far that has come. It needs no torch."""
+
     def __init__(self, path: Path) -> None:
-        self.path, self.checkpoints = path, Checkpoints(path / CHECKPOINTS)
-        self.lock = filelock.FileLock(path / LOCK)
+        self.path = path
+        self.checkpoints = Checkpoints(path / CHECKPOINTS)
 
     @property
     def started(self) -> bool:
@@ -42,7 +42,7 @@ class RunFolder:
     def results(self) -> RunResults | None:
         """Returns None until the run has finished."""
         file = self.path / RESULTS
-        return cast(RunResults, read_versioned(file, RUN_FORMAT)) if file.is_file() else None
+        return cast(RunResults, read_record(file, "run")) if file.is_file() else None
 
     def check(self, recipe: Recipe, resume: bool, overwrite: bool) -> None:
         """Refuses a use of the folder that would lose something, and changes nothing."""
@@ -75,7 +75,8 @@ class RunFolder:
         return entries != [self.path / METRICS] or entries[0].stat().st_size > 0
 
     def _check_same(self, recipe: Recipe) -> None:
-        before, now = self.recipe().as_dict(), recipe.as_dict()
+        before = self.recipe().as_dict()
+        now = recipe.as_dict()
         for name in now:
             if now[name] != before[name] and name not in (*TEST_FIELDS, *MEMORY_FIELDS):
                 replace = ", or --overwrite_output_dir to replace it" if self.results() else ""
@@ -87,29 +88,20 @@ class RunFolder:
     @contextmanager
     def claim(self, recipe: Recipe, resume: bool, overwrite: bool) -> Iterator[None]:
         """Keeps other runs out, and starts afresh unless there is a run to resume. Removes only a run's own files."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            self.lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise InputError(f"another run is writing to {self.path}") from None
-        try:
+        with claimed(self.path):
             self.check(recipe, resume, overwrite)
-            for partial in [*self.path.glob(f"{PARTIAL}*"), *self.path.glob(f"{CHECKPOINTS}/{PARTIAL}*")]:
+            for partial in self.path.glob(f"{CHECKPOINTS}/{PARTIAL}*"):
                 remove(partial)
             if not (resume and self.started):
                 self._clear()
             write_text(self.path / RECIPE, dump_yaml(recipe.as_dict()))
             yield
-        finally:
-            self.lock.release()
 
     def _clear(self) -> None:
         owned: set[str] = set()
         if self.started:  # a run that stopped in its tests has saved its model, and no list of its files
             results = self.results()
-            saved = (
-                results.get("files", []) if results else [f.name for f in matching(self.path, MODEL_FILES + MODEL_CODE)]
-            )
+            saved = results["files"] if results else [f.name for f in matching(self.path, MODEL_FILES + MODEL_CODE)]
             owned = {CHECKPOINTS, LOGS, *saved}
         remove(self.path / RESULTS)
         for entry in list(self.path.iterdir()):

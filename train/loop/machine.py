@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,10 @@ def hardware(accelerator: Accelerator) -> str:
     if accelerator.mixed_precision != "no":
         each += f", in {accelerator.mixed_precision}"
     return each if accelerator.num_processes == 1 else f"{accelerator.num_processes} processes of {each}"
+
+
+def versions() -> dict[str, str]:
+    return {package: version(package) for package in ("statetrack", "torch", "transformers", "accelerate")}
 
 
 @contextmanager

@@ -1,12 +1,12 @@
-"""One training run: setting it up, its loop, and its end."""
+"""A model in training. It writes nothing: train/folder keeps a run on disk."""
 
 import copy
-import itertools
 import logging
 import random
 import time
-from importlib.metadata import version
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
 
 import torch
 from accelerate import Accelerator, DistributedType
@@ -14,71 +14,56 @@ from accelerate.utils import set_seed
 from transformers import PreTrainedModel
 
 from ...dataset_scripts.encoding import Encoder
+from ...dataset_scripts.trace import Trace
 from ...dataset_scripts.trained_on import admitted, rewrite_for
-from ...errors import InputError, NotFinite, StateTrackError
-from ...eval.loading import load_model
+from ...errors import InputError, NotFinite
 from ...eval.scoring.greedy import context_length
-from ...eval.scoring.scores import mixer_checks, trained_on
-from ...eval.standing import Standing, standing, validation_figures
-from ...eval.verification.verdict import require_verifiable, verify_model
-from ...model_cards.verdicts import record_verdict
-from ...modeling import users_mixers
-from ...modeling.backbone import CausalLM
+from ...eval.scoring.pooling import pooled_tally
+from ...eval.scoring.scores import Asking, mixer_checks, tally, trained_on
+from ...eval.scoring.tallies import Tally
+from ...eval.standing import validation_figures
 from ...modeling.gates import gates_of
-from ...progress import progress as progress_bar
-from ...records import RunResults, Validation
-from ...storage.formats import RUN_FORMAT
-from ...storage.model_files import checksum
+from ...records import Scores, Validation
 from ..curriculum import Progress, learning_rate
-from ..folder.results import example, model_text, pooled_scores, write_model, write_results
-from ..folder.run_folder import RunFolder
 from ..recipe import Recipe
 from . import machine
-from .final_tests import FinalTests
 from .memory import BYTES_TO_TRAIN, require_memory, require_room_for_pass
 from .models import starting_model, switch_off_dropout
 from .optimizers import make_optimizer
 from .penalties import penalties
+from .small_models import tuned_if_small
 from .sources import Generated, Source, Stored
-from .steps import Outcome, take_step
-from .stored_data import StoredData, data_checksums, given_validation
+from .steps import take_step
 
 logger = logging.getLogger(__name__)
-PACKAGES = ("statetrack", "torch", "transformers", "accelerate")
-WARNINGS = {
-    Standing.UNDERTRAINED: "The model is undertrained, so its scores are no evidence against its architecture.",
-    Standing.NOT_VALIDATED: "The model was not validated, so nothing shows whether it has learnt its task.",
-    Standing.NOT_FITTED: "The model has not fitted its training data, so its scores say little of its architecture.",
-}
+
+
+class Step(NamedTuple):
+    figures: dict[str, float]  # for the metrics file
+    stop: bool  # some process was asked to
 
 
 class Run:
-    def __init__(
-        self, recipe: Recipe, folder: RunFolder, accelerator: Accelerator, trust_remote_code: bool, resuming: bool
-    ) -> None:
-        self.recipe, self.folder, self.accelerator = recipe, folder, accelerator
+    """A recipe's model, with its optimiser, its source of traces and its progress. `open_run` makes one.
+
+    A step depends on these alone, so a run that stops and goes on has the bits of one that never stopped.
+    """
+
+    def __init__(self, recipe: Recipe, accelerator: Accelerator, trust_remote_code: bool, by_position: bool) -> None:
+        self.recipe = recipe
+        self.accelerator = accelerator
         self.trust_remote_code = trust_remote_code
-        self.quiet = not accelerator.is_main_process
         self.sharded = accelerator.distributed_type == DistributedType.FSDP
-        saved = folder.checkpoints.record() if resuming else None
-        self.by_position = bool(saved and saved.get("validation_by_position", True))
+        self.progress = Progress()
+
         set_seed(recipe.seed)
         model, self.tokenizer = starting_model(recipe, trust_remote_code)
         mixer_checks(model)
         self.context = context_length(model)
-        stored, encode = StoredData(recipe, self.by_position) if recipe.stored else None, Encoder(self.tokenizer)
-        self.source: Source = Stored(recipe, encode, stored) if stored else Generated(recipe, encode)
-        self.data = data_checksums(recipe, stored)
-        if saved and saved["data"] != self.source.checksum:
-            raise InputError(f"the training data has changed since the run in {folder.path} began")
-        self.tests = FinalTests(self.source.test_settings, recipe)
-        if recipe.verify:
-            require_verifiable(self.source.test_settings)
+        self.source: Source = (Stored if recipe.stored else Generated)(recipe, Encoder(self.tokenizer), by_position)
         if recipe.max_train_steps or not recipe.model_name_or_path:
             model.config.trained_on = self.source.trained_on.record()
-        rewrite_for(
-            admitted(self.source.example(), trained_on(model)), trained_on(model)
-        )  # it must be able to read them
+        _require_readable(model, self.source.example())
 
         if not recipe.dropout:
             switch_off_dropout(model)
@@ -89,12 +74,9 @@ class Run:
         self._check_settings(model)
         if recipe.max_train_steps:
             self._check_sizes(model.train())
-        given = [] if recipe.stored else given_validation(recipe, self.source.trained_on, self.by_position)
-        self.validation = {"validation": given} if given else self.source.validation()
+        self.validation = self.source.validation()
         self.model, self.optimizer = accelerator.prepare(model.train(), make_optimizer(model, recipe))
         set_seed(recipe.seed, device_specific=True)  # for dropout
-        self.progress = Progress()
-        self.validated: Validation | None = None  # the latest figures; none yet if the run has just resumed
 
     def _check_settings(self, model: PreTrainedModel) -> None:
         recipe = self.recipe
@@ -111,7 +93,8 @@ class Run:
             raise InputError("muon needs whole matrices, which FSDP divides; use adamw, or plain data parallelism")
 
     def _check_sizes(self, model: PreTrainedModel) -> None:
-        device, processes = self.accelerator.device, self.accelerator.num_processes
+        device = self.accelerator.device
+        processes = self.accelerator.num_processes
         self._check_context(self.source.most_tokens)
         count = model.num_parameters()
         own_share = count / processes if self.sharded else count
@@ -131,92 +114,41 @@ class Run:
             "mixed_precision": self.accelerator.mixed_precision,
         }
 
-    def restore(self) -> None:
-        if before := self.folder.checkpoints.record():
-            self.progress = self.folder.checkpoints.load(self.accelerator)
-            logger.info("Resuming at step %d.", self.progress.step)
-            for name, now in self.conditions().items():
-                if before[name] != now:
-                    logger.warning("%s was %s and is now %s, so rounding will differ.", name, before[name], now)
-        if self.accelerator.is_main_process:
-            self.folder.forget_metrics_after(self.progress.step)
+    def fit(self, until: int) -> None:
+        """Trains on from where it stopped, up to that step."""
+        while self.progress.step < until:
+            self.step(stop=False)
 
-    def save(self) -> None:
-        data = {"data": self.source.checksum, "validation_by_position": self.by_position}
-        self.folder.checkpoints.save(self.accelerator, self.progress, data | self.conditions())
+    def step(self, stop: bool) -> Step:
+        """Takes one optimiser step, and then moves on in the curriculum if it is time."""
+        started = time.perf_counter()
+        progress = self.progress
+        size = self.source.batch_size(progress)
+        share = range(self.accelerator.process_index, size, self.accelerator.num_processes)
+        rows = [self.source.row(progress, progress.traces + index) for index in share]
+        self._check_context(max((len(row.ids) for row in rows), default=0))
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate(self.recipe, progress.steps_in_start(self.recipe))
+        weights = penalties(self.recipe, progress, self.source.stages)
+        try:
+            outcome = take_step(self.accelerator, self.model, self.optimizer, rows, self.recipe, stop, weights)
+        except NotFinite as error:
+            raise NotFinite(f"stopped at step {progress.step + 1}: {error}; try a lower learning_rate") from None
+        progress.record(size, outcome.tokens, outcome.accuracy)
+        progress.seconds += time.perf_counter() - started
+        figures = {"loss": outcome.loss, "accuracy": outcome.accuracy}
+        figures |= {"running_accuracy": progress.accuracy, "stage": progress.stage + 1}
+        progress.advance(self.recipe, self.source.stages)
+        return Step(figures, outcome.stop)
 
-    def fit(self) -> None:
-        for restarts in itertools.count(self.progress.restarts(self.recipe)):
-            self._fit_until((restarts + 1) * self.recipe.max_train_steps)
-            if restarts >= self.recipe.max_restarts or not self._needs_restart():
-                return
-            self._restart(restarts + 1)
-
-    def _needs_restart(self) -> bool:
-        if not self.recipe.max_train_steps or self.folder.results():  # a finished run is only tested again
-            return False
-        self.validated = self.validated or self.validate()
-        return any(self.validated["validation"].get(name) != 1 for name in self.validation)
-
-    def _restart(self, number: int) -> None:
+    def restart(self, number: int) -> None:
         """The weights are drawn anew from the seed and the restart's number. The traces go on from where they were."""
-        logger.info("Some validation answers are wrong. Restart %d of at most %d.", number, self.recipe.max_restarts)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(random.Random(f"{self.recipe.seed}, {number}").getrandbits(64))
             fresh, _ = starting_model(self.recipe, self.trust_remote_code)
         self.whole_model().load_state_dict(fresh.state_dict())
         self.optimizer.state.clear()
         self.progress.enter(0)
-
-    def _fit_until(self, end: int) -> None:
-        recipe, progress = self.recipe, self.progress
-        bar = progress_bar(None, "Training", "step", quiet=self.quiet, initial=progress.step, total=end)
-        with bar, machine.stop_requests() as stop:
-            while progress.step < end:
-                outcome = self.step(stop.is_set())
-                last = progress.step == end
-                if last or progress.step % recipe.logging_steps == 0:
-                    accuracies = {"accuracy": outcome.accuracy, "running_accuracy": progress.accuracy}
-                    self.log(loss=outcome.loss, **accuracies, stage=progress.stage + 1)
-                    shown = {"loss": f"{outcome.loss:.3f}", "accuracy": f"{progress.accuracy:.2f}"}
-                    bar.set_postfix({"stage": f"{progress.stage + 1}/{self.source.stages}"} | shown, refresh=False)
-                progress.advance(recipe, self.source.stages)
-                if last or progress.step % recipe.eval_steps == 0:
-                    self.validated = self.validate()
-                    excess = self.validated.get("validation_excess", {})
-                    self.log(
-                        **{f"{name}_accuracy": value for name, value in self.validated["validation"].items()},
-                        **{f"{name}_excess_log_loss": value for name, value in excess.items()},
-                    )
-                if last or outcome.stop or progress.step % recipe.checkpointing_steps == 0:
-                    self.save()
-                bar.update()
-                if outcome.stop:
-                    raise KeyboardInterrupt(f"step {progress.step} is saved in {self.folder.path}, ready to resume")
-
-    def step(self, stop: bool) -> Outcome:
-        started, progress, accelerator = time.perf_counter(), self.progress, self.accelerator
-        size = self.source.batch_size(progress)
-        share = range(progress.traces + accelerator.process_index, progress.traces + size, accelerator.num_processes)
-        rows = [self.source.row(progress, index) for index in share]
-        self._check_context(max((len(row.ids) for row in rows), default=0))
-        rate = learning_rate(self.recipe, progress.steps_in_start(self.recipe))
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
-        try:
-            weights = penalties(self.recipe, progress, self.source.stages)
-            outcome = take_step(accelerator, self.model, self.optimizer, rows, self.recipe, stop, weights)
-        except NotFinite as error:
-            raise NotFinite(f"stopped at step {progress.step + 1}: {error}; try a lower learning_rate") from None
-        progress.record(size, outcome.tokens, outcome.accuracy)
-        progress.seconds += time.perf_counter() - started
-        return outcome
-
-    def log(self, **figures: float) -> None:
-        progress = self.progress
-        if figures and self.accelerator.is_main_process:
-            self.folder.log({"step": progress.step, "tokens": progress.tokens, "seconds": progress.seconds} | figures)
-        self.accelerator.log(figures, step=progress.step)
 
     def whole_model(self) -> PreTrainedModel:
         if self.unsharded is None:
@@ -226,11 +158,24 @@ class Run:
         self.unsharded.load_state_dict(get_model_state_dict(self.model, options=StateDictOptions(full_state_dict=True)))
         return self.unsharded.to(self.accelerator.device)
 
+    def score(self, count: int, trace_at: Callable[[int], Trace]) -> Scores | None:
+        """Has each process score its share of the traces, in fp32. Returns None if none fits in the model's context.
+
+        If any process meets logits that are not finite, all raise NotFinite.
+        """
+        model = self.whole_model()
+
+        def tally_of(share: range) -> Tally:
+            return tally(model, self.tokenizer, map(trace_at, share), Asking(skip_too_long=True))
+
+        total = pooled_tally(self.accelerator, model, count, tally_of)
+        return total.scores() if total.totals["reveals"] else None
+
     def validate(self) -> Validation:
-        model, sets = self.whole_model(), {}
+        sets = {}
         for name, traces in self.validation.items():
             try:
-                scores = pooled_scores(self.accelerator, model, self.tokenizer, len(traces), traces.__getitem__)
+                scores = self.score(len(traces), traces.__getitem__)
             except NotFinite as error:
                 logger.warning("No score on %s: %s.", name, error)
                 continue
@@ -240,59 +185,34 @@ class Run:
                 logger.warning("Some traces of %s are beyond the model's context, and were skipped.", name)
         return validation_figures(sets)
 
-    def finish(self) -> RunResults:
-        """Saves the model before it is tested, so that no failure in a test can cost it."""
-        model, progress, source = self.whole_model(), self.progress, self.source
-        older = before.get("verification") if (before := self.folder.results()) else None
-        files = write_model(self.folder.path, model, self.tokenizer) if self.accelerator.is_main_process else []
-        checks = mixer_checks(model)  # again, since training may have opened a leak that was shut at first
-        tests, spaced_tests = self.tests.run(model, self.tokenizer, self.accelerator)
-        longest = source.longest(progress.stage) if progress.step else 0
-        results: RunResults = {
-            "format_version": RUN_FORMAT,
-            "recipe": self.recipe.as_dict(),
-            "data": self.data,
-            "steps": progress.step,
-            "tokens": progress.tokens,
-            "seconds": progress.seconds,
-            "hardware": machine.hardware(self.accelerator),
-            "finished_curriculum": progress.stage == source.stages - 1,
-            "longest": longest,
-            **(self.validated or self.validate()),
-            "tests": tests,
-            "spaced_tests": spaced_tests,
-            "model_type": model.config.model_type,
-            "carries_code": isinstance(model, CausalLM) and not users_mixers(model.config),
-            "parameters": model.num_parameters(),
-            "trained_on": getattr(model.config, "trained_on", None),
-            "versions": {package: version(package) for package in PACKAGES},
-            "example": example(model, self.tokenizer, source),
-            "about": model_text(model, self.recipe, source, longest),
-        }
-        if self.recipe.max_restarts:
-            results["restarts"] = progress.restarts(self.recipe)
-        if checks:
-            results["mixer_checks"] = checks
-        if progress.step and not results["finished_curriculum"]:
-            logger.warning("The run ended in stage %d of %d.", progress.stage + 1, source.stages)
-        if warning := WARNINGS.get(standing(results)):
-            logger.warning(warning)
-        if self.accelerator.is_main_process:
-            if older and older.get("checksum") == checksum(self.folder.path):  # the run has only been tested again
-                results["verification"] = older
-            write_results(self.folder.path, results, files)
-            if self.recipe.verify:
-                self.verify_saved(results)
-        self.accelerator.wait_for_everyone()
-        return results
 
-    def verify_saved(self, results: RunResults) -> None:
-        """The verdict is about the files, so it is reached on the model as anyone would load it."""
-        folder, verified = self.folder.path, checksum(self.folder.path)
-        try:
-            model, tokenizer = load_model(folder, trust_remote_code=self.trust_remote_code)
-            found = verify_model(model.to(self.accelerator.device), tokenizer)
-            if record_verdict(folder, found, verified):
-                results["verification"] = found | {"checksum": verified}
-        except StateTrackError as error:
-            logger.warning("The model has no verdict: %s.", error)
+@contextmanager
+def open_run(
+    recipe: Recipe,
+    *,
+    device: str | None = None,
+    mixed_precision: str | None = None,
+    num_threads: int | None = None,
+    trust_remote_code: bool = False,
+    by_position: bool = False,
+    **trackers: Any,
+) -> Iterator[Run]:
+    """Sets the process up for a run, and yields the run at step 0. Any bad input shows here.
+
+    Args:
+        recipe, device, mixed_precision, num_threads, trust_remote_code: as for `train`.
+        by_position: choose validation traces by their place in the file, as a run that began that way needs.
+        trackers: Accelerate's `log_with` and `project_dir`.
+    """
+    accelerator = machine.start_accelerator(device, mixed_precision, **trackers)
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(num_threads or machine.default_threads(accelerator))
+        machine.keep_freed_memory()
+        run = Run(recipe, accelerator, trust_remote_code, by_position)
+        stack.enter_context(tuned_if_small(run.model, recipe, accelerator))
+        yield run
+
+
+def _require_readable(model: PreTrainedModel, trace: Trace) -> None:
+    rewrite_for(admitted(trace, trained_on(model)), trained_on(model))

@@ -12,7 +12,7 @@ from ...dataset_scripts.task import AnySettings, generate_trace, stream_traces
 from ...dataset_scripts.trace import Trace
 from ..curriculum import Progress
 from ..recipe import Recipe
-from .stored_data import StoredData, generated_checksum
+from .stored_data import StoredData, generated_checksum, given_validation
 
 SIZED_AT = 1024  # commands; a longer trace's size is estimated from one of this length
 
@@ -20,8 +20,11 @@ SIZED_AT = 1024  # commands; a longer trace's size is estimated from one of this
 class Generated:
     """Fresh traces at every step, through a curriculum."""
 
-    def __init__(self, recipe: Recipe, encode: Encoder) -> None:
-        self.recipe, self.encode, self.task = recipe, encode, recipe.find_task()
+    def __init__(self, recipe: Recipe, encode: Encoder, by_position: bool = False) -> None:
+        self.recipe = recipe
+        self.encode = encode
+        self.by_position = by_position
+        self.task = recipe.find_task()
         self._stages = [recipe.stage_settings(index) for index in range(len(recipe.curriculum))]
         self.stages = len(self._stages)
         # The last stage's longest traces, with its densest reveals.
@@ -58,7 +61,10 @@ class Generated:
         return self.encode(generate_trace(self._settings(progress), seed=self.recipe.seed, index=index))
 
     def validation(self) -> dict[str, list[Trace]]:
-        sets, count = self.task.validation_sets(self._final), self.recipe.validation_traces
+        if given := given_validation(self.recipe, self.trained_on, self.by_position):
+            return {"validation": given}
+        sets = self.task.validation_sets(self._final)
+        count = self.recipe.validation_traces
         return {split: list(itertools.islice(stream_traces(each, split=split), count)) for split, each in sets.items()}
 
     def example(self) -> Trace:
@@ -70,14 +76,20 @@ class Stored:
 
     stages = 1
 
-    def __init__(self, recipe: Recipe, encode: Encoder, data: StoredData) -> None:
-        self.recipe, self.trained_on, self.checksum = recipe, data.trained_on, data.checksum
+    def __init__(self, recipe: Recipe, encode: Encoder, by_position: bool = False) -> None:
+        data = StoredData(recipe, by_position)
+        self.recipe = recipe
+        self.by_position = by_position
+        self.trained_on = data.trained_on
+        self.checksum = data.checksum
         self.test_settings = self.trained_on.settings(data.automaton)
-        self._validation, self._shortest = data.validation, min(data.training, key=lambda trace: len(trace.text))
+        self._validation = data.validation
+        self._shortest = min(data.training, key=lambda trace: len(trace.text))
         self._longest = max(trace.reveals[-1].commands for trace in data.training)
         self._rows = [_compact(encode(trace)) for trace in data.training]
         sizes = [len(ids) for ids, *_ in self._rows]
-        self.most_tokens, self._mean_tokens = max(sizes), sum(sizes) / len(sizes)
+        self.most_tokens = max(sizes)
+        self._mean_tokens = sum(sizes) / len(sizes)
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
 
     def _shuffle(self, epoch: int) -> np.ndarray:

@@ -62,7 +62,6 @@ class StoredData:
     def __init__(self, recipe: Recipe, by_position: bool = False) -> None:
         assert recipe.stored
         traces = read_split(recipe, recipe.stored, "train", recipe.dataset_config_name)
-        self.whole_checksum = checksum(traces, marks=True)
         self.automaton = getattr(traces[0], "automaton", None)
         self.trained_on = trained_on_stored(traces, recipe.stage_settings(0, read_files=False)[0])
         self.training = _as_shown(traces, self.trained_on)
@@ -130,14 +129,12 @@ def _spread(items: Sequence[Item], count: int) -> list[Item]:
     return [items[(2 * part + 1) * len(items) // (2 * count)] for part in range(count)]
 
 
-def data_checksums(recipe: Recipe, stored: StoredData | None = None) -> dict[str, str]:
-    """Hashes all the data that a recipe names, by its use. `stored` saves reading the training data again."""
-    if not recipe.stored:
-        found = {"train": generated_checksum(recipe)}
-    elif stored:
-        found = {"train": stored.whole_checksum}
-    else:
+def data_checksums(recipe: Recipe) -> dict[str, str]:
+    """Hashes all the data that a recipe names, by its use."""
+    if recipe.stored:
         found = {"train": checksum(read_split(recipe, recipe.stored, "train", recipe.dataset_config_name), marks=True)}
+    else:
+        found = {"train": generated_checksum(recipe)}
     if validation := _validation_traces(recipe):
         found["validation"] = checksum(validation, marks=True)
     return found

@@ -18,7 +18,7 @@ from ...modeling.architectures import ARCHITECTURES, BUILT_IN
 from ...plugins import ENTRY_POINTS, load_plugins
 from ...settings.validation import require_whole
 from ...storage.files import LOCK, has_content, write_json
-from ...storage.formats import PROBE_FORMAT
+from ...storage.upgrades import newest
 from ..loop.machine import PRECISIONS
 from ..loop.steps import PASS_COST
 from ..study.fingerprints import mixer_code
@@ -79,7 +79,7 @@ def run_probe(
     subject, checks = checked_subject(model_type, model or {}, search or {}, chosen, tries)
     devices = _devices(subject, files, device, jobs)
     results = ProbeResults(
-        format_version=PROBE_FORMAT,
+        format_version=newest("probe"),
         name=subject_name(model_type, model or {}),
         model_type=subject.model_type,
         model=subject.model,

@@ -5,7 +5,7 @@ from pathlib import Path
 import pydantic
 
 from ...errors import InputError
-from ...storage.formats import PROBE_FORMAT, read_versioned
+from ...storage.upgrades import read_record
 from .ladder import FOLDER
 from .records import ProbeResults
 
@@ -15,7 +15,7 @@ BUILT_IN_RESULTS = FOLDER / "built_in"
 
 def read_results(file: Path) -> ProbeResults:
     try:
-        return pydantic.TypeAdapter(ProbeResults).validate_python(read_versioned(file, PROBE_FORMAT), strict=True)
+        return pydantic.TypeAdapter(ProbeResults).validate_python(read_record(file, "probe"), strict=True)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{file} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

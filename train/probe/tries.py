@@ -3,23 +3,17 @@
 import functools
 import tempfile
 import time
-from contextlib import ExitStack
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from ...dataset_scripts.task import AnySettings, generate_trace, task_of
 from ...dataset_scripts.trace import Trace
 from ...errors import NotFinite
 from ...eval.scoring.scores import mixer_checks
-from ..folder.results import pooled_scores
-from ..folder.run_folder import RunFolder
+from ..folder.checkpoints import Checkpoints
 from ..loop import machine
-from ..loop.run import PACKAGES, Run
-from ..loop.small_models import tuned_if_small
+from ..loop.run import Run, open_run
 from ..recipe import Recipe
 from . import rule
 from .records import Plan, Score, Try
@@ -40,14 +34,11 @@ def make_try(recipe: Recipe, plan: Plan, index: int, precision: str, device: str
         precision, device: as for `train`.
     """
     started = time.perf_counter()
-    with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(1)
-        machine.keep_freed_memory()
-        folder = RunFolder(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="statetrack-probe-"))))
-        run = Run(recipe, folder, machine.start_accelerator(device, precision), False, False)
-        stack.enter_context(tuned_if_small(run.model, recipe, run.accelerator))
-        steps, validation, ended = _train_in_rounds(run, plan["most_steps"])
+    with (
+        open_run(recipe, device=device, mixed_precision=precision, num_threads=1) as run,
+        tempfile.TemporaryDirectory(prefix="statetrack-probe-") as folder,
+    ):
+        steps, validation, ended = _train_in_rounds(run, Checkpoints(Path(folder)), plan["most_steps"])
         test = []
         if ended == "chosen":
             mixer_checks(run.whole_model())  # again, since training may have opened a leak that was shut at first
@@ -61,11 +52,11 @@ def make_try(recipe: Recipe, plan: Plan, index: int, precision: str, device: str
             parameters=run.whole_model().num_parameters(),
             seconds=round(time.perf_counter() - started, 1),
             hardware=machine.hardware(run.accelerator),
-            versions={package: version(package) for package in PACKAGES},
+            versions=machine.versions(),
         )
 
 
-def _train_in_rounds(run: Run, most_steps: int) -> tuple[int, list[Score], Any]:
+def _train_in_rounds(run: Run, checkpoints: Checkpoints, most_steps: int) -> tuple[int, list[Score], Any]:
     """Returns the steps of the last whole round, its validation scores, and why there was no other.
 
     A round ends with the learning rate at zero, since a score at a high rate is mostly noise. The next goes back to
@@ -75,9 +66,9 @@ def _train_in_rounds(run: Run, most_steps: int) -> tuple[int, list[Score], Any]:
     while True:
         budget = run.recipe.max_train_steps
         try:
-            _train_until(run, int(budget * (1 - run.recipe.cooldown)))
-            run.save()
-            _train_until(run, budget)
+            run.fit(int(budget * (1 - run.recipe.cooldown)))
+            checkpoints.save(run)
+            run.fit(budget)
         except NotFinite:
             return steps, before, "diverged"
         steps, now, rounds = budget, _validate(run), rounds + 1
@@ -90,14 +81,8 @@ def _train_in_rounds(run: Run, most_steps: int) -> tuple[int, list[Score], Any]:
             return steps, now, "stalled"
         if 2 * steps > most_steps:
             return steps, now, "out of steps"
-        run.progress = run.folder.checkpoints.load(run.accelerator)
+        checkpoints.load(run)
         run.recipe, before = replace(run.recipe, max_train_steps=2 * steps), now
-
-
-def _train_until(run: Run, step: int) -> None:
-    while run.progress.step < step:
-        run.step(stop=False)
-        run.progress.advance(run.recipe, run.source.stages)
 
 
 def _validate(run: Run) -> list[Score]:
@@ -123,7 +108,7 @@ def _score(run: Run, split: str, length: int, count: int) -> Score | None:
     settings = run.source.test_settings
     trace_at = functools.partial(_trace, task_of(settings).blind(settings, length), f"{split}_{length}")
     try:
-        scores = pooled_scores(run.accelerator, run.whole_model(), run.tokenizer, count, trace_at)
+        scores = run.score(count, trace_at)
     except NotFinite:
         return None
     return scores and Score(

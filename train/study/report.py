@@ -9,7 +9,7 @@ from ...errors import InputError
 from ...eval.reports.plots import COLOURS, for_screen_and_print, plot_excess, plot_models, plot_together
 from ...eval.reports.tables import Part, as_latex, as_markdown
 from ...storage.files import has_content, staged_files, write_json, write_text
-from ...storage.formats import STUDY_FORMAT, read_versioned
+from ...storage.upgrades import newest, read_record
 from .cells import CELLS, TESTS, Cell, Record, Row, chosen, finished, search
 from .decay import DecayStudy, automata_of, measure_decay
 from .decay_report import decay_scores, decay_tables, draw_decay
@@ -22,7 +22,7 @@ RESULTS, TABLE = "study.json", "table.md"
 
 def stored_results(root: Path) -> dict[str, Any]:
     """Returns the content of the folder's study.json, which is empty if there is none."""
-    return read_versioned(root / RESULTS, STUDY_FORMAT) if (root / RESULTS).is_file() else {}
+    return read_record(root / RESULTS, "study") if (root / RESULTS).is_file() else {}
 
 
 def write_progress(root: Path, study: Study, name: str) -> None:
@@ -59,13 +59,13 @@ def write_decay_report(root: Path, study: DecayStudy, name: str) -> dict[str, An
 
 
 def _write(root: Path, name: str, study: Study | DecayStudy, **content: Any) -> None:
-    write_json(root / RESULTS, {"format_version": STUDY_FORMAT, "name": name, "study": asdict(study)} | content)
+    write_json(root / RESULTS, {"format_version": newest("study"), "name": name, "study": asdict(study)} | content)
     _write_table(root)
 
 
 def _write_table(root: Path) -> dict[str, Any]:
     """Writes the tables from the folder's study.json, and returns that."""
-    results = read_versioned(root / RESULTS, STUDY_FORMAT)
+    results = read_record(root / RESULTS, "study")
     write_text(root / TABLE, results_table(results) + "\n")
     write_text(root / "table.tex", as_latex(_parts(results)))
     write_text(root / "scores.csv", (decay_scores if results.get("kind") == "decay" else study_scores)(results).csv())

@@ -174,7 +174,7 @@ def _wait_for_others(cell: Cell, stop: threading.Event) -> None:
     folder = cell.folder
     while folder.path.is_dir() and not stop.is_set():
         try:
-            with folder.lock.acquire(timeout=0.5):
+            with filelock.FileLock(folder.path / ".lock").acquire(timeout=0.5):
                 return
         except filelock.Timeout:
             continue

@@ -1,5 +1,6 @@
 """Writing that either completes or leaves nothing behind."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -8,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from ..errors import InputError, first_line
 
@@ -80,6 +83,24 @@ def has_content(folder: Path) -> bool:
     return folder.is_dir() and any(not entry.name.startswith((PARTIAL, LOCK)) for entry in folder.iterdir())
 
 
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Makes an output folder if need be, and refuses any other writer until the block ends, or the process does.
+
+    Check what the folder holds inside the block. What a writer that died had left half written is removed.
+    """
+    has_content(folder)  # which refuses a file
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another run of statetrack is writing to {folder}") from None
+    with lock:
+        for partial in folder.glob(f"{PARTIAL}*"):
+            remove(partial)
+        yield
+
+
 def require_empty(folder: Path, overwrite: bool) -> None:
     if has_content(folder) and not overwrite:
         raise InputError(f"{folder} is not empty; choose another folder, or pass --overwrite_output_dir")
@@ -110,6 +131,11 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path} is damaged: it does not hold a JSON object")
     return content
+
+
+def file_checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def folder_name(folder: Path) -> str:

@@ -53,6 +53,7 @@ def test_damage_to_a_checkpoint_is_named(stopped, name, damage):
 def test_damage_to_a_checkpoint_without_checksums_is_named(stopped):
     record = json.loads((stopped / STEP / "progress.json").read_text())
     del record["checksums"]
+    record |= record.pop("conditions") | {"format_version": 1}
     (stopped / STEP / "progress.json").write_text(json.dumps(record))
     cut(stopped / STEP / "random_states_0.pkl")
     with pytest.raises(InputError, match="damaged: random_states_0"):
@@ -117,3 +118,11 @@ def test_a_full_disk_gets_one_line_and_leaves_no_partial_file(stopped, monkeypat
     error = cli("train", "--resume", "--output_dir", stopped).err.splitlines()[-1]
     assert error.startswith("statetrack: error: cannot write") and "disk full" in error
     assert [path.name for path in (stopped / "checkpoints").iterdir()] == ["step-5"]
+
+
+def test_a_run_that_is_fitted_in_parts_has_the_bits_of_an_ordinary_one(runs):
+    with run.open_run(tiny_recipe()) as bare:
+        bare.fit(until=5)
+        bare.fit(until=12)
+        trained = bare.whole_model().state_dict()
+    assert all(trained[name].equal(weight) for name, weight in weights(runs / "finished").items())

@@ -52,7 +52,8 @@ def test_a_start_has_new_weights_and_an_optimiser_with_no_past(tmp_path, monkeyp
 def test_it_ends_with_the_first_start_that_is_all_right(tmp_path, monkeypatch, right_from, restarts):
     def validate(self):
         last = 1.0 if self.progress.step >= right_from else 0.999
-        return {"validation": dict.fromkeys(self.validation, 1.0) | {"validation_blind": last}, "undertrained": False}
+        accuracies = dict.fromkeys(self.validation, 1.0) | {"validation_blind": last}
+        return {"validation": accuracies, "undertrained": False, "fitted": True}
 
     monkeypatch.setattr(run.Run, "validate", validate)
     assert train(recipe(), tmp_path)["restarts"] == restarts

@@ -436,7 +436,7 @@ def test_a_cell_that_another_process_holds_is_waited_for(tmp_path, monkeypatch):
     taken, events = threading.Event(), []
 
     def hold():
-        with held.lock:
+        with filelock.FileLock(held.path / ".lock"):
             taken.set()
             time.sleep(1.5)
             events.append("released")
