@@ -37,7 +37,7 @@ def trained_run_2(run: Record) -> Record:
     """Upgrades the fields that a run's results share with a study's record of it: those of `TrainedRun`."""
     # Where answers are certain, the accuracy tells whether the last stage was fitted.
     fitted = "validation_excess" in run or run["validation"].get("validation", 1) >= 0.9
-    defaults: Record = {"fitted": bool(run["validation"]) and fitted, "spaced_tests": []}
+    defaults: Record = {"fitted": fitted and bool(run["validation"]) and not run["undertrained"], "spaced_tests": []}
     return defaults | run | {"hardware": run["hardware"].replace(", 1 threads", ", 1 thread")}
 
 
