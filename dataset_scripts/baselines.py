@@ -51,7 +51,8 @@ class Baselines:
 
     def figures(self) -> dict[str, float]:
         """Chance names the commonest value in play. It is absent if any reveal has no closed set."""
-        reveals, figures = self.odds.total(), {}
+        reveals = self.odds.total()
+        figures = {}
         if all(odds.held for odds in self.odds):
             figures["chance"] = sum(n / reveals * odds.commonest / odds.held for odds, n in sorted(self.odds.items()))
         best = max([0, *self.hits.values(), *self.answers.values()])

@@ -17,12 +17,19 @@ UNSETTLED = 256  # tokens at a window's end, which may change with the text that
 
 @dataclass
 class Encoded:
+    """A trace as a model takes it."""
+
     ids: list[int]
     spans: list[tuple[int, int]]  # for each reveal, its value is ids[start:end]
     labels: list[int] | None = None  # if they are aligned: the token that is due at each span, whatever stands there
 
 
 class Encoder:
+    """Encodes traces with one tokenizer, for training and scoring alike. It keeps the tokens of lines that it has seen.
+
+    `whole` is the plain way, and `by_line` the fast one. Calling the encoder takes whichever suits the tokenizer.
+    """
+
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         if not tokenizer.is_fast:
             raise InputError(f"{type(tokenizer).__name__} gives no character offsets, so reveals cannot be located")
@@ -66,7 +73,9 @@ class Encoder:
 
     def by_line(self, trace: Trace) -> Encoded:
         """Gives the same result several times faster, and in less memory, since a corpus has few distinct lines."""
-        ids, position, reveals = list(self.start), 0, trace.reveals
+        ids = list(self.start)
+        position = 0
+        reveals = trace.reveals
         firsts: list[int] = []
         lasts: list[int] = []
         for line in trace.text.splitlines(keepends=True):
@@ -120,7 +129,8 @@ class Encoder:
             encoded = self.tokenizer(text, add_special_tokens=special, return_offsets_mapping=True, verbose=False)
         except Exception as error:  # tokenizers raises no narrower kind
             raise InputError(f"the model's tokenizer cannot read a transcript: {first_line(error)}") from None
-        ids, offsets = encoded.input_ids, encoded.offset_mapping
+        ids = encoded.input_ids
+        offsets = encoded.offset_mapping
         while offsets and offsets[-1] == (0, 0):  # an end-of-text token: the trace is not a finished document
             del ids[-1], offsets[-1]
         return ids, [start for start, _ in offsets], [end for _, end in offsets]

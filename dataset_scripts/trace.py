@@ -16,6 +16,8 @@ MAX_LENGTH = 10_000_000  # of any trace, in statements or symbols
 
 @dataclass(slots=True)
 class Reveal:
+    """One value of a trace that a model must predict, and what can be guessed about it without tracking."""
+
     start: int  # of the value, in the text
     end: int
     name: str  # of what is shown
@@ -23,13 +25,15 @@ class Reveal:
     commands: int  # how many came before it; in marked text, the reveal's own number
     shortcut: str | None = None  # the task's own guess that needs no state
     choices: tuple[str, ...] = ()  # see Trace.choices
-    guesses: tuple[
-        str, ...
-    ] = ()  # without a `shortcut`: several such guesses, of which the best over all reveals counts
+    guesses: tuple[str, ...] = ()  # without a `shortcut`: several guesses, of which the best overall counts
 
 
 @dataclass
 class Trace:
+    """A text with its reveals, in order. Every task generates these, every reader gives them, and models are trained
+    and scored on nothing else. A subclass adds what its task knows of the text, such as its statements.
+    """
+
     text: str
     reveals: Sequence[Reveal]
     task: str | None = field(default=None, kw_only=True)  # None if it is not known

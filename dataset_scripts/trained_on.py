@@ -29,6 +29,8 @@ class Rewritten(NamedTuple):
 
 
 class TrainedOn(ABC):
+    """The record of one kind of training data. It decides which traces the model is shown, and in what form."""
+
     def admit(self, trace: Trace) -> Trace:
         """Refuses a trace that such a model cannot be asked about, and otherwise returns it."""
         return _with_answers_in_its_text(trace)

@@ -18,6 +18,8 @@ ORIGIN = ("seed", "index", "format_version")
 
 @dataclass
 class CorpusConfig(datasets.BuilderConfig):
+    """One config of a corpus: the settings, the seed and the sizes that decide all its rows."""
+
     settings: AnySettings = None
     seed: int = 0
     train_traces: int = 10_000

@@ -50,7 +50,8 @@ def build_corpus(
         csv: also write each split of a word problem as CSV, with the header seed,input,target.
         overwrite: replace an earlier corpus in the folder.
     """
-    folder, settings = Path(output_dir), settings or DEFAULT_TASK.configs()
+    folder = Path(output_dir)
+    settings = settings or DEFAULT_TASK.configs()
     task = task_of(settings[0])
     if any(task_of(each) is not task for each in settings):
         raise InputError("the settings of one corpus must all be of one kind")
@@ -94,12 +95,16 @@ def build_corpus(
 
 
 def _write_config(config: CorpusConfig, corpus: Path, as_csv: bool) -> dict[str, Any]:
-    task, folder = task_of(config.settings), corpus / config.name
+    task = task_of(config.settings)
+    folder = corpus / config.name
     folder.mkdir()
-    schema, checksum, splits = features(task).arrow_schema, hashlib.sha256(), {}
+    schema = features(task).arrow_schema
+    checksum = hashlib.sha256()
+    splits = {}
     for split, (settings, count) in config.splits().items():
         baselines = None if split == "train" or task.probabilistic else Baselines()
-        file, rows = folder / f"{split}.parquet", config.rows(split, baselines)
+        file = folder / f"{split}.parquet"
+        rows = config.rows(split, baselines)
         with file.open("wb") as stream, pyarrow.parquet.ParquetWriter(stream, schema) as writer:
             while batch := list(itertools.islice(rows, ROWS_AT_ONCE)):
                 writer.write_table(pyarrow.Table.from_pylist(batch, schema))

@@ -1,21 +1,20 @@
 """Reads one row of a table or a corpus as a trace: a transcript, a word, or marked text."""
 
-import ast
 import functools
 import itertools
 import json
-import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...errors import InputError, brief
+from ...errors import InputError, brief, naming
 from ...plurals import counted
 from ...storage.formats import CORPUS_FORMAT, check_format
 from ..tasks.transcripts.automata import parse_automaton
 from ..tasks.transcripts.session import Transcript
 from ..tasks.word_problem.words import parse_word
 from ..trace import Trace, marked_text
+from .cells import as_texts, list_in, text_in
 from .sessions.prompts import COLOUR, PROMPT, numbered, session_lines
 from .sessions.transcripts import Contradiction, parse_text
 from .sessions.trusted import trusted_trace
@@ -24,7 +23,6 @@ SHAPES = ({"text"}, {"prompt", "completion"}, {"input", "target"})  # a row has 
 NEEDED = "named text, or prompt and completion, or input and target"
 MARKS = ("reveal_spans", "reveal_values", "reveal_choices", "choices", "reveal_shortcuts")
 FIELDS = (*sorted(set().union(*SHAPES)), *MARKS, "automaton", "problem", "task", "format_version")  # others are ignored
-LIST_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\[\]]|[^\s,\[\]()'"]+""")
 
 _automaton = functools.lru_cache(maxsize=8)(parse_automaton)
 
@@ -36,7 +34,7 @@ def plain_names(fields: Iterable[object]) -> list[str]:
 
 @functools.lru_cache(maxsize=1024)
 def _plain_name(name: str) -> str:
-    name = name.strip().casefold()
+    name = name.strip().strip('"').casefold()
     letters = re.sub(r"(?<=[a-z])[\s_.-]+(?=[a-z])", "", name)
     return next((field for field in FIELDS if field.replace("_", "") == letters), name)
 
@@ -58,10 +56,8 @@ def parse_row(row: Any, source: str, trust_outputs: bool = False) -> Trace:
         return _session(row, {}, source, trust_outputs)
     if not is_row(row):
         raise InputError(f"{source} needs one field {NEEDED}; it has {brief(list(row))}")
-    try:
+    with naming(source):
         refuse_repeats(row, "fields")
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
     fields = dict(zip(plain_names(row), row.values(), strict=True))
     check_format(source, fields.get("format_version", CORPUS_FORMAT), CORPUS_FORMAT)
     has_spans = "text" in fields and fields.get("reveal_spans") not in (None, "")
@@ -73,10 +69,8 @@ def parse_row(row: Any, source: str, trust_outputs: bool = False) -> Trace:
             return _session(fields["text"], fields, source, trust_outputs)
         return parse_word(fields["input"], fields["target"], fields.get("problem"), source)
 
-    try:
+    with naming(source):
         marked = _by_spans(fields) if has_spans else _by_completion(fields)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
     marked.source = source
     if "format_version" in fields and fields.get("task"):  # a row of a corpus that was built for a user's task
         marked.task = str(fields["task"])
@@ -123,7 +117,8 @@ def _session(text: Any, fields: Mapping[str, Any], source: str, trust_outputs: b
 
 
 def _transcript(text: str, fields: Mapping[str, Any], source: str) -> Transcript:
-    trace, automaton = parse_text(text, source), fields.get("automaton")
+    trace = parse_text(text, source)
+    automaton = fields.get("automaton")
     if automaton and trace.named_on:
         try:
             trace.automaton = _automaton(automaton if isinstance(automaton, str) else json.dumps(automaton))
@@ -133,19 +128,22 @@ def _transcript(text: str, fields: Mapping[str, Any], source: str) -> Transcript
 
 
 def _by_spans(fields: Mapping[str, Any]) -> Trace:
-    text, spans = _text(fields, "text"), _listed(fields, "reveal_spans")
+    text = text_in(fields, "text")
+    spans = list_in(fields, "reveal_spans")
     if not all(isinstance(span, list) and len(span) == 2 and all(map(_is_offset, span)) for span in spans):
         raise InputError(f"reveal_spans must be a list of [start, end] in whole numbers, and not {brief(spans)}")
     pairs = [(int(float(start)), int(float(end))) for start, end in spans]
     trace = marked_text(text, pairs, _choices(fields, len(pairs)), _shortcuts(fields, len(pairs)))
-    stated, marked = _as_text(_listed(fields, "reveal_values")), [text[start:end].strip() for start, end in pairs]
+    stated = as_texts(list_in(fields, "reveal_values"))
+    marked = [text[start:end].strip() for start, end in pairs]
     if stated and stated != marked:
         raise InputError(f"reveal_spans marks {brief(marked)}, but reveal_values is {brief(stated)}")
     return trace
 
 
 def _by_completion(fields: Mapping[str, Any]) -> Trace:
-    prompt, completion = _text(fields, "prompt"), _text(fields, "completion")
+    prompt = text_in(fields, "prompt")
+    completion = text_in(fields, "completion")
     for name, text in (("prompt", prompt), ("completion", completion)):
         if not text.strip():
             raise InputError(f"the {name} is empty")
@@ -154,60 +152,23 @@ def _by_completion(fields: Mapping[str, Any]) -> Trace:
 
 def _choices(fields: Mapping[str, Any], answers: int) -> Iterable[list[str]]:
     """One list serves every answer, unless there is a list for each."""
-    choices = _listed(fields, "reveal_choices") or _listed(fields, "choices")
+    choices = list_in(fields, "reveal_choices") or list_in(fields, "choices")
     if not any(isinstance(each, list) for each in choices):
-        return itertools.repeat(_as_text(choices))
+        return itertools.repeat(as_texts(choices))
     if len(choices) != answers or not all(isinstance(each, list | None) for each in choices):
         raise InputError(
             f"the choices must be one list, or a list for each answer; the row has {counted(answers, 'answer')}"
         )
-    return [_as_text(each or []) for each in choices]
+    return [as_texts(each or []) for each in choices]
 
 
 def _shortcuts(fields: Mapping[str, Any], answers: int) -> list[list[str]]:
-    guesses = _listed(fields, "reveal_shortcuts")
+    guesses = list_in(fields, "reveal_shortcuts")
     if guesses and (len(guesses) != answers or not all(isinstance(each, list) for each in guesses)):
         raise InputError(f"reveal_shortcuts must have a list for each answer; the row has {counted(answers, 'answer')}")
-    return list(map(_as_text, guesses))
-
-
-def _text(fields: Mapping[str, Any], name: str) -> str:
-    """A number stands for its digits. NaN is how pandas marks a missing cell."""
-    cell = fields[name]
-    if not isinstance(cell, str | int | float) or (isinstance(cell, float) and not math.isfinite(cell)):
-        raise InputError(f"the {name} must be text, and not {brief(cell)}")
-    return str(cell)
-
-
-def _as_text(values: list[Any]) -> list[str]:
-    return [str(value).strip() for value in values]
+    return list(map(as_texts, guesses))
 
 
 def _is_offset(value: object) -> bool:
-    """pandas and spreadsheets write 3 as 3.0, and NumPy as 3. with nothing after the point."""
+    """pandas and spreadsheets write 3 as 3.0."""
     return re.fullmatch(r"-?\d{1,15}(\.0*)?", str(value)) is not None
-
-
-def _listed(fields: Mapping[str, Any], name: str) -> list[Any]:
-    """A table's cell holds a list as JSON, Python or NumPy would write it, and NumPy leaves out the commas."""
-    cell = fields.get(name)
-    if isinstance(cell, list) or cell is None or cell == "":
-        return cell or []
-    try:
-        return _as_list(json.loads(cell))
-    except (ValueError, TypeError, RecursionError):
-        pass
-    try:
-        plain = re.sub(r"\barray(?=\()|,\s*dtype=[^)]*", "", cell)
-        plain = re.sub(r"\bnp\.\w+\(('[^']*'|[^()]*)\)", r"\1", plain)  # as in np.int64(3)
-        plain = re.sub(r"\((\s*[\d.]+\s*,\s*[\d.]+\s*)\)", r"[\1]", plain) if name == "reveal_spans" else plain
-        tokens = [token if token[0] in "[]'\"" else repr(token) for token in LIST_TOKEN.findall(plain)]
-        return _as_list(ast.literal_eval(",".join(tokens).replace("[,", "[")))
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        raise InputError(f"{name} must be a list, and not {brief(cell)}") from None
-
-
-def _as_list(value: Any) -> list[Any]:
-    if not isinstance(value, list):
-        raise TypeError(value)
-    return value

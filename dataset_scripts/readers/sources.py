@@ -89,7 +89,8 @@ def _at_least_one(traces: Iterable[Trace], path: Path) -> Iterator[Trace]:
 
 
 def _read_file(path: Path, trust_outputs: bool) -> Iterator[Trace]:
-    suffix, source = path.suffix.lower(), str(path)
+    suffix = path.suffix.lower()
+    source = str(path)
     if suffix in ARCHIVES:
         raise InputError(f"{path} is an archive or is compressed; unpack it first")
     if suffix in OTHER_TABLES:

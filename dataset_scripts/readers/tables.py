@@ -3,26 +3,23 @@
 import csv
 import itertools
 import json
-import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow
 import pyarrow.parquet
 
-from ...errors import InputError, brief, first_line
+from ...errors import InputError, first_line, naming
 from ...storage.text_files import numbered_lines, open_text, read_text
 from .rows import FIELDS, NEEDED, is_row, plain_names, refuse_repeats
 from .sessions.prompts import MAX_LINE_BYTES
 
-logger = logging.getLogger(__name__)
 Rows = Iterator[tuple[str, Any]]
 TITLE_ROWS = 20  # how far down a table's header may stand
-JOINED = "%s reads %s, since the header has spaces after its delimiters too; quote a completion to keep its space."
+QUOTING = "put quotes around each text, and double any quote within it"
 BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
-KEPT_SPACE = "\ud800"  # stands in for a space that is no padding; no decoded text has this character
 
 
 def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -62,7 +59,7 @@ def _json(path: Path) -> Rows:
 def _json_lines(path: Path) -> Rows:
     lines = ((number, line.strip()) for number, line in numbered_lines(path) if line.strip())
     for index, (number, line) in enumerate(lines):
-        if index == 0 and line.startswith("["):  # a list under this suffix has always been read
+        if index == 0 and line.startswith("["):  # one JSON list, under the wrong suffix
             yield from _json(path)
             return
         for row in _json_values(line, path, number):
@@ -70,54 +67,39 @@ def _json_lines(path: Path) -> Rows:
 
 
 def _csv(path: Path) -> Rows:
+    """Spaces before a cell are part of it, unless the header too has one after each delimiter."""
     csv.field_size_limit(2**31 - 1)  # a cell holds a whole trace
     delimiter, header_line, header = _find_header(path)
-    names = plain_names(_unquoted(header))
-    # A space at the start of marked text is part of it, but for as many as the header has after every delimiter.
-    padding = min((len(name) - len(name.lstrip(" ")) for name in header[1:] if name.strip()), default=0)
-    marked = "completion" in names or "reveal_spans" in names
-    doubtful = padding > 0 and {"prompt", "completion"} <= set(names)
+    names = plain_names(header)
+    is_padded = all(name.startswith(" ") for name in header[1:] if name) and any(header[1:])
     with open_text(path) as stream:
-        lines: Iterable[str] = itertools.islice(stream, header_line, None)
-        if marked and padding:
-            own_space = re.compile(rf'(^|{re.escape(delimiter)} {{{padding}}}) (?! *")')
-            lines = (own_space.sub(rf"\1{KEPT_SPACE}", line) for line in lines)
-        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=padding > 0 or not marked)
+        lines = itertools.islice(stream, header_line, None)
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_padded, strict=True)
         while True:
             source = f"{path}, the row on line {header_line + rows.line_num + 1}"
             try:
                 row = next(rows, None)
             except csv.Error as error:
-                raise InputError(f"{source}: {error}") from None
+                raise InputError(f"{source} has a stray or unclosed quote ({error}); {QUOTING}") from None
             if row is None:
                 return
-            row = [cell.replace(KEPT_SPACE, " ") for cell in row]
-            if any(map(str.strip, row[len(header) :])):
-                raise InputError(f"{source} has more cells than the header; put quotes around each text")
+            if any(map(str.strip, row[len(names) :])):
+                raise InputError(f"{source} has more cells than the header; {QUOTING}")
             if any(map(str.strip, row)):
                 cells: dict[str, Any] = dict(itertools.zip_longest(names, row[: len(names)], fillvalue=""))
                 if "format_version" in cells:  # a spreadsheet may have changed it, and it is no version of the file
                     cells["format_version"] = 1
-                if doubtful and cells["prompt"][-1:].isalnum() and cells["completion"][:1].isalnum():
-                    logger.warning(JOINED, source, brief(cells["prompt"][-20:] + cells["completion"][:20]))
-                    doubtful = False
                 yield source, cells
 
 
-def _unquoted(names: list[str]) -> list[str]:
-    return [name.strip().strip('"') for name in names]
-
-
 def _find_header(path: Path) -> tuple[str, int, list[str]]:
-    """Returns the delimiter, the header's line and its cells. `csv.Sniffer` cannot pass over a title."""
+    """Returns the delimiter, the header's line and its cells: those that name the columns of a row."""
     for number, line in itertools.islice(numbered_lines(path, MAX_LINE_BYTES), TITLE_ROWS):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line], delimiter=delimiter), [])
-            if is_row(_unquoted(cells)):
-                try:
-                    refuse_repeats(_unquoted(cells), "columns")
-                except InputError as error:
-                    raise InputError(f"{path}, line {number}: {error}") from None
+            if is_row(cells):
+                with naming(f"{path}, line {number}"):
+                    refuse_repeats(cells, "columns")
                 return delimiter if len(cells) > 1 else "\0", number, cells
     raise InputError(f"{path} has no header with a column {NEEDED}, in its first {TITLE_ROWS} lines")
 

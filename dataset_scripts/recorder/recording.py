@@ -19,7 +19,8 @@ from ...settings.validation import require, require_whole
 from ...storage.files import require_absent, write_text
 
 TRACER = Path(__file__).with_name("tracer.py")
-MAX_LINES, MAX_CHARACTERS = 1_000_000, 2**26
+MAX_LINES = 1_000_000
+MAX_CHARACTERS = 2**26
 GRACE = 2.0  # seconds, for the child to start, and to stop by itself at its limit
 
 
@@ -49,7 +50,8 @@ def record_script(
         seed: for the choice of the variables that are revealed.
         overwrite: replace the file if it exists.
     """
-    script, output = Path(script), Path(output_file)
+    script = Path(script)
+    output = Path(output_file)
     if not script.is_file():
         raise InputError(f"{script} is not a file")
     require_absent(output, ".jsonl", overwrite)
@@ -115,7 +117,9 @@ def _marked(reports: list[dict[str, Any]]) -> tuple[str, list[list[int]], int]:
     """Returns the text, the spans of its reveals, and how many lines of the script it has."""
     reveals = [report for report in reports if "value" in report]
     only_reserves = all(reveal["in_reserve"] for reveal in reveals)
-    parts, spans, size = [], [], 0
+    parts = []
+    spans = []
+    size = 0
     for report in reports:
         if report.get("in_reserve") and not (only_reserves and report is reveals[-1]):
             continue

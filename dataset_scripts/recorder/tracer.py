@@ -21,8 +21,10 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
-MOST_ITEMS, MOST_CHARACTERS = 32, 80  # of a value that can be revealed
-THIS_FILE, STANDARD_LIBRARY = Path(__file__).resolve(), Path(inspect.__file__).resolve().parent
+MOST_ITEMS = 32  # of a value that can be revealed
+MOST_CHARACTERS = 80
+THIS_FILE = Path(__file__).resolve()
+STANDARD_LIBRARY = Path(inspect.__file__).resolve().parent
 Tracer = Callable[[FrameType, str, Any], Any]
 
 
@@ -49,6 +51,8 @@ class Statement(NamedTuple):
 
 
 class Source:
+    """A recorded file, as its statements."""
+
     def __init__(self, file: str) -> None:
         self.lines = linecache.getlines(file)
         nodes = list(ast.walk(ast.parse("".join(self.lines))))
@@ -65,7 +69,8 @@ class Source:
             return min(each.lineno for each in [getattr(node, "pattern", node), *getattr(node, "decorator_list", [])])
 
         body = getattr(node, "body", getattr(node, "cases", []))
-        first, last = first_line(node), max(first_line(body[0]) - 1, node.lineno) if body else node.end_lineno
+        first = first_line(node)
+        last = max(first_line(body[0]) - 1, node.lineno) if body else node.end_lineno
         while body and last > node.lineno and self.lines[last - 1].strip()[:1] in ("", "#"):
             last -= 1
         within = range(last + 1, (node.end_lineno or 0) + 1) if isinstance(node, ast.With | ast.AsyncWith) else range(0)
@@ -83,10 +88,15 @@ class Source:
 
 
 class Recorder:
+    """Decides which files are recorded, writes the reports, and counts them against the limits."""
+
     def __init__(self, script: Path, reports: str, spacing: int, seed: int, limits: dict[str, float]) -> None:
         self.descriptor = os.open(reports, os.O_WRONLY | os.O_APPEND)
-        self.folder, self.included = script.parent, [script]
-        self.spacing, self.limits, self.rng = spacing, limits, random.Random(seed)
+        self.folder = script.parent
+        self.included = [script]
+        self.spacing = spacing
+        self.limits = limits
+        self.rng = random.Random(seed)
         self.deadline = time.monotonic() + limits["seconds"]
         self.lines = self.characters = self.since_reveal = self.reveals = 0
         self.sources: dict[str, Source | None] = {}
@@ -130,7 +140,8 @@ class Call:
     """Follows one frame. A line has finished when the frame's next event comes, and only then is a value revealed."""
 
     def __init__(self, recorder: Recorder, source: Source, frame: FrameType) -> None:
-        self.recorder, self.source = recorder, source
+        self.recorder = recorder
+        self.source = source
         is_module = frame.f_code.co_name == "<module>"
         self.name = frame.f_globals.get("__name__") if is_module else frame.f_code.co_name
         self.is_main = is_module and self.name == "__main__"
@@ -164,7 +175,8 @@ class Call:
             recorder.report(note=f"# leaving {self.name}")
         if event == "line" and (text := self.source.at(frame.f_lineno).text):
             recorder.line(text)
-            self.previous, self.indent = frame.f_lineno, text[: len(text) - len(text.lstrip())]
+            self.previous = frame.f_lineno
+            self.indent = text[: len(text) - len(text.lstrip())]
         return self.on_event
 
     def starts_statement(self, frame: FrameType) -> bool:
@@ -188,7 +200,8 @@ class Call:
             name = self.recorder.rng.choice(new)
             self.recorder.report(before=f"{self.indent}assert {name} == ", value=values[name], in_reserve=in_reserve)
             if not in_reserve:
-                self.shown[name], self.recorder.since_reveal = values[name], 0
+                self.shown[name] = values[name]
+                self.recorder.since_reveal = 0
                 self.recorder.reveals += 1
 
 
@@ -229,9 +242,11 @@ def run_as_main(script: Path, recorder: Recorder) -> str:
 
 
 def main(script: str, arguments: list[str], include: list[str], **options: Any) -> None:
-    path, process = Path(script).resolve(), os.getpid()
+    path = Path(script).resolve()
+    process = os.getpid()
     recorder = Recorder(path, **options)
-    sys.argv, sys.path[:0] = [script, *arguments], [str(path.parent)]
+    sys.argv = [script, *arguments]
+    sys.path[:0] = [str(path.parent)]
     for name in list(sys.modules):  # a module beside the script comes before a standard one that is imported here
         top = path.parent / name.partition(".")[0]
         if name != "__main__" and (top.with_suffix(".py").is_file() or (top / "__init__.py").is_file()):

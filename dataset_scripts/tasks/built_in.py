@@ -15,7 +15,10 @@ from .transcripts.session import Transcript
 from .word_problem.task import TrainedOnWords, WordProblemTask
 from .word_problem.words import WordSettings, only_generators
 
-REPL, PFSA, WORD_PROBLEM = BUILT_IN_TASKS = ReplTask(), PfsaTask(), WordProblemTask()
+REPL = ReplTask()
+PFSA = PfsaTask()
+WORD_PROBLEM = WordProblemTask()
+BUILT_IN_TASKS = (REPL, PFSA, WORD_PROBLEM)
 DEFAULT_TASK = REPL
 for _task in BUILT_IN_TASKS:
     register(_task)

@@ -98,11 +98,16 @@ def register_task(name: str, info: TaskInfo | None = None, /, **settings: Any) -
 
 
 class FunctionTask(Task):
+    """The task that `register_task` makes of a generator function."""
+
     def __init__(
         self, name: str, function: Callable[..., Iterable[str | Answer]], defaults: dict[str, Any], info: TaskInfo
     ) -> None:
-        self.name, self.function, self.info = name, function, info
-        self.recipe, self.blind_lengths = info.recipe, info.blind_lengths
+        self.name = name
+        self.function = function
+        self.info = info
+        self.recipe = info.recipe
+        self.blind_lengths = info.blind_lengths
         self.Settings = _settings_class(name, defaults)
         code = getattr(inspect.unwrap(function), "__code__", None)
         self._file = Path(code.co_filename if code else name)
@@ -151,7 +156,11 @@ class FunctionTask(Task):
 def _joined(pieces: Iterable[str | Answer]) -> Trace:
     if pieces is None:
         raise InputError("its function must yield text and Answers")
-    parts, spans, choices, guesses, size = [], [], [], [], 0
+    parts = []
+    spans = []
+    choices = []
+    guesses = []
+    size = 0
     for count, piece in enumerate(pieces):
         if isinstance(piece, Answer):
             if not isinstance(piece.value, PLAIN):

@@ -2,7 +2,8 @@
 
 import difflib
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 MAX_MESSAGE = 2000  # characters
 
@@ -17,6 +18,15 @@ class InputError(StateTrackError, ValueError):
 
 class NotFinite(StateTrackError):
     """A model gave infinities or NaN."""
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Puts the place before the cause of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def first_line(error: object) -> str:

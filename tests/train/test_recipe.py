@@ -43,7 +43,7 @@ def test_a_merged_key_may_be_replaced_at_any_depth():
     ("text", "message"),
     [
         ("learnig_rate: 1", "did you mean learning_rate"),
-        ("seed: 1\nseed: 2", "line 2: seed is given twice"),
+        ("seed: 1\nseed: 2", "line 2: found duplicate key .seed"),
         ("seed: [", "line 1"),
         ("seed: !!python/object/apply:os.getpid []", "line 1: could not determine a constructor"),
         ("- seed", "mapping"),
@@ -61,6 +61,7 @@ def test_a_merged_key_may_be_replaced_at_any_depth():
         ),
         ("task_settings: {variables: 3}", "not one of the task_settings of repl"),
         ("seed: true", "seed is True"),
+        ("model: {allow_neg_eigval: no}", "allow_neg_eigval"),
         ("learning_rate: .nan", "learning_rate is nan"),
         ("max_train_steps: -1", "max_train_steps is -1"),
         ("loss: reveal", "loss is 'reveal'"),
@@ -87,8 +88,9 @@ def test_a_flag_without_effect_is_refused():
         load_recipe(train_file="mine.txt", variables=3)
 
 
-def test_numbers_are_decimal_and_the_older_booleans_still_read():
-    assert parse_yaml("[512, 1,024, 1:30, no, 'no', On]", "file") == [512, 1, 24, "1:30", False, "no", True]
+def test_numbers_are_decimal_and_only_true_and_false_are_booleans():
+    assert parse_yaml("[512, 1,024, 1:30, no, On, true]", "file") == [512, 1, 24, "1:30", "no", "On", True]
+    assert parse_yaml('{\n\t"a": [\n\t\t1\n\t]\n}', "file") == {"a": [1]}
     content = {"a": "no", "b": "1e3", "c": 1e-5, "d": [{"e": None}]}
     assert parse_yaml(dump_yaml(content), "file") == content
 

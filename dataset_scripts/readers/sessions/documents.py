@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from ....errors import InputError, first_line
 from ....storage.text_files import read_text
 from .passages import NothingToScore, Passage, Scope
-from .prompts import COLOUR, PROMPT, Numbered, numbered, session_lines
+from .prompts import COLOUR, PROMPT, Numbered, numbered, python_tree, session_lines
 from .trusted import BLANK
 
 MAX_DOCUMENT_BYTES = 2**28
@@ -26,7 +26,8 @@ NO_SESSION = {".py": "no docstring has a prompt (>>>), and the code is never run
 def sessions_in(path: Path) -> list[Scope]:
     if path.stat().st_size > MAX_DOCUMENT_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for a document")
-    suffix, text = path.suffix.lower(), COLOUR.sub("", read_text(path))
+    suffix = path.suffix.lower()
+    text = COLOUR.sub("", read_text(path))
     scopes = DOCUMENTS[suffix](text, str(path))
     if text.strip() and not any(scopes):
         raise NothingToScore(f"{path} has no Python session: {NO_SESSION.get(suffix, NO_PROMPT)}")
@@ -77,10 +78,7 @@ def _markdown(text: str, source: str) -> list[Scope]:
 
 def _python(text: str, source: str) -> list[Scope]:
     """Each docstring is one session. A file that is not Python is taken for a saved shell, as IDLE writes them."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    if (tree := python_tree(text)) is None:
         return [[passage]] if (passage := _passage(numbered(text), source)) else []
     strings = [
         (node.lineno, node.value.value)
@@ -129,7 +127,7 @@ def _cell_lines(cell: Any, number: int) -> Iterator[Numbered]:
 
 def _cell_outputs(cell: Any) -> tuple[list[str], list[str]]:
     """Returns the lines that the cell printed, and those of its result or its error."""
-    printed, result = "", ""
+    printed = result = ""
     for output in cell.get("outputs", []):
         if output.output_type == "stream" and output.get("name") != "stderr":
             printed += output.text
@@ -142,10 +140,9 @@ def _cell_outputs(cell: Any) -> tuple[list[str], list[str]]:
 
 def _cell_statements(source: str) -> list[tuple[int, str]]:
     """Returns each statement with its line. A cell that is not Python, such as one with magics, is one statement."""
-    try:
-        body = ast.parse(source).body
-    except (SyntaxError, ValueError):
+    if (tree := python_tree(source)) is None:
         return [(1, source.strip())]
+    body = tree.body
     # A cell echoes only its last expression, so a bare name before that shows nothing.
     silent = [node for node in body[:-1] if isinstance(node, ast.Expr) and isinstance(node.value, ast.Name | ast.Tuple)]
 

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import itertools
 import re
 import string
 import warnings
@@ -154,13 +155,12 @@ def _formatted(template: str, arguments: list[ast.expr], keywords: list[ast.keyw
     if not template.isprintable() or any(_echo(argument, quoted=False) is None for argument in given.values()):
         return None
     parts: list[Output | None] = []
-    unnamed = 0
+    unnamed = map(str, itertools.count())
     for label, name, specification, conversion in fields:
         parts.append((label,))
         if name is None:
             continue
-        if not name:
-            name, unnamed = str(unnamed), unnamed + 1
+        name = name or next(unnamed)
         if name not in given or specification not in ("", "d", "s"):
             return None
         parts.append(_echo(given[name], quoted=conversion in ("r", "a")))
@@ -216,7 +216,8 @@ def _unobserved_swap(left: list[ast.expr], choice: ast.IfExp) -> UnobservedSwap:
 
 
 def _assignment(left: list[ast.expr], right: list[ast.expr]) -> tuple[Action, ...]:
-    targets, sources = _names(left), _names(right)
+    targets = _names(left)
+    sources = _names(right)
     if not left or len(targets) != len(left) or len(left) != len(right):
         raise Unsupported("does not have one plain name on the left for each item on the right")
     if len(set(targets)) != len(targets):

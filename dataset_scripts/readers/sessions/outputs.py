@@ -44,7 +44,8 @@ def mentions(line: str, values: Values) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _pattern(output: Output, values: Values) -> re.Pattern[str]:
-    shown, parts = iter(values), []
+    shown = iter(values)
+    parts = []
     for part in output:
         if isinstance(part, str):
             parts += [r"\s+" if character.isspace() else re.escape(character) for character in part]

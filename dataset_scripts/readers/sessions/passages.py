@@ -8,7 +8,6 @@ That trace is complete in itself, and its outputs are checked, so what was left 
 import ast
 import itertools
 import logging
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -18,7 +17,7 @@ from ...tasks.transcripts.session import Transcript
 from ...tasks.transcripts.statements import Assign, Observe, Print, Step
 from ...trace import Trace
 from .grammar import Unsupported, parse_source
-from .prompts import Line, LineError
+from .prompts import Line, LineError, python_tree
 from .transcripts import TRUST, Contradiction, parse_lines
 from .trusted import trusted_trace
 
@@ -144,7 +143,8 @@ def _link(passage: Passage, number: int, chains: _Chains, source: str) -> LineEr
     """Adds the passage, or else those of its statements that can be followed. Returns the first fault."""
     whole = _Piece([], number, whole=True)
     pieces: list[tuple[_Piece, bool]] = []  # each with whether it can be followed
-    known, fault = {AUTOMATON, *chains.holder}, None
+    known = {AUTOMATON, *chains.holder}
+    fault = None
     for lines in _entries(passage):
         try:
             piece = _in_our_language(lines, number, known)
@@ -206,7 +206,8 @@ def _entries(passage: Passage) -> list[list[Line]]:
 
 
 def _in_our_language(lines: list[Line], passage: int, known: set[str]) -> _Piece:
-    typed, piece = parse_source(lines[0].source or ""), _Piece(lines, passage)
+    typed = parse_source(lines[0].source or "")
+    piece = _Piece(lines, passage)
     for statement in [*typed.actions, *typed.reveals]:
         if isinstance(statement, Assign):
             piece.sets.add(statement.name)
@@ -227,12 +228,8 @@ def _in_our_language(lines: list[Line], passage: int, known: set[str]) -> _Piece
 
 def _any_python(lines: list[Line], passage: int) -> _Piece:
     piece = _Piece(lines, passage)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(lines[0].source or "")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return piece
-    for node in ast.walk(tree):
+    tree = python_tree(lines[0].source or "")
+    for node in ast.walk(tree) if tree else ():
         match node:
             case ast.Name(name, ast.Load()):
                 piece.uses.add(name)

@@ -4,7 +4,9 @@ doctest's parser is not used, since it refuses what users' files have: IPython's
 it, and ragged indentation.
 """
 
+import ast
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -33,7 +35,17 @@ class LineError(InputError):
 
     def __init__(self, source: str, number: Place, cause: str) -> None:
         super().__init__(f"{source}, line {number}: {cause}")
-        self.number, self.cause = number, cause
+        self.number = number
+        self.cause = cause
+
+
+def python_tree(source: str) -> ast.Module | None:
+    """Returns None if it is not Python that this interpreter can parse."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
 
 
 def numbered(text: str, start: int = 1) -> Iterator[tuple[int, str]]:

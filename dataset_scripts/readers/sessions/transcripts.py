@@ -3,7 +3,8 @@
 import itertools
 import re
 from collections.abc import Iterable
-from typing import NoReturn, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, TypeVar
 
 from ....errors import InputError, brief, check_names
 from ...tasks.transcripts.automata import Automaton
@@ -77,7 +78,7 @@ def refuse_too_long(pieces: Iterable[str], size: int, source: str) -> None:
     """Counts prompts, which finds a trace beyond the limit far sooner, and in less memory, than parsing does."""
     if size <= len(">>>a\n") * MAX_LENGTH:
         return
-    statements, lines = 0, 0
+    statements = lines = 0
     for piece in pieces:
         for start in range(0, len(piece), PIECE):
             found = len(STATEMENT.findall(piece, start, start + PIECE))
@@ -88,20 +89,26 @@ def refuse_too_long(pieces: Iterable[str], size: int, source: str) -> None:
         lines += piece.count("\n")
 
 
+@dataclass
 class _Awaited:
     """The output of a statement that has been read."""
 
-    def __init__(self, number: Place, output: Output, reveals: list[Print], values: Values) -> None:
-        self.number, self.output, self.reveals, self.values = number, output, reveals, values
-        self.in_comment: tuple[Place, list[tuple[int, str]]] | None = None  # it counts unless a true output follows
+    number: Place
+    output: Output
+    reveals: list[Print]
+    values: Values
+    in_comment: tuple[Place, list[tuple[int, str]]] | None = None  # it counts unless a true output follows
 
     def __str__(self) -> str:
         return brief(written(self.output, self.values))
 
 
 class _Reader:
+    """Takes a session line by line, and carries its statements out beside the text."""
+
     def __init__(self, source: str) -> None:
-        self.source, self.session = source, Session()
+        self.source = source
+        self.session = Session()
         self.number: Place = 0
         self.revealed_on: list[Place] = []
         self.set_on: list[Place] = []
@@ -114,7 +121,8 @@ class _Reader:
         raise LineError(self.source, self.number, cause)
 
     def read(self, line: Line) -> None:
-        self.number, content = line.number, line.text.strip()
+        self.number = line.number
+        content = line.text.strip()
         if line.source is not None:
             self.started = True
             self.end_output()
@@ -207,7 +215,5 @@ class _Reader:
             raise InputError(f"{self.source} is empty: it holds no statement")
         if not self.session.reveals:
             self.refuse("the trace ends without any reveal, such as print('a', a), so there is nothing to score")
-        trace = self.session.trace()
-        trace.source, trace.revealed_on = self.source, self.revealed_on
-        trace.set_on, trace.named_on = self.set_on, self.named_on
-        return trace
+        places: dict[str, Any] = {"revealed_on": self.revealed_on, "set_on": self.set_on, "named_on": self.named_on}
+        return replace(self.session.trace(), source=self.source, **places)

@@ -24,11 +24,15 @@ def trusted_trace(lines: Iterable[Line], source: str) -> Trace | None:
         text = "" if line.text.strip() == BLANK else line.text
         prompt = OUTPUT_PROMPT.match(text)
         if line.source is not None:
-            typed, continues = line.source, False
+            typed = line.source
+            continues = False
         elif text.lstrip().startswith("```") and (fenced or not (typed or continues)):
-            typed, continues, fenced = "", False, not fenced
+            typed = ""
+            continues = False
+            fenced = not fenced
         elif not line.text.strip() or (text.lstrip().startswith("#") and SILENT.match(typed) and not continues):
-            typed, continues = "", False
+            typed = ""
+            continues = False
         elif continues and not prompt:
             spans[-1] = spans[-1][0], size + len(text)
         elif prompt or (typed and text):
@@ -43,5 +47,6 @@ def trusted_trace(lines: Iterable[Line], source: str) -> Trace | None:
     if not outputs:
         return None
     trace = marked_text(whole, [span for span, _ in outputs], itertools.repeat(()))
-    trace.source, trace.revealed_on = source, [place for _, place in outputs]
+    trace.source = source
+    trace.revealed_on = [place for _, place in outputs]
     return trace

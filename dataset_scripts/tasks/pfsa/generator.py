@@ -77,8 +77,11 @@ def _swaps(n: int, probabilities: tuple[float, ...]) -> list[Command | Unobserve
 
 class _Swaps:
     def __init__(self, settings: PfsaSettings, uniform: Uniform) -> None:
-        n, self.uniform, self.session = settings.variables, uniform, Session()
-        self.swaps, self.prints = _swaps(n, tuple(settings.swap_probabilities)), list(map(Print, NAMES[:n]))
+        n = settings.variables
+        self.uniform = uniform
+        self.session = Session()
+        self.swaps = _swaps(n, tuple(settings.swap_probabilities))
+        self.prints = list(map(Print, NAMES[:n]))
         self.session.import_random()
         start = distinct_values(n, 10, uniform) if settings.random_start else range(n)
         for name, value in zip(NAMES, start, strict=False):
@@ -123,8 +126,11 @@ class _Moves:
     """An adversary shows the least likely label that is possible, which costs a linear tracker the most mass."""
 
     def __init__(self, automaton: Automaton, adversarial: bool, uniform: Uniform) -> None:
-        self.automaton, self.uniform, self.session = automaton, uniform, Session(automaton)
-        self.steps, self.prints = list(map(Step, automaton.moves)), list[Print](map(Observe, automaton.observations))
+        self.automaton = automaton
+        self.uniform = uniform
+        self.session = Session(automaton)
+        self.steps = list(map(Step, automaton.moves))
+        self.prints = list[Print](map(Observe, automaton.observations))
         self.belief = States(automaton, float) if adversarial else None
         self.state = self._sample(automaton.start)
 

@@ -25,7 +25,8 @@ def sinkhorn(matrices: np.ndarray) -> np.ndarray:
 
 def _in_a_permutation(positive: np.ndarray) -> np.ndarray:
     """Scaling sends every other entry to zero, but only as 1 / sweeps."""
-    rows, columns = np.arange(len(positive)), orders(len(positive))
+    rows = np.arange(len(positive))
+    columns = orders(len(positive))
     kept = np.zeros_like(positive)
     kept[rows, columns[positive[rows, columns].all(1)]] = True
     return kept

@@ -97,7 +97,8 @@ def _read(values: list[str], weights: np.ndarray) -> Distribution | None:
 
 def _joint(trace: Transcript, store: Store, gains: Gains, renormalise: bool) -> Iterator[Reading]:
     joint, rest = start_joint(trace.statements, trace.automaton)
-    joint.h, reveals = store(joint.h), iter(trace.reveals)
+    joint.h = store(joint.h)
+    reveals = iter(trace.reveals)
     shown: dict[str, np.ndarray] = {}  # the mask of each reveal since the last command
     for statement in rest:
         if not isinstance(statement, Print):
@@ -105,7 +106,8 @@ def _joint(trace: Transcript, store: Store, gains: Gains, renormalise: bool) -> 
             joint.h = store(joint.h)
             shown.clear()
             continue
-        value, (values, masks) = next(reveals).value, joint.masks(statement.name)
+        value = next(reveals).value
+        (values, masks) = joint.masks(statement.name)
         probabilities = _read(values, masks @ joint.h)
         shown[statement.name] = masks[values.index(value)] if value in values else np.zeros_like(joint.h)
         h = joint.h * shown[statement.name] * gains.get((statement.name, value), 1.0)
@@ -117,25 +119,26 @@ def _joint(trace: Transcript, store: Store, gains: Gains, renormalise: bool) -> 
 
 def _marginal(trace: Transcript, store: Store, renormalise: bool) -> Iterator[Reading]:
     start, rest = start_and_rest(trace.statements)
-    names, values = list(start), list(map(str, start.values()))
+    names = list(start)
+    values = list(map(str, start.values()))
     if trace.automaton or len(set(values)) < len(values) or any(isinstance(each, Assign) for each in rest):
         raise InputError(f"{trace.where}: a marginal tracker needs variables with distinct values, and no reset")
 
-    H, masses = np.eye(len(names)), []  # H[i, j]: variable i holds value j
+    H = np.eye(len(names))  # H[i, j]: variable i holds value j
+    masses = []
     before: list[np.ndarray] = []
     for statement in rest:
         if isinstance(statement, Print):
             i, j = names.index(statement.name), values.index(trace.reveals[len(before)].value)
             before.append(H.copy())
-            H[i], H[:, j], H[i, j] = 0, 0, 1
+            H[i] = H[:, j] = 0
+            H[i, j] = 1
             H = store(sinkhorn(H[None])[0] if renormalise else H)
             masses.append(float(H.sum(1).min()))
         else:
             assert isinstance(statement, Command | UnobservedSwap)
-            if isinstance(statement, Command):
-                p, command = 1.0, statement
-            else:
-                p, command = statement.probability, statement.command
+            p = 1.0 if isinstance(statement, Command) else statement.probability
+            command = statement if isinstance(statement, Command) else statement.command
             targets, sources = ([names.index(name) for name in side] for side in (command.targets, command.sources))
             H[targets] = (1 - p) * H[targets] + p * H[sources]  # P is doubly stochastic, so a scaled H stays scaled
             H = store(H)

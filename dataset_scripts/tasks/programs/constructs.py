@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 
 from ...draws import Uniform, pick, sample
 
-SCALARS, SPARES, ALIASES = "abcde", "fg", "uvw"
-KEYS, ITEMS = "pq", 3  # of the dict, and of a list
+SCALARS = "abcde"
+SPARES = "fg"
+ALIASES = "uvw"
+KEYS = "pq"  # of the dict
+ITEMS = 3  # of a list
 BY_AGE = "by age"  # in a state: the scalars, from the one that a copy wrote longest ago
 CONSTANT = -1  # the origin of a value that was written after the start
 
@@ -52,7 +55,8 @@ def through(alias: str, index: int) -> Place:
 
 FIVE = list(map(scalar, SCALARS))
 SEVEN = list(map(scalar, SCALARS + SPARES))
-LISTED, KEYED = [item("x", index) for index in range(ITEMS)], [item("m", key) for key in KEYS]
+LISTED = [item("x", index) for index in range(ITEMS)]
+KEYED = [item("m", key) for key in KEYS]
 INDEXED = Place("x[i]", lambda state: ("x", state["i"]))
 ALIASED = [through(alias, index) for alias in ALIASES for index in range(ITEMS)]
 
@@ -98,8 +102,12 @@ def through_a_temporary(state: State, values: Sequence[int], uniform: Uniform) -
 
 
 def count(state: State, values: Sequence[int], uniform: Uniform) -> Step:
-    place, sign, amount = pick(FIVE, uniform), pick("+-", uniform), pick((1, 2), uniform)
-    name, change, modulus = place.text, int(f"{sign}{amount}"), len(values)
+    place = pick(FIVE, uniform)
+    sign = pick("+-", uniform)
+    amount = pick((1, 2), uniform)
+    name = place.text
+    change = int(f"{sign}{amount}")
+    modulus = len(values)
 
     def run(now: State) -> None:
         now[name] = now[name]._replace(number=(now[name].number + change) % modulus)
@@ -146,7 +154,8 @@ def branch(state: State, values: Sequence[int], uniform: Uniform) -> Step:
 
 def loop(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     """Swaps two variables, or rotates three, from one to five times."""
-    times, body = 1 + int(uniform() * 5), rotation(sample(FIVE, pick((2, 3), uniform), uniform))
+    times = 1 + int(uniform() * 5)
+    body = rotation(sample(FIVE, pick((2, 3), uniform), uniform))
 
     def run(now: State) -> None:
         for _ in range(times):

@@ -36,7 +36,8 @@ def programs(
     state: State = {}
     for opening in chosen.openings:
         yield _typed(opening(state, values, rng.random))
-    seen, step = state.copy(), None  # as the opening and the reveals have shown it
+    seen = state.copy()  # as the opening and the reveals have shown it
+    step = None
     latest: dict[Place, Step] = {}  # the last step that touched each
     for gap in gaps(length, spacing, False, rng.random):
         touched: dict[Place, None] = {}

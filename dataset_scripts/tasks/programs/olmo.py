@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from ...draws import Uniform, gaps, pick, sample
 from ..function_task import Answer, TaskInfo, register_task
 
-NAMES, BITS = "abcde", (0, 1)
+NAMES = "abcde"
+BITS = (0, 1)
 LENGTHS = (1, 2, 4, 8, 16, 32, 64, 128)
 SOURCE = 'The task is from "Olmo Hybrid: From Theory to Practice and Back"; these rows are not that paper\'s data.'
 
@@ -55,7 +56,8 @@ def _swaps(
     asked: str, start: Sequence[int], choices: Sequence[int], length: int, spacing: int | None, uniform: Uniform
 ) -> Iterator[str | Answer]:
     """`start` is what each variable would give at first. The shortcuts are that, or as last seen, and the commonest."""
-    held, commonest = dict(zip(NAMES, start, strict=True)), statistics.mode(start)
+    held = dict(zip(NAMES, start, strict=True))
+    commonest = statistics.mode(start)
     seen = held.copy()
     for gap in gaps(length, spacing, False, uniform):
         for _ in range(gap):

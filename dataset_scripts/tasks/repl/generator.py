@@ -77,7 +77,8 @@ def _commands(settings: TraceSettings, count: int, uniform: Uniform) -> list[Com
     if settings.commands == "swaps":
         swaps = _swaps(settings.variables)
         return [swaps[int(uniform() * len(swaps))] for _ in range(count)]
-    n, moved = settings.variables, settings.moved or settings.variables
+    n = settings.variables
+    moved = settings.moved or settings.variables
     pools = [*(range(n, n - moved, -1) if moved < n else ()), *range(moved, 0, -1)]
     return [_permutation(n, moved, *[int(uniform() * size) for size in pools]) for _ in range(count)]
 

@@ -33,7 +33,8 @@ class Shown(NamedTuple):
 class TranscriptLanguage(Language):
     def __init__(self, settings: TraceSettings) -> None:
         self.settings = settings
-        self.names, self.values = tuple(NAMES[: settings.variables]), range(10**settings.digits)
+        self.names = tuple(NAMES[: settings.variables])
+        self.values = range(10**settings.digits)
 
     def description(self) -> str:
         settings = self.settings
@@ -81,7 +82,8 @@ class TranscriptLanguage(Language):
         return (value for value in self.values if self.settings.repeats or value != node.followed)
 
     def _assignments(self, node: Node) -> Iterator[Move]:
-        name, is_last = self.names[node.assigned], node.assigned + 1 == len(self.names)
+        name = self.names[node.assigned]
+        is_last = node.assigned + 1 == len(self.names)
 
         def move(value: int, holder: str | None) -> Move:
             after = Node(node.followed, holder, node.assigned + 1, None if is_last else value)

@@ -2,6 +2,7 @@
 
 import decimal
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,12 @@ class Filtered(NamedTuple):
     snapshots: dict[int, dict[str, float]]  # the belief, by the number of statements since the set-up
 
 
+@dataclass
 class Impossible(Exception):
-    def __init__(self, reveal: int, possible: list[str]) -> None:
-        self.reveal, self.possible = reveal, possible
+    """A reveal shows a value that has no chance."""
+
+    reveal: int
+    possible: list[str]
 
 
 def exact_filter(
@@ -43,7 +47,8 @@ def _filter(
     every = -(-len(rest) // snapshots) if snapshots else 0
     for count, statement in enumerate(rest, start=1):
         if isinstance(statement, Print):
-            index, (choices, masks) = len(result.distributions), joint.masks(statement.name)
+            index = len(result.distributions)
+            (choices, masks) = joint.masks(statement.name)
             weights = dict(zip(choices, (masks @ joint.h).tolist(), strict=True))
             if not weights.get(values[index]):
                 raise Impossible(index, [value for value, weight in weights.items() if weight])

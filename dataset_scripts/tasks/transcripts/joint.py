@@ -26,6 +26,8 @@ class Masks(NamedTuple):
 
 
 class Joint(ABC):
+    """The weights h, which `run` moves on, and the masks by which a reveal reads them."""
+
     h: np.ndarray
     names: list[str]  # of all that can be revealed
 
@@ -57,7 +59,8 @@ class States(Joint):
 
     def __init__(self, automaton: Automaton, number: Number) -> None:
         super().__init__(number)
-        self.automaton, self.names = automaton, list(automaton.observations)
+        self.automaton = automaton
+        self.names = list(automaton.observations)
         self.h = self.array(automaton.start)
         self._moves = {name: self.array(matrix) for name, matrix in automaton.moves.items()}
 
@@ -66,7 +69,8 @@ class States(Joint):
         self.h = (self._moves[statement.name] * self.h).sum(1)  # a matrix product would not report an underflow
 
     def _masks(self, name: str) -> Masks:
-        values, shown = self.automaton.labels(name), list(map(str, self.automaton.observations[name]))
+        values = self.automaton.labels(name)
+        shown = list(map(str, self.automaton.observations[name]))
         return Masks(values, self.array([[each == value for each in shown] for value in values]))
 
     def marginals(self) -> dict[str, float]:
@@ -87,7 +91,8 @@ class Arrangements(Joint):
 
     def _spread(self, rows: np.ndarray, weights: np.ndarray) -> None:
         """Puts the weights on those rows of a table that holds every order of them, sorted."""
-        hands, columns = np.unique(np.sort(rows), axis=0), orders(len(self.names))
+        hands = np.unique(np.sort(rows), axis=0)
+        columns = orders(len(self.names))
         if len(hands) * len(columns) > MAX_ARRANGEMENTS:
             raise InputError(f"resets leave more than the exact filter's limit of {MAX_ARRANGEMENTS:,} arrangements")
         every = hands[:, columns].reshape(-1, len(self.names))
@@ -117,7 +122,8 @@ class Arrangements(Joint):
             self._spread(rows, self.h[kept])
 
     def _masks(self, name: str) -> Masks:
-        column, printed = self._table[:, self.names.index(name)], list(self._ids)
+        column = self._table[:, self.names.index(name)]
+        printed = list(self._ids)
         ids = np.unique(column)
         return Masks([printed[each] for each in ids], self.array(ids[:, None] == column))
 

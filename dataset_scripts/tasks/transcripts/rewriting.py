@@ -17,6 +17,8 @@ from .statements import NAMES, Assign, Command, Print, Statement, UnobservedSwap
 
 @dataclass(frozen=True)
 class TrainedOnTranscripts(TrainedOn):
+    """The form of the transcripts that a model saw: how many variables, which commands and which values."""
+
     variables: int
     swaps: bool
     permutations: bool
@@ -32,9 +34,13 @@ class TrainedOnTranscripts(TrainedOn):
     @classmethod
     def of(cls, traces: Iterable[Transcript]) -> "TrainedOnTranscripts":
         """Returns the narrowest record that holds all these traces."""
-        variables, digits = 2, 1
-        repeats, resets, fixed_start = False, False, True
-        sizes, probabilities, automata = set(), set(), set()
+        variables = 2
+        digits = 1
+        repeats = resets = False
+        fixed_start = True
+        sizes = set()
+        probabilities = set()
+        automata = set()
         for trace in traces:
             automata.add(trace.automaton and trace.automaton.in_digits)
             if len(automata) > 1:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
 
-from ....errors import InputError
+from ....errors import InputError, naming
 from ...trace import Distribution, Place, Reveal, Trace
 from .automata import Automaton
 from .filters import Filtered, Impossible, exact_filter
@@ -43,15 +43,14 @@ class Transcript(Trace):
     def filtered(self, snapshots: int = 0) -> Filtered:
         """Runs the exact filter, and keeps about that many of its beliefs."""
         try:
-            return exact_filter(self.statements, self.values, self.automaton, snapshots)
+            with naming(self.where):
+                return exact_filter(self.statements, self.values, self.automaton, snapshots)
         except Impossible as error:
             reveal = self.reveals[error.reveal]
             raise InputError(
                 f"{self.where}, line {self.line_of(error.reveal)}: the reveal is impossible: {reveal.name} shows "
                 f"{reveal.value[:60]!r}, but can only be {' or '.join(map(repr, error.possible))}"
             ) from None
-        except InputError as error:
-            raise InputError(f"{self.where}: {error}") from None
 
     def choices(self, index: int) -> tuple[object, ...]:
         reveal = self.reveals[index]
@@ -74,11 +73,13 @@ class Session:
         self.state: dict[str, Value] = {}
         self.statements: list[Statement] = []
         self.reveals: list[Printed] = []
-        self.automaton, self.probabilistic = automaton, automaton is not None
+        self.automaton = automaton
+        self.probabilistic = automaton is not None
         self._seen: dict[str, str] = {}
         self._text = io.StringIO()
         self._commands = 0
-        self.write, self.size = self._text.write, self._text.tell
+        self.write = self._text.write
+        self.size = self._text.tell
 
     def run(self, statement: Action) -> None:
         """Carries out an action. One that cannot be observed leaves `state` as it is."""
@@ -94,7 +95,8 @@ class Session:
     def reveal(self, statement: Print, value: str, start: int) -> None:
         """Records a value that stands at `start` in the text. The shortcut is the value that was last seen there."""
         self.statements.append(statement)
-        name, state = statement.name, tuple(self.state.values())
+        name = statement.name
+        state = tuple(self.state.values())
         last_seen = self._seen.get(name, "")
         self._seen[name] = value
         self.reveals.append(Printed(start, start + len(value), name, value, self._commands, last_seen, state=state))
@@ -122,7 +124,8 @@ class Session:
         self.probabilistic = True
 
     def trace(self) -> Transcript:
-        text, task = self._text.getvalue(), PROBABILISTIC if self.probabilistic else CERTAIN
+        text = self._text.getvalue()
+        task = PROBABILISTIC if self.probabilistic else CERTAIN
         return Transcript(
             text, self.reveals, self.statements, self.automaton, task=task, probabilistic=self.probabilistic
         )
@@ -136,7 +139,8 @@ def render(
     automaton: Automaton | None = None,
 ) -> Transcript:
     """Returns the transcript that CPython would show. Where chance decides the reveals, `values` gives them."""
-    session, shown = Session(automaton), iter(values)
+    session = Session(automaton)
+    shown = iter(values)
     if imports:
         session.import_random()
     for kind, run in itertools.groupby(statements, type):

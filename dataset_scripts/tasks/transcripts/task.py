@@ -24,7 +24,8 @@ class TranscriptTask(Task):
 
     def row(self, trace: Trace) -> dict[str, Any]:
         reveals = cast(Transcript, trace).reveals
-        states, commands = [list(reveal.state) for reveal in reveals], [reveal.commands for reveal in reveals]
+        states = [list(reveal.state) for reveal in reveals]
+        commands = [reveal.commands for reveal in reveals]
         return text_row(trace) | {"reveal_states": states, "reveal_commands": commands}
 
     def example(self, settings: AnySettings) -> str:

@@ -3,7 +3,6 @@
 import functools
 import io
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -16,44 +15,36 @@ from ..storage.text_files import read_text
 
 MAX_VALUES = 1_000_000  # with every alias written out
 MAX_SETTINGS_BYTES = 2**17  # of a recipe or a study
-OLDER_BOOLEANS = ("yes", "no", "on", "off")  # of YAML 1.1, in which users have written recipes
 
 
 def parse_yaml(text: str, source: str) -> Any:
     """Parses YAML 1.2, or JSON. `source` names the text in errors."""
     if text.count(",") + text.count("- ") > MAX_VALUES:  # parsing that many would take minutes
         raise InputError(f"{source} has more than the limit of {MAX_VALUES:,} values")
-    if text.lstrip().startswith("{"):
-        text = text.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = 32
     try:
         root = yaml.compose(text)
         if root is None:
             return None
-        if _prepare(root) > MAX_VALUES:
+        if _count_values(root) > MAX_VALUES:
             raise ValueError(f"with its aliases written out, it has more than the limit of {MAX_VALUES:,} values")
         return yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = re.sub(
-            r'found duplicate key "(.*?)" with.*', r"\1 is given twice", first_line(error.problem or error)
-        )
-        raise InputError(f"{source}{line}: {problem}") from None
+        raise InputError(f"{source}{line}: {first_line(error.problem or error)}") from None
     except RecursionError:
         raise InputError(f"{source} is nested too deeply, or has an alias that holds itself") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{source} is not readable YAML: {first_line(error)}") from None
 
 
-def _prepare(root: Node) -> int:
-    """Marks the older booleans, and counts the values without writing any alias out."""
+def _count_values(root: Node) -> int:
+    """Counts the values without writing any alias out."""
 
     @functools.cache
     def size(node: Node) -> int:
         if isinstance(node, ScalarNode):
-            if node.style is None and node.value.lower() in OLDER_BOOLEANS:
-                node.tag = "tag:yaml.org,2002:bool"
             return 1
         children = [part for pair in node.value for part in pair] if isinstance(node, MappingNode) else node.value
         return 1 + sum([size(child) for child in children])
@@ -65,7 +56,7 @@ def dump_yaml(content: Any) -> str:
     """Keeps the order of keys, and puts each innermost list or mapping on one line."""
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.version, yaml.width = (1, 1), 120  # so that text such as "no" is quoted
+    yaml.version, yaml.width = (1, 1), 120  # the Hub reads cards as YAML 1.1, where "no" needs its quotes
     yaml.dump(content, text)
     return text.getvalue().removeprefix("%YAML 1.1\n---").lstrip()
 

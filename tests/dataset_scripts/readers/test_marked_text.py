@@ -1,6 +1,7 @@
 import json
 
 import datasets
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -29,10 +30,10 @@ def test_every_table_format_and_a_dataset_give_the_same_trace(tmp_path, row, tex
     rows = datasets.Dataset.from_list([row])
     rows.to_json(tmp_path / "a.jsonl")
     rows.to_parquet(tmp_path / "a.parquet")
-    rows.to_csv(tmp_path / "numpy.csv")
+    pandas.DataFrame([row]).to_csv(tmp_path / "python.csv")
     as_json = {name: cell if isinstance(cell, str) else json.dumps(cell) for name, cell in row.items()}
     datasets.Dataset.from_list([as_json]).to_csv(tmp_path / "json.tsv", sep="\t")
-    (tmp_path / "crlf.csv").write_bytes((tmp_path / "numpy.csv").read_bytes().replace(b"\n", b"\r\n"))
+    (tmp_path / "crlf.csv").write_bytes((tmp_path / "python.csv").read_bytes().replace(b"\n", b"\r\n"))
     sources = list(tmp_path.iterdir())
     (dataset := tmp_path / "set [1]").mkdir()
     rows.to_json(dataset / "test.jsonl")
@@ -56,6 +57,9 @@ def test_every_table_format_and_a_dataset_give_the_same_trace(tmp_path, row, tex
         ({"reveal_spans": [7, 8]}, r"list of \[start, end\]"),
         ({"reveal_spans": [[7.5, 8]]}, "whole numbers"),
         ({"reveal_spans": "seven"}, "must be a list"),
+        ({"reveal_spans": "[array([7, 8])]"}, "reveal_spans must be a list in JSON or Python"),
+        ({"choices": "['0' '1']"}, "choices must be a list in JSON or Python"),
+        ({"choices": "[New York, 0, 1]"}, "choices must be a list in JSON or Python"),
         ({"reveal_spans": None}, "needs its answers in reveal_spans"),
         ({"reveal_values": ["1", "1"]}, "but reveal_values is"),
         ({"choices": ["1", "2"]}, "not among its choices"),
@@ -93,9 +97,7 @@ def test_a_mark_on_an_equal_value_is_not_moved_to_the_reveal(tmp_path, newline):
 
 
 @pytest.mark.parametrize("name", ["Reveal Spans", "reveal-spans", "revealSpans", "reveal.spans"])
-@pytest.mark.parametrize(
-    "spans", [[[7.0, 8.0]], "[[7.0, 8.0]]", "[array([7., 8.])]", "[(7.0, 8.0)]", "[[np.int64(7), np.int64(8)]]"]
-)
+@pytest.mark.parametrize("spans", [[[7.0, 8.0]], "[[7.0, 8.0]]", "[(7.0, 8.0)]"])
 def test_names_and_offsets_as_other_programs_write_them(tmp_path, name, spans):
     (trace,) = read(tmp_path, {"text": SPANS["text"], name: spans, "Reveal Choices": ["0", "1"]})
     assert (trace.values, trace.choices(0)) == (["1"], ("0", "1"))
@@ -111,17 +113,14 @@ def test_a_table_may_mix_transcripts_and_pairs(tmp_path):
     [
         ("prompt,completion\nIt is, on", "It is on"),
         (" prompt ,completion \nIt is, on", "It is on"),
-        ("prompt, completion\nIt is,  on", "It is on"),
         ('prompt, completion\n"It,  it is",   " on"', "It,  it is on"),
         ("prompt;  completion\n2+2=;  4", "2+2=4"),
-        ('text, reveal_spans\n  is on, "[[5, 7]]"', "  is on"),
-        ("prompt, completion\nIt is, on", "It ison"),
+        ('text, reveal_spans\n"  is on", "[[5, 7]]"', "  is on"),
     ],
 )
-def test_only_the_headers_padding_is_taken_off_marked_text(tmp_path, caplog, table, text):
+def test_spaces_before_a_cell_count_unless_the_header_has_them_too(tmp_path, table, text):
     (tmp_path / "a.csv").write_text(table)
     assert [trace.text for trace in read_traces(tmp_path / "a.csv")] == [text]
-    assert ("line 2 reads 'It ison'" in caplog.text) == (text == "It ison")
 
 
 @given(st.text("ab é\n", min_size=1, max_size=20), st.sets(st.integers(0, 20)))

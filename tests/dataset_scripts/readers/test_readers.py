@@ -61,14 +61,24 @@ def test_every_format_however_it_was_saved(tmp_path, encoding, newline):
         assert texts(tmp_path / name) == (TEXTS if name in FILES else TEXTS[:1]), name
 
 
-def test_windows_code_page(tmp_path):
-    (tmp_path / "a.txt").write_text(">>> a = 'café'\n>>> print(a)\ncafé\n", encoding="cp1252")
+@pytest.mark.parametrize("comments", [0, 30_000])
+def test_windows_code_page(tmp_path, comments):
+    (tmp_path / "a.txt").write_text(
+        "# a comment\n" * comments + ">>> a = 'café'\n>>> print(a)\ncafé\n", encoding="cp1252"
+    )
     assert next(read_traces(tmp_path / "a.txt")).reveals[0].value == "café"
 
 
 @pytest.mark.parametrize("ending", ["\n", "\n\n"])
 @pytest.mark.parametrize(
-    ("prompt", "encoding"), [("→", "utf-8"), ("€5", "utf-8"), ("€5", "cp1252"), ("\x1b[32mok\x1b[0m", "utf-8")]
+    ("prompt", "encoding"),
+    [
+        ("→", "utf-8"),
+        ("€5", "utf-8"),
+        ("€5", "cp1252"),
+        ("\x1b[32mok\x1b[0m", "utf-8"),
+        ("Ключ лежит под столом: ", "cp1251"),
+    ],
 )
 def test_symbols_in_a_short_file_do_not_change_its_encoding(tmp_path, prompt, encoding, ending):
     (tmp_path / "a.csv").write_text(f"prompt,completion\n{prompt},1{ending}", encoding=encoding)
@@ -109,6 +119,9 @@ def test_folder_with_parquet(tmp_path, caplog):
         ("a.csv", "id,body\n1,x\n", "no header with a column named text"),
         ("a.csv", "id,text\n1,\n", "row on line 2 is empty"),
         ("a.csv", "id,text\n1,>>> a, b = 1, 2\n", "row on line 2 has more cells"),
+        ("a.csv", 'prompt,completion\nA ,1\nB ,"2\nC ,3\n', "row on line 3 has a stray or unclosed quote"),
+        ("a.csv", 'prompt,completion\n"A ,1\nB ,2\n"C ",3\n', "row on line 2 has a stray or unclosed quote"),
+        ("a.tsv", 'prompt\tcompletion\n"Hi" said \tTom\n', "row on line 2 has a stray or unclosed quote"),
         ("a.csv", "text,Text\n", "two columns are named text"),
         ("a.md", "Hi\n```pycon\n>>> a = 1\n>>> a\n2\n```\n", "line 5: the output is '2'"),
         ("a.md", "Hi\n\n    >>> a = 1\n", "line 3: the trace ends without any reveal"),
@@ -119,7 +132,7 @@ def test_folder_with_parquet(tmp_path, caplog):
 def test_bad_file_is_named_with_its_cause(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=f"^{re.escape(str(tmp_path / name))}.*{re.escape(message)}"):
-        texts(tmp_path / name)
+        list(read_traces(tmp_path / name))
 
 
 def test_missing_file_and_misplaced_split(tmp_path):

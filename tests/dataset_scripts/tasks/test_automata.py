@@ -61,7 +61,7 @@ def test_what_is_no_automaton():
     with pytest.raises(InputError, match="not a file, a seed"):
         load_automaton("missing.json")
     with pytest.raises(InputError, match="put it in quotes"):
-        parse_automaton(YAML.replace("x:", "on:"))
+        parse_automaton(YAML.replace("x:", "true:"))
 
 
 @pytest.mark.parametrize("states", [2, 5, 8])
