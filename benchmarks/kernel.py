@@ -14,11 +14,11 @@ import torch.nn.functional as F
 from timing import best_times, set_up
 from torch import Tensor
 from transformers.models.qwen3_next import modeling_qwen3_next
-from workloads import SHAPES
 
 from statetrack.eval.reports.terminal import table
 from statetrack.modeling.kernels import delta_rule
 
+SHAPES = [(8192 // T, T, 4, K) for K in (16, 32, 64) for T in (256, 2048)] + [(4, 1024, 4, 128), (1, 8192, 1, 64)]
 CHUNK_SIZES = (16, 32, 64, 128)
 FLOPS = 3 * 7  # for each entry of each token's state: a decay and three multiply-adds forward, and twice that back
 # Unwrapped, so that it cannot hand over to another library's kernel.
