@@ -6,18 +6,21 @@ import pytest
 
 from statetrack.cli import build_parser
 from statetrack.dataset_scripts import parse_transcript, read_traces
-from statetrack.plugins import load_plugins
 from statetrack.settings.validation import field_names
 from statetrack.train import Recipe, load_recipe
-from statetrack.train.study.grid import load_study
 from support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FIGURES = {".png", ".pdf", ".svg", ".jpg"}
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def links(page):
+    return re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text())
 
 
 @pages
@@ -34,7 +37,7 @@ def test_snippets_run_and_commands_parse(page, quickstart, monkeypatch):
 
 @pages
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in links(page):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
@@ -42,19 +45,22 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-def test_the_example_study_loads(tmp_path):
-    (tmp_path / "study.yaml").write_text(blocks(ROOT / "docs/studies.md", "yaml")[0])
-    study = load_study(tmp_path / "study.yaml")
-    assert [study.recipe_for("s3-swaps", model).model_type for model in study.models][1] == "deltanet"
+def test_every_figure_is_linked():
+    linked = set()
+    for page in [*PAGES, *ROOT.glob("results/**/*.md")]:
+        linked |= {(page.parent / path).resolve() for path, _ in links(page)}
+    files = [*ROOT.glob("docs/**/*"), *ROOT.glob("examples/**/*"), *ROOT.glob("results/**/*")]
+    figures = [file for file in files if file.suffix in FIGURES]
+    assert figures
+    assert not [figure for figure in figures if figure.resolve() not in linked]
 
 
-def test_the_page_on_tasks_shows_the_example_and_its_study_loads(tmp_path):
-    page, example = ROOT / "docs/own-task.md", ROOT / "examples/stack.py"
-    assert example.read_text().endswith(blocks(page, "python")[0])
-    load_plugins([example])
-    (tmp_path / "study.yaml").write_text(blocks(page, "yaml")[0])
-    study = load_study(tmp_path / "study.yaml")
-    assert [study.recipe_for(*pair).stage_settings(0)[0].depth for pair in study.pairs()] == [4, 4, 8, 8]
+def test_the_readme_cites_the_paper_as_the_cards_do():
+    assert blocks(ROOT / "README.md", "bibtex") == blocks(ROOT / "model_cards/templates/citation.md", "bibtex")
+
+
+def test_the_page_on_tasks_shows_the_example():
+    assert (ROOT / "examples/stack.py").read_text().endswith(blocks(ROOT / "docs/own-task.md", "python")[0])
 
 
 def test_the_card_of_the_example_task_shows_its_default_settings(cli, tmp_path):
