@@ -8,7 +8,7 @@ from torch import nn
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
-from .backbone import Backbone, CausalLM
+from .backbone import CausalLM, model_classes
 from .config import PREFIX, StateTrackConfig
 from .mixers.hybrid import HybridForCausalLM
 from .mixers.table import MIXERS
@@ -53,24 +53,18 @@ def register_mixer(name: str, /, **settings: Any) -> Callable[[Mixer], Mixer]:
     def register(mixer: Mixer) -> Mixer:
         if not (isinstance(mixer, type) and issubclass(mixer, nn.Module)):
             raise TypeError(f"a mixer must be a subclass of torch.nn.Module, not {mixer!r}")
-        MIXERS[name] = _language_model(name, mixer, settings)
+        _, MIXERS[name] = model_classes(_config_class(name, settings), mixer)
         _register(MIXERS[name])
         return mixer
 
     return register
 
 
-def _language_model(name: str, mixer: type[nn.Module], settings: dict[str, Any]) -> type[CausalLM]:
-    """Makes the three classes that a built-in architecture's file spells out, and returns the last."""
-
-    def subclass(suffix: str, base: type, /, **attributes: Any) -> Any:
-        # transformers finds a model by its config's class name, so that must be unlike any other.
-        return type(f"StateTrack_{name}_{suffix}", (base,), attributes | {"__module__": __name__})
-
+def _config_class(name: str, settings: dict[str, Any]) -> type[StateTrackConfig]:
+    """Returns the config that a built-in architecture's file would spell out."""
     types = {key: float | int if type(default) is float else type(default) for key, default in settings.items()}
     # Only a setting whose default is a positive whole number is taken for a size.
     free = tuple(key for key, default in settings.items() if type(default) is not int or default <= 0)
     fields = {"model_type": PREFIX + name, "any_sign": StateTrackConfig.any_sign + free, "__annotations__": types}
-    config = subclass("Config", StateTrackConfig, **fields | settings)
-    backbone = subclass("Model", Backbone, config_class=config, mixer_class=mixer)
-    return subclass("ForCausalLM", CausalLM, config_class=config, backbone_class=backbone)
+    # transformers finds a model by its config's class name, so that must be unlike any other.
+    return type(f"StateTrack_{name}_Config", (StateTrackConfig,), {"__module__": __name__} | fields | settings)

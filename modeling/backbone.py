@@ -85,6 +85,7 @@ class StateTrackPreTrainedModel(PreTrainedModel):
     base_model_prefix = "model"
     supports_gradient_checkpointing = True
     _supports_sdpa = True
+    _input_embed_layer = "embeddings"
     _no_split_modules: ClassVar = ["Block"]
 
     def init_weights(self) -> None:
@@ -136,16 +137,16 @@ class Backbone(StateTrackPreTrainedModel):
         return [module for module in self.layers.modules() if isinstance(module, Block)]
 
     def build_block(self, index: int) -> Block:
-        return Block(self.config, self.build_mixer(index), index)
+        return Block(self.config, build_mixer(self.mixer_class, self.config, index), index)
 
-    def build_mixer(self, index: int) -> nn.Module:
-        return build_mixer(self.mixer_class, self.config, index)
-
-    def get_input_embeddings(self) -> nn.Embedding:
-        return self.embeddings
-
-    def set_input_embeddings(self, embeddings: nn.Embedding) -> None:
-        self.embeddings = embeddings
+    def embed(self, input_ids: Tensor | None, inputs_embeds: Tensor | None) -> Tensor:
+        """Returns the first block's input, from whichever of the two is given."""
+        if (input_ids is None) == (inputs_embeds is None):
+            raise ValueError("give exactly one of input_ids and inputs_embeds")
+        x = self.embeddings(input_ids) if inputs_embeds is None else inputs_embeds
+        if x.ndim != 3 or x.numel() == 0:
+            raise ValueError(f"the input has shape {list(x.shape[:-1])}, expected [batch, tokens] with neither empty")
+        return x
 
     @can_return_tuple
     def forward(
@@ -172,14 +173,10 @@ class Backbone(StateTrackPreTrainedModel):
             use_cache: Whether to return a cache. By default one is returned in eval mode, except for packed
                 sequences and under torch.export or torch.func.
             output_hidden_states: Whether to return each block's input too.
-            past_key_values: The older name of `cache`.
+            past_key_values: What other libraries call `cache`.
             **kwargs: `seq_idx`, `cu_seqlens` or `cu_seq_lens_q` mark packed sequences. Others are ignored.
         """
-        if (input_ids is None) == (inputs_embeds is None):
-            raise ValueError("give exactly one of input_ids and inputs_embeds")
-        x = self.embeddings(input_ids) if inputs_embeds is None else inputs_embeds
-        if x.ndim != 3 or x.numel() == 0:
-            raise ValueError(f"the input has shape {list(x.shape[:-1])}, expected [batch, tokens] with neither empty")
+        x = self.embed(input_ids, inputs_embeds)
         layout = read_layout(x, attention_mask, position_ids, kwargs)
         packing = None if layout.starts is None else plan_packing(layout.starts, layout.real)
 
@@ -274,3 +271,17 @@ class CausalLM(StateTrackPreTrainedModel, GenerationMixin):
             layout = read_layout(body.last_hidden_state, attention_mask, position_ids, kwargs)
             loss = self.loss_function(logits, labels, logits.shape[-1], **loss_arguments(labels, layout, kwargs))
         return CausalLMOutputWithPast(loss=loss, logits=logits, cache=body.cache, hidden_states=body.hidden_states)
+
+
+def model_classes(
+    config: type[StateTrackConfig], mixer: Callable[..., nn.Module]
+) -> tuple[type[Backbone], type[CausalLM]]:
+    """Returns an architecture's `XModel` and `XForCausalLM`, for its `XConfig`. They belong to the config's module."""
+    name = config.__name__.removesuffix("Config")
+
+    def subclass(suffix: str, base: type, doc: str, **attributes: Any) -> Any:
+        shared = {"config_class": config, "__module__": config.__module__, "__doc__": f"{name} {doc}"}
+        return type(name + suffix, (base,), shared | attributes)
+
+    backbone = subclass("Model", Backbone, "without a head. It returns hidden states.", mixer_class=staticmethod(mixer))
+    return backbone, subclass("ForCausalLM", CausalLM, "as a language model.", backbone_class=backbone)

@@ -48,10 +48,10 @@ def users_mixers(config: PreTrainedConfig) -> list[str]:
 
 
 def auto_map(config: type) -> dict[str, str]:
-    """Returns where the Auto classes find the saved code. It is empty for a user's own architecture."""
+    """Returns where the Auto classes find the saved code."""
     name = config.__name__.removesuffix("Config")
     classes = {"AutoConfig": "Config", "AutoModel": "Model", "AutoModelForCausalLM": "ForCausalLM"}
-    return {auto: f"{ENTRY}.{name}{suffix}" for auto, suffix in classes.items()} if _is_ours(config) else {}
+    return {auto: f"{ENTRY}.{name}{suffix}" for auto, suffix in classes.items()}
 
 
 def _parts(module: str) -> list[str]:

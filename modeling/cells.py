@@ -4,8 +4,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .config import StateTrackConfig
 from .kernels.backends import use_plain_torch, widen
 from .sequences.cache import State
+
+
+class CellConfig(StateTrackConfig):
+    """The settings of a classic RNN, beside those of `StateTrackConfig`.
+
+    Args:
+        state_size: The size of h, and of the LSTM's c; `hidden_size` by default.
+        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
+    """
+
+    state_size: int | None = None
+    timescale: float | int | None = None
 
 
 class Cell(nn.RNNBase):
@@ -17,9 +30,9 @@ class Cell(nn.RNNBase):
     bias_ih_l0: Tensor
     bias_hh_l0: Tensor
 
-    def __init__(self, mode: str, inputs: int, size: int, backend: str) -> None:
-        super().__init__(mode, inputs, size, batch_first=True)
-        self.backend = backend
+    def __init__(self, mode: str, config: CellConfig) -> None:
+        super().__init__(mode, config.hidden_size, config.state_size or config.hidden_size, batch_first=True)
+        self.backend = config.backend
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
         """Returns every h_t in x's dtype, and the last state."""
@@ -49,3 +62,16 @@ class Cell(nn.RNNBase):
     def kernel_options(self) -> tuple[bool, int, float, bool, bool, bool]:
         """Returns the kernel's has_biases, num_layers, dropout, train, bidirectional and batch_first."""
         return True, 1, 0.0, self.training, False, True
+
+
+class CellMixer(nn.Module):
+    """A cell, and a projection of its h."""
+
+    def __init__(self, cell: Cell) -> None:
+        super().__init__()
+        self.rnn = cell
+        self.o_proj = nn.Linear(cell.hidden_size, cell.input_size, bias=False)
+
+    def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
+        y, after = self.rnn(x, state)
+        return self.o_proj(y), after

@@ -13,7 +13,7 @@ evidence that never tells them from the true state lets it grow. `fade_below` st
 import torch
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import StateTrackConfig
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
@@ -91,15 +91,4 @@ class BeliefRNN(nn.Module):
         return self.o_proj(o.flatten(2).to(x.dtype)), (b[:, -1], window)
 
 
-class BeliefRNNModel(Backbone):
-    """The belief RNN without a head. It returns hidden states."""
-
-    config_class = BeliefRNNConfig
-    mixer_class = BeliefRNN
-
-
-class BeliefRNNForCausalLM(CausalLM):
-    """The belief RNN as a language model."""
-
-    config_class = BeliefRNNConfig
-    backbone_class = BeliefRNNModel
+BeliefRNNModel, BeliefRNNForCausalLM = model_classes(BeliefRNNConfig, BeliefRNN)

@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..gates import initial_steps, rate
 from .deltanet import DeltaNetConfig
 from .kda import LOWER_BOUND, ChannelGated
@@ -49,15 +49,4 @@ class ComplexKDA(ChannelGated):
         return (1 - EPSILON) * y + torch.where(y < 0, -EPSILON, EPSILON)
 
 
-class ComplexKDAModel(Backbone):
-    """Complex KDA without a head. It returns hidden states."""
-
-    config_class = ComplexKDAConfig
-    mixer_class = ComplexKDA
-
-
-class ComplexKDAForCausalLM(CausalLM):
-    """Complex KDA as a language model."""
-
-    config_class = ComplexKDAConfig
-    backbone_class = ComplexKDAModel
+ComplexKDAModel, ComplexKDAForCausalLM = model_classes(ComplexKDAConfig, ComplexKDA)

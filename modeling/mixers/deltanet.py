@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import MatrixStateConfig
 from ..gates import Gate
 from ..kernels.delta import delta_rule
@@ -128,15 +128,4 @@ class DeltaNet(nn.Module):
         return self.o_norm(o, None if self.g_proj is None else self.g_proj(x).view(o.shape))
 
 
-class DeltaNetModel(Backbone):
-    """DeltaNet without a head. It returns hidden states."""
-
-    config_class = DeltaNetConfig
-    mixer_class = DeltaNet
-
-
-class DeltaNetForCausalLM(CausalLM):
-    """DeltaNet as a language model."""
-
-    config_class = DeltaNetConfig
-    backbone_class = DeltaNetModel
+DeltaNetModel, DeltaNetForCausalLM = model_classes(DeltaNetConfig, DeltaNet)

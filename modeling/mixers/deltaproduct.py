@@ -5,7 +5,7 @@
 A product of n reflections can be any permutation of n + 1 things.
 """
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from .deltanet import DeltaNet, DeltaNetConfig
 
 
@@ -26,15 +26,4 @@ class DeltaProduct(DeltaNet):
         super().__init__(config, steps=config.num_householder)
 
 
-class DeltaProductModel(Backbone):
-    """DeltaProduct without a head. It returns hidden states."""
-
-    config_class = DeltaProductConfig
-    mixer_class = DeltaProduct
-
-
-class DeltaProductForCausalLM(CausalLM):
-    """DeltaProduct as a language model."""
-
-    config_class = DeltaProductConfig
-    backbone_class = DeltaProductModel
+DeltaProductModel, DeltaProductForCausalLM = model_classes(DeltaProductConfig, DeltaProduct)

@@ -17,7 +17,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..channel_mixers import Householder, Kronecker
 from ..config import StateTrackConfig
 from ..gates import forget_logits, rate, step_bias
@@ -159,15 +159,4 @@ def fixed_point(config: FixedPointConfig) -> FixedPoint:
     return MambaForm(config) if config.form == "mamba" else VectorForm(config)
 
 
-class FixedPointModel(Backbone):
-    """The Fixed-Point RNN without a head. It returns hidden states."""
-
-    config_class = FixedPointConfig
-    mixer_class = staticmethod(fixed_point)
-
-
-class FixedPointForCausalLM(CausalLM):
-    """The Fixed-Point RNN as a language model."""
-
-    config_class = FixedPointConfig
-    backbone_class = FixedPointModel
+FixedPointModel, FixedPointForCausalLM = model_classes(FixedPointConfig, fixed_point)

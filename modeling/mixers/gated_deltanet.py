@@ -5,7 +5,7 @@ S_t = α_t (I − β_t k_t k_tᵀ) S_{t-1} + β_t k_t v_tᵀ        o_t = S_tᵀ
 
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..gates import decay_gate, log_rate, step_bias
 from .deltanet import DeltaNet, DeltaNetConfig
 
@@ -33,15 +33,4 @@ class GatedDeltaNet(DeltaNet):
         return decay_gate(self.a_proj(x), A_log=self.A_log, bias=self.dt_bias)
 
 
-class GatedDeltaNetModel(Backbone):
-    """Gated DeltaNet without a head. It returns hidden states."""
-
-    config_class = GatedDeltaNetConfig
-    mixer_class = GatedDeltaNet
-
-
-class GatedDeltaNetForCausalLM(CausalLM):
-    """Gated DeltaNet as a language model."""
-
-    config_class = GatedDeltaNetConfig
-    backbone_class = GatedDeltaNetModel
+GatedDeltaNetModel, GatedDeltaNetForCausalLM = model_classes(GatedDeltaNetConfig, GatedDeltaNet)

@@ -3,7 +3,7 @@
 S ← α_t S        S ← (I − β_{t,j} k_{t,j} k_{t,j}ᵀ) S + β_{t,j} k_{t,j} v_{t,j}ᵀ   for j = 1..n
 """
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from .deltaproduct import DeltaProductConfig
 from .gated_deltanet import GatedDeltaNet, GatedDeltaNetConfig
 
@@ -19,15 +19,4 @@ class GatedDeltaProduct(GatedDeltaNet):
         super().__init__(config, steps=config.num_householder)
 
 
-class GatedDeltaProductModel(Backbone):
-    """Gated DeltaProduct without a head. It returns hidden states."""
-
-    config_class = GatedDeltaProductConfig
-    mixer_class = GatedDeltaProduct
-
-
-class GatedDeltaProductForCausalLM(CausalLM):
-    """Gated DeltaProduct as a language model."""
-
-    config_class = GatedDeltaProductConfig
-    backbone_class = GatedDeltaProductModel
+GatedDeltaProductModel, GatedDeltaProductForCausalLM = model_classes(GatedDeltaProductConfig, GatedDeltaProduct)

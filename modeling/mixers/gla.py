@@ -6,7 +6,7 @@ S_t = Diag(α_t) S_{t-1} + k_t v_tᵀ        o_t = S_tᵀ q_t / √K        α =
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import MatrixStateConfig
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
@@ -57,15 +57,4 @@ class GLA(nn.Module):
         return self.o_proj(self.o_norm(o, gate).flatten(2)), (S,)
 
 
-class GLAModel(Backbone):
-    """Gated Linear Attention without a head. It returns hidden states."""
-
-    config_class = GLAConfig
-    mixer_class = GLA
-
-
-class GLAForCausalLM(CausalLM):
-    """Gated Linear Attention as a language model."""
-
-    config_class = GLAConfig
-    backbone_class = GLAModel
+GLAModel, GLAForCausalLM = model_classes(GLAConfig, GLA)

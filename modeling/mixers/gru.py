@@ -4,27 +4,18 @@ h_t = z_t ⊙ h_{t-1} + (1 − z_t) ⊙ tanh(W x_t + r_t ⊙ U h_{t-1})
 """
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..backbone import Backbone, CausalLM
-from ..cells import Cell
-from ..config import StateTrackConfig
+from ..backbone import model_classes
+from ..cells import Cell, CellConfig, CellMixer
 from ..gates import forget_logits
 from ..sequences.cache import State
 
 
-class GRUConfig(StateTrackConfig):
-    """The settings of the GRU, beside those of `StateTrackConfig`.
-
-    Args:
-        state_size: The size of h; `hidden_size` by default.
-        timescale: The number of tokens over which the forget gate starts out remembering; see gates.py.
-    """
+class GRUConfig(CellConfig):
+    """The settings of the GRU, which are those of `CellConfig`."""
 
     model_type = "statetrack_gru"
-
-    state_size: int | None = None
-    timescale: float | int | None = None
 
 
 class GRUCell(Cell):
@@ -42,30 +33,12 @@ class GRUCell(Cell):
         return y, (h[0],)
 
 
-class GRU(nn.Module):
-    def __init__(self, config: GRUConfig) -> None:
-        super().__init__()
-        size = config.state_size or config.hidden_size
-        self.rnn = GRUCell("GRU", config.hidden_size, size, config.backend)
-        with torch.no_grad():
-            _, forget_bias, _ = self.rnn.bias_ih_l0.chunk(3)
-            forget_bias.copy_(forget_logits(size, config.timescale))
-        self.o_proj = nn.Linear(size, config.hidden_size, bias=False)
-
-    def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
-        y, after = self.rnn(x, state)
-        return self.o_proj(y), after
+def gru(config: GRUConfig) -> CellMixer:
+    cell = GRUCell("GRU", config)
+    with torch.no_grad():
+        _, forget_bias, _ = cell.bias_ih_l0.chunk(3)
+        forget_bias.copy_(forget_logits(cell.hidden_size, config.timescale))
+    return CellMixer(cell)
 
 
-class GRUModel(Backbone):
-    """The GRU without a head. It returns hidden states."""
-
-    config_class = GRUConfig
-    mixer_class = GRU
-
-
-class GRUForCausalLM(CausalLM):
-    """The GRU as a language model."""
-
-    config_class = GRUConfig
-    backbone_class = GRUModel
+GRUModel, GRUForCausalLM = model_classes(GRUConfig, gru)

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import nn
 
-from ..backbone import Backbone, CausalLM, build_mixer
+from ..backbone import build_mixer, model_classes
 from ..config import LIMITS, HeadsConfig, StateTrackConfig, refuse
 from .table import MIXERS
 
@@ -75,19 +75,10 @@ class HybridConfig(HeadsConfig):
         return [MIXERS[name].config_class.layer_type for name in self.mixer_names()]
 
 
-class HybridModel(Backbone):
-    """A hybrid without a head. It returns hidden states."""
-
-    config_class = HybridConfig
-
-    def build_mixer(self, index: int) -> nn.Module:
-        name = self.config.mixers[index]
-        depth = self.config.mixers[:index].count(name)
-        return build_mixer(MIXERS[name].backbone_class.mixer_class, self.config.mixer_config(name), depth)
+def mixer_of_layer(config: HybridConfig, depth: int) -> nn.Module:
+    names = config.mixer_names()
+    name = names[depth]
+    return build_mixer(MIXERS[name].backbone_class.mixer_class, config.mixer_config(name), names[:depth].count(name))
 
 
-class HybridForCausalLM(CausalLM):
-    """A hybrid as a language model."""
-
-    config_class = HybridConfig
-    backbone_class = HybridModel
+HybridModel, HybridForCausalLM = model_classes(HybridConfig, mixer_of_layer)

@@ -8,7 +8,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..gates import bounded_logits, decay_gate, log_rate, rate, step_bias
 from ..kernels.backends import at_least_fp32
 from ..layers import LowRank
@@ -67,15 +67,4 @@ class KDA(ChannelGated):
         return decay_gate(z, A_log=A_log, bias=bias)
 
 
-class KDAModel(Backbone):
-    """Kimi Delta Attention without a head. It returns hidden states."""
-
-    config_class = KDAConfig
-    mixer_class = KDA
-
-
-class KDAForCausalLM(CausalLM):
-    """Kimi Delta Attention as a language model."""
-
-    config_class = KDAConfig
-    backbone_class = KDAModel
+KDAModel, KDAForCausalLM = model_classes(KDAConfig, KDA)

@@ -8,7 +8,7 @@ Each head has its own W, forget gate f and values. All heads share one query and
 import torch
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import MatrixStateConfig
 from ..gates import decay_gate, log_rate, step_bias
 from ..kernels.fused import swiglu
@@ -73,15 +73,4 @@ class M2RNN(nn.Module):
         return self.o_proj(self.o_norm(swiglu(o, gate=self.g_proj(x), backend=backend))), (S, window)
 
 
-class M2RNNModel(Backbone):
-    """M²RNN without a head. It returns hidden states."""
-
-    config_class = M2RNNConfig
-    mixer_class = M2RNN
-
-
-class M2RNNForCausalLM(CausalLM):
-    """M²RNN as a language model."""
-
-    config_class = M2RNNConfig
-    backbone_class = M2RNNModel
+M2RNNModel, M2RNNForCausalLM = model_classes(M2RNNConfig, M2RNN)

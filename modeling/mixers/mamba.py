@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import StateTrackConfig
 from ..gates import rate, step_bias
 from ..kernels.backends import at_least_fp32
@@ -77,15 +77,4 @@ class Mamba(nn.Module):
         return self.out_proj(y), (h, window)
 
 
-class MambaModel(Backbone):
-    """Mamba without a head. It returns hidden states."""
-
-    config_class = MambaConfig
-    mixer_class = Mamba
-
-
-class MambaForCausalLM(CausalLM):
-    """Mamba as a language model."""
-
-    config_class = MambaConfig
-    backbone_class = MambaModel
+MambaModel, MambaForCausalLM = model_classes(MambaConfig, Mamba)

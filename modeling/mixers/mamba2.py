@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import HeadsConfig
 from ..gates import log_rate, rate, step_bias
 from ..kernels.backends import at_least_fp32
@@ -68,15 +68,4 @@ class Mamba2(nn.Module):
         return self.out_proj(self.norm(swiglu(y, gate=z, backend=backend))), (S, window)
 
 
-class Mamba2Model(Backbone):
-    """Mamba-2 without a head. It returns hidden states."""
-
-    config_class = Mamba2Config
-    mixer_class = Mamba2
-
-
-class Mamba2ForCausalLM(CausalLM):
-    """Mamba-2 as a language model."""
-
-    config_class = Mamba2Config
-    backbone_class = Mamba2Model
+Mamba2Model, Mamba2ForCausalLM = model_classes(Mamba2Config, Mamba2)

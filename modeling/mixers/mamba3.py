@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import HeadsConfig
 from ..gates import step_bias
 from ..kernels.backends import at_least_fp32
@@ -95,15 +95,4 @@ def heavy_tailed(a: Tensor) -> Tensor:
     return torch.where(a >= 0, 1 + a, 1 / (1 + a.abs()))
 
 
-class Mamba3Model(Backbone):
-    """Mamba-3 without a head. It returns hidden states."""
-
-    config_class = Mamba3Config
-    mixer_class = Mamba3
-
-
-class Mamba3ForCausalLM(CausalLM):
-    """Mamba-3 as a language model."""
-
-    config_class = Mamba3Config
-    backbone_class = Mamba3Model
+Mamba3Model, Mamba3ForCausalLM = model_classes(Mamba3Config, Mamba3)

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import MatrixStateConfig
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
@@ -73,15 +73,4 @@ class MLSTM(nn.Module):
         return self.o_proj(o * self.norm_weight * self.g_proj(x).sigmoid()), (S, n[:, -1])
 
 
-class MLSTMModel(Backbone):
-    """The mLSTM without a head. It returns hidden states."""
-
-    config_class = MLSTMConfig
-    mixer_class = MLSTM
-
-
-class MLSTMForCausalLM(CausalLM):
-    """The mLSTM as a language model."""
-
-    config_class = MLSTMConfig
-    backbone_class = MLSTMModel
+MLSTMModel, MLSTMForCausalLM = model_classes(MLSTMConfig, MLSTM)

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import LARGEST_STATE, StateTrackConfig
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
@@ -81,15 +81,4 @@ class PDSSM(nn.Module):
             return torch.tensordot(weights, at_least_fp32(self.dictionary), dims=1)
 
 
-class PDSSMModel(Backbone):
-    """PD-SSM without a head. It returns hidden states."""
-
-    config_class = PDSSMConfig
-    mixer_class = PDSSM
-
-
-class PDSSMForCausalLM(CausalLM):
-    """PD-SSM as a language model."""
-
-    config_class = PDSSMConfig
-    backbone_class = PDSSMModel
+PDSSMModel, PDSSMForCausalLM = model_classes(PDSSMConfig, PDSSM)

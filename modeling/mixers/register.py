@@ -17,7 +17,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import StateTrackConfig
 from ..gates import Choice, forget_logits
 from ..kernels.backends import at_least_fp32
@@ -112,15 +112,4 @@ class Register(nn.Module):
         return self.o_proj(contents.flatten(-2).to(features.dtype)) + self.skip_proj(features)
 
 
-class RegisterModel(Backbone):
-    """The register machine without a head. It returns hidden states."""
-
-    config_class = RegisterConfig
-    mixer_class = Register
-
-
-class RegisterForCausalLM(CausalLM):
-    """The register machine as a language model."""
-
-    config_class = RegisterConfig
-    backbone_class = RegisterModel
+RegisterModel, RegisterForCausalLM = model_classes(RegisterConfig, Register)

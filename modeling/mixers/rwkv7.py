@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import HeadsConfig
 from ..gates import bounded_logits
 from ..kernels.backends import at_least_fp32
@@ -129,15 +129,4 @@ class RWKV7(nn.Module):
         return torch.cat([self.o_proj(o * self.g_lora(xg)), v_first], dim=-1), (S, x[:, -1:])
 
 
-class RWKV7Model(Backbone):
-    """RWKV-7 without a head. It returns hidden states."""
-
-    config_class = RWKV7Config
-    mixer_class = RWKV7
-
-
-class RWKV7ForCausalLM(CausalLM):
-    """RWKV-7 as a language model."""
-
-    config_class = RWKV7Config
-    backbone_class = RWKV7Model
+RWKV7Model, RWKV7ForCausalLM = model_classes(RWKV7Config, RWKV7)

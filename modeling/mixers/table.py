@@ -1,26 +1,27 @@
-"""Every architecture of one mixer. A new one is its own file, an entry here, and its classes in ../__init__.py."""
+"""Every architecture of one mixer. A new one is its own file, and its entries here."""
+# ruff: noqa: F401  (statetrack.modeling takes its public classes from here)
 
 from ..backbone import CausalLM
-from .belief_rnn import BeliefRNNForCausalLM
-from .complex_kda import ComplexKDAForCausalLM
-from .deltanet import DeltaNetForCausalLM
-from .deltaproduct import DeltaProductForCausalLM
-from .fixed_point import FixedPointForCausalLM
-from .gated_deltanet import GatedDeltaNetForCausalLM
-from .gated_deltaproduct import GatedDeltaProductForCausalLM
-from .gla import GLAForCausalLM
-from .gru import GRUForCausalLM
-from .kda import KDAForCausalLM
-from .lstm import LSTMForCausalLM
-from .m2rnn import M2RNNForCausalLM
-from .mamba import MambaForCausalLM
-from .mamba2 import Mamba2ForCausalLM
-from .mamba3 import Mamba3ForCausalLM
-from .mlstm import MLSTMForCausalLM
-from .pd_ssm import PDSSMForCausalLM
-from .register import RegisterForCausalLM
-from .rwkv7 import RWKV7ForCausalLM
-from .transformer import TransformerForCausalLM
+from .belief_rnn import BeliefRNNConfig, BeliefRNNForCausalLM, BeliefRNNModel
+from .complex_kda import ComplexKDAConfig, ComplexKDAForCausalLM, ComplexKDAModel
+from .deltanet import DeltaNetConfig, DeltaNetForCausalLM, DeltaNetModel
+from .deltaproduct import DeltaProductConfig, DeltaProductForCausalLM, DeltaProductModel
+from .fixed_point import FixedPointConfig, FixedPointForCausalLM, FixedPointModel
+from .gated_deltanet import GatedDeltaNetConfig, GatedDeltaNetForCausalLM, GatedDeltaNetModel
+from .gated_deltaproduct import GatedDeltaProductConfig, GatedDeltaProductForCausalLM, GatedDeltaProductModel
+from .gla import GLAConfig, GLAForCausalLM, GLAModel
+from .gru import GRUConfig, GRUForCausalLM, GRUModel
+from .kda import KDAConfig, KDAForCausalLM, KDAModel
+from .lstm import LSTMConfig, LSTMForCausalLM, LSTMModel
+from .m2rnn import M2RNNConfig, M2RNNForCausalLM, M2RNNModel
+from .mamba import MambaConfig, MambaForCausalLM, MambaModel
+from .mamba2 import Mamba2Config, Mamba2ForCausalLM, Mamba2Model
+from .mamba3 import Mamba3Config, Mamba3ForCausalLM, Mamba3Model
+from .mlstm import MLSTMConfig, MLSTMForCausalLM, MLSTMModel
+from .pd_ssm import PDSSMConfig, PDSSMForCausalLM, PDSSMModel
+from .register import RegisterConfig, RegisterForCausalLM, RegisterModel
+from .rwkv7 import RWKV7Config, RWKV7ForCausalLM, RWKV7Model
+from .transformer import TransformerConfig, TransformerForCausalLM, TransformerModel
 
 MIXERS: dict[str, type[CausalLM]] = {
     lm.config_class.short_name(): lm

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import Cache
 
-from ..backbone import Backbone, CausalLM
+from ..backbone import model_classes
 from ..config import HeadsConfig
 from ..kernels.backends import is_traced, use_plain_torch
 
@@ -97,15 +97,4 @@ def _visible(columns: Tensor, slots: int, mask: Tensor | None) -> Tensor:
     return (keys < queries) & real | (keys == queries)  # padding sees itself, so that no softmax is empty
 
 
-class TransformerModel(Backbone):
-    """The transformer without a head. It returns hidden states."""
-
-    config_class = TransformerConfig
-    mixer_class = Attention
-
-
-class TransformerForCausalLM(CausalLM):
-    """The transformer as a language model."""
-
-    config_class = TransformerConfig
-    backbone_class = TransformerModel
+TransformerModel, TransformerForCausalLM = model_classes(TransformerConfig, Attention)

@@ -33,11 +33,7 @@ def recurrent_states(
         For the index of each layer but those of attention, the tensors of its mixer's state, each as [B,T,…].
     """
     backbone = _recurrent_backbone(model)
-    if (input_ids is None) == (inputs_embeds is None):
-        raise ValueError("give exactly one of input_ids and inputs_embeds")
-    x = backbone.embeddings(input_ids) if inputs_embeds is None else inputs_embeds
-    if x.ndim != 3 or x.numel() == 0:
-        raise ValueError(f"the input has shape {list(x.shape[:-1])}, expected [batch, tokens] with neither empty")
+    x = backbone.embed(input_ids, inputs_embeds)
     if read_layout(x, attention_mask, None, {}).starts is not None:
         raise ValueError("attention_mask marks packed sequences; give each sequence a row of its own")
 

@@ -1,6 +1,7 @@
 """The registry of architectures, and a user's own mixer."""
 
 import inspect
+import pickle
 import re
 from pathlib import Path
 
@@ -138,9 +139,10 @@ def test_a_hybrid_with_a_users_mixer_carries_no_code(tmp_path, monkeypatch):
 def test_an_editor_can_find_each_class(name):
     lm = ARCHITECTURES[name]
     for public in (lm, lm.backbone_class, lm.config_class):
-        assert getattr(modeling, public.__name__) is public and public.__name__ in modeling.__all__
-        bases = ", ".join(base.__name__ for base in public.__bases__)
-        assert f'class {public.__name__}({bases}):\n    """' in Path(inspect.getfile(public)).read_text()
+        assert getattr(modeling, public.__name__) is public and public.__doc__
+        definition = rf"^(class |\w+, )?{public.__name__}\b"
+        assert re.search(definition, Path(inspect.getfile(public)).read_text(), re.MULTILINE)
+        assert pickle.loads(pickle.dumps(public)) is public
 
 
 @pytest.mark.parametrize(
