@@ -1,5 +1,6 @@
 """Which code a call goes to, and in what precision."""
 
+import functools
 import warnings
 
 import torch
@@ -12,8 +13,6 @@ try:
     from . import native
 except ImportError:  # not compiled, or this is the copy of the code that a saved model carries
     native = None  # type: ignore[assignment]
-
-_warned = False
 
 
 def check_backend(backend: str) -> None:
@@ -62,7 +61,6 @@ def use_plain_torch(backend: str, device: torch.device) -> bool:
 
 def use_native(backend: str, device: torch.device, dtype: torch.dtype) -> bool:
     """Returns whether a call goes to C++. Only `auto` falls back, and it says so once."""
-    global _warned
     if backend not in ("auto", "native") or is_transformed(backend):
         return False
     suits = device.type == "cpu" and dtype != torch.float64
@@ -72,7 +70,15 @@ def use_native(backend: str, device: torch.device, dtype: torch.dtype) -> bool:
         advice = "Install statetrack on a machine with a C++17 compiler to get them."
         if backend == "native":
             raise RuntimeError(f"The native kernels are missing. {advice}")
-        if not _warned and not torch.compiler.is_compiling():
-            _warned = True
-            warnings.warn(f"The native kernels are missing, so slower PyTorch code runs. {advice}", stacklevel=3)
+        warn_once(f"The native kernels are missing, so slower PyTorch code runs. {advice}")
     return suits and native is not None
+
+
+def warn_once(message: str) -> None:
+    if not torch.compiler.is_compiling():
+        _warn(message)
+
+
+@functools.cache
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=5)

@@ -1,4 +1,4 @@
-"""The shapes that `delta_rule` accepts. Every back end relies on this check, the C++ one for its memory safety."""
+"""The shapes that `delta_rule` accepts. Every back end relies on this check."""
 
 from torch import Tensor
 

@@ -9,14 +9,13 @@ import functools
 import importlib
 import importlib.util
 import os
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .backends import is_transformed
+from .backends import is_transformed, warn_once
 from .chunked import one_step_a_token
 from .derivatives import require_plain_backward
 
@@ -57,14 +56,9 @@ def _choose(backend: str, device: torch.device, obstacle: Callable[[], str | Non
     reason = _obstacle(device) or obstacle()
     if reason and backend == "fla":
         raise ValueError(f"the fla back end {reason}")
-    if reason and not torch.compiler.is_compiling():
-        _warn_once(f"The fla back end {reason}, so slower PyTorch code runs.")
+    if reason:
+        warn_once(f"The fla back end {reason}, so slower PyTorch code runs.")
     return reason is None
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    warnings.warn(message, stacklevel=5)
 
 
 def use_fla(backend: str, q: Tensor, v: Tensor) -> bool:

@@ -17,7 +17,7 @@ from ..backbone import model_classes
 from ..config import LARGEST_STATE, StateTrackConfig
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
-from ..kernels.pd import pd_scan
+from ..kernels.scans import pd_scan
 from ..sequences.cache import State
 
 

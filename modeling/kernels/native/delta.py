@@ -1,83 +1,57 @@
-"""The native delta rule, registered so that autograd and torch.compile can see it."""
+"""The native delta rule, and one token of a whole delta mixer."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
-from ..derivatives import require_plain_backward
-from ..shapes import check_delta_rule, expect_shape
-from .library import call, empty_like
-from .operators import without_dispatcher
+from ..shapes import expect_shape
+from .library import call
+from .operators import Signature, operator
 
-INPUTS = 7  # q, k, v, beta, decay, state, read
+Convolution = tuple[Tensor, Tensor, Tensor]  # the input [B,1,C], its window [B,W−1,C] and the weight [C,1,W]
+
+DELTA_RULE = Signature(
+    {"q": "BTHK", "k": "BSHK", "v": "BSHV", "beta": "BSH1", "decay?": "BTHD", "state?": "BHKV", "read?": "BSHK"},
+    ["BSHV", "BTHV", "BHKV"],  # each step's error, the output and the last state
+    lambda S, T, K, D=1, **_: S % T == 0 and D in (1, K),
+)
+_delta_rule = operator("delta_rule", DELTA_RULE, "float scale", kept=1)
 
 
 def delta_rule(*inputs: Tensor | None, scale: float) -> tuple[Tensor, Tensor]:
-    training = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs)
-    output, final_state, _ = _run(*(x if x is None else x.float() for x in inputs), scale, training)
-    return output, final_state
+    _, output, state = _delta_rule(*map(_with_channels, inputs), scalar=scale)
+    return output, state
 
 
-def _channels(x: Tensor | None) -> Tensor | None:
-    """Gives beta and a scalar decay a last axis of one channel."""
-    return x.unsqueeze(-1) if x is not None and x.ndim == 3 else x
+def _with_channels(x: Tensor | None) -> Tensor | None:
+    """Returns x in fp32. Beta and a scalar decay get a last axis of one channel."""
+    if x is None:
+        return None
+    return x.float().unsqueeze(-1) if x.ndim == 3 else x.float()
 
 
-def _allocate_forward(q: Tensor, v: Tensor, training: bool) -> tuple[Tensor, Tensor, Tensor]:
-    (B, T, H, K), V = q.shape, v.shape[3]
-    return q.new_empty(B, T, H, V), q.new_empty(B, H, K, V), empty_like(v if training else None, q)
+def delta_token(
+    convolutions: Sequence[Convolution], beta: Tensor, decay: Tensor | None, S: Tensor, norm_weight: Tensor,
+    gate: Tensor | None, *, eps: float, activate: bool,
+) -> tuple[Tensor, tuple[Tensor, ...]]:  # fmt: skip
+    """Returns the heads' output [B,1,H·V] and the next state. `convolutions` are those of q, k and v.
 
+    It has no gradient, and cannot be traced.
+    """
+    B, H, K, V = S.shape
+    steps = beta.shape[-1] // H
+    width = convolutions[0][2].shape[-1]
+    for (x, window, weight), channels in zip(convolutions, (H * K, steps * H * K, steps * H * V), strict=True):
+        expect_shape("a projection", x, (B, 1, channels))
+        expect_shape("a window", window, (B, width - 1, channels))
+        expect_shape("a convolution's weight", weight, (channels, 1, width))
+    expect_shape("beta", beta, (B, 1, steps * H))
+    expect_shape("decay", decay, (B, 1, H), (B, 1, H, K))
+    expect_shape("the norm's weight", norm_weight, (V,))
+    expect_shape("gate", gate, (B, 1, H * V))
 
-def _forward(
-    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, read: Tensor | None,
-    scale: float, training: bool,
-) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
-    check_delta_rule(q, k, v, beta, decay, state)
-    expect_shape("read", read, k.shape)
-    output, final_state, error = _allocate_forward(q, v, training)
-    inputs = [q, k, v, _channels(beta), _channels(decay), state, read]
-    call("delta_rule_forward", inputs, [error if training else None, output, final_state], scale)
-    return output, final_state, error
-
-
-def _backward(
-    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor | None, state: Tensor | None, read: Tensor | None,
-    error: Tensor, d_output: Tensor, d_final: Tensor, scale: float,
-) -> list[Tensor]:  # fmt: skip
-    check_delta_rule(q, k, v, beta, decay, d_final)
-    expect_shape("initial_state", state, d_final.shape)
-    expect_shape("read", read, k.shape)
-    expect_shape("error", error, v.shape)
-    expect_shape("d_output", d_output, (*q.shape[:3], v.shape[3]))
-    inputs = [q, k, v, beta, decay, state, read]
-    gradients = [empty_like(x, q) for x in inputs]
-    outputs = [None if x is None else _channels(d) for x, d in zip(inputs, gradients, strict=True)]
-    call("delta_rule_backward", [*map(_channels, inputs), error, d_output, d_final], outputs, scale)
-    return gradients
-
-
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(*inputs[:INPUTS], output[2])
-    ctx.scale, ctx.shapes = inputs[INPUTS], (output[0].shape, output[1].shape)
-    ctx.mark_non_differentiable(output[2])
-    ctx.set_materialize_grads(False)  # or autograd would fill a tensor of zeros for the errors
-
-
-def _differentiate(run: Callable[..., list[Tensor]], ctx: Any, *d_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
-    require_plain_backward(*d_outputs)
-    saved = ctx.saved_tensors
-    given = [saved[0].new_zeros(shape) if d is None else d for d, shape in zip(d_outputs, ctx.shapes, strict=False)]
-    gradients = run(*saved, *given, ctx.scale)
-    return *(None if x is None else d for x, d in zip(saved[:INPUTS], gradients, strict=True)), None, None
-
-
-_register: Callable[..., Any] = partial(torch.library.custom_op, mutates_args=(), device_types="cpu")
-_forward_op = _register("statetrack::delta_rule", _forward)
-_backward_op = _register("statetrack::delta_rule_backward", _backward)
-_forward_op.register_fake(lambda q, k, v, *others: _allocate_forward(q, v, training=others[-1]))
-_backward_op.register_fake(lambda *args: [empty_like(x, args[0]) for x in args[:INPUTS]])
-_forward_op.register_autograd(partial(_differentiate, _backward_op), setup_context=_remember)
-_run = without_dispatcher("delta_rule", _forward_op, _forward, _remember, partial(_differentiate, _backward))
+    o = S.new_empty(B, 1, H * V)
+    state = (S.new_empty(S.shape), *[S.new_empty(window.shape) for _, window, _ in convolutions])
+    inputs = [*convolutions[0], *convolutions[1], *convolutions[2], beta, decay, S, norm_weight, gate]
+    call("delta_token", inputs, [o, *state], eps, activate)
+    return o, state

@@ -106,8 +106,3 @@ def call(
     extras = [x if isinstance(x, ctypes.c_void_p) else ctypes.c_float(x) for x in scalars]
     if getattr(library(instruction_set()), function)(threads, b"".join(views), *extras):
         raise MemoryError(f"{function} could not allocate its working memory")
-
-
-def empty_like(x: Tensor | None, other: Tensor) -> Tensor:
-    """Returns a tensor for the gradient of x. An operator cannot return None, so an absent x gets an empty one."""
-    return other.new_empty(0 if x is None else x.shape)

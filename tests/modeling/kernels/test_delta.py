@@ -147,8 +147,8 @@ def test_backward_keeps_no_state_for_each_token():
 def test_opcheck(decay):
     inputs = delta_inputs(T=5, n=2, decay=decay, state=bool(decay))
     tensors = [inputs.get(name) for name in ("q", "k", "v", "beta", "decay", "initial_state", "read")]
-    tensors = [x if x is None else x.requires_grad_() for x in tensors]
-    torch.library.opcheck(torch.ops.statetrack.delta_rule.default, (*tensors, 0.3, True))
+    tensors = [x if x is None else x.reshape(*x.shape[:3], -1).requires_grad_() for x in tensors]
+    torch.library.opcheck(torch.ops.statetrack.delta_rule.default, (*tensors, 0.3))
 
 
 def test_compiles_as_one_graph():
@@ -183,9 +183,9 @@ def test_bad_argument_is_named(backend, name, spoil, error):
 def test_registered_operator_checks_for_itself():
     q, k, v, beta = delta_inputs(state=False).values()
     with pytest.raises(ValueError, match="v has shape"):
-        torch.ops.statetrack.delta_rule(q, k, v[:, :3], beta, None, None, None, 1.0, False)
+        torch.ops.statetrack.delta_rule(q, k, v[:, :3], beta[..., None], None, None, None, 1.0)
     with pytest.raises(TypeError, match="float32"):
-        torch.ops.statetrack.delta_rule(q, k.half(), v, beta, None, None, None, 1.0, False)
+        torch.ops.statetrack.delta_rule(q, k.half(), v, beta[..., None], None, None, None, 1.0)
 
 
 def test_unsuitable_back_end_is_refused(monkeypatch):
@@ -208,7 +208,7 @@ def test_auto_is_native_on_the_cpu():
 
 def test_missing_library_warns_once_and_falls_back(monkeypatch):
     monkeypatch.setattr(backends, "native", None)
-    monkeypatch.setattr(backends, "_warned", False)
+    backends._warn.cache_clear()
     inputs = delta_inputs()
     with pytest.warns(UserWarning, match="native kernels are missing") as caught:
         outputs = [delta_rule(**inputs)[0] for _ in range(2)]

@@ -36,7 +36,7 @@ def test_rwkv7_matches_flash_linear_attention(instruction_set, backend):
 
 def test_opcheck_with_a_key_for_reading():
     inputs = delta_inputs(T=5, decay="channel")
-    tensors = [x.requires_grad_() for x in (*inputs.values(), torch.randn_like(inputs["k"]))]
-    torch.library.opcheck(torch.ops.statetrack.delta_rule.default, (*tensors, 0.3, True))
+    tensors = [x.reshape(*x.shape[:3], -1).requires_grad_() for x in (*inputs.values(), torch.randn_like(inputs["k"]))]
+    torch.library.opcheck(torch.ops.statetrack.delta_rule.default, (*tensors, 0.3))
     with pytest.raises(ValueError, match="read has shape"):
-        torch.ops.statetrack.delta_rule(*tensors[:-1], tensors[-1][:1], 0.3, True)
+        torch.ops.statetrack.delta_rule(*tensors[:-1], tensors[-1][:1], 0.3)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from statetrack.modeling.kernels import delta_rule, fused, pd, scans, triton_adapter
+from statetrack.modeling.kernels import backends, delta_rule, fused, scans, triton_adapter
 
 
 def on_cuda(channels, dtype=torch.bfloat16):
@@ -15,7 +15,7 @@ def on_cuda(channels, dtype=torch.bfloat16):
 @pytest.fixture(autouse=True)
 def installed(monkeypatch):
     monkeypatch.setattr(triton_adapter, "_installed", lambda: True)
-    triton_adapter._warn_once.cache_clear()
+    backends._warn.cache_clear()
 
 
 @pytest.mark.filterwarnings("error")
@@ -63,7 +63,7 @@ OPERATORS = {
     "diagonal_scan": lambda x: scans.diagonal_scan(x[0], decay=x[0]),
     "selective_scan": lambda x: scans.selective_scan(x[0], dt=x[0], A=x[0, 0], write=x[0], read=x[0])[0],
     "matrix_rnn": lambda x: scans.matrix_rnn(x, x, x, forget=x[..., 0], W=x[0])[0],
-    "pd_scan": lambda x: pd.pd_scan(x[:, :, :2], decay=x[:, :, :2], scores=x),
+    "pd_scan": lambda x: scans.pd_scan(x[:, :, :2], decay=x[:, :, :2], scores=x),
     "belief_scan": lambda x: scans.belief_scan(x[None]),
 }
 

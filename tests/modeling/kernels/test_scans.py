@@ -7,8 +7,14 @@ from transformers.models.mamba.modeling_mamba import mamba_selective_scan
 from statetrack.dataset_scripts import PfsaSettings, generate_trace, random_automaton
 from statetrack.dataset_scripts.tasks.transcripts.statements import Step
 from statetrack.modeling.kernels import triton_adapter
-from statetrack.modeling.kernels.pd import pd_scan
-from statetrack.modeling.kernels.scans import belief_scan, diagonal_scan, matrix_rnn, register_scan, selective_scan
+from statetrack.modeling.kernels.scans import (
+    belief_scan,
+    diagonal_scan,
+    matrix_rnn,
+    pd_scan,
+    register_scan,
+    selective_scan,
+)
 from statetrack.modeling.kernels.trapezoid import trapezoid_rule
 from support.operators import assert_matches, fla_naive, outputs_and_gradients
 
