@@ -9,7 +9,7 @@ from timing import best_times, set_up
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from statetrack.eval.reports.terminal import table
-from statetrack.modeling.fast_paths.whole_layers import whole_layers
+from statetrack.modeling.fast_paths.switch import whole_layers
 
 SHAPES = [(2048 // T, T, 4, K) for K in (16, 32) for T in (128, 512, 2048)]
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .config import StateTrackConfig
 from .hooks import is_plain
+from .kernels.backends import native
 from .kernels.fused import rms_norm, short_conv, swiglu
 
 
@@ -55,8 +56,15 @@ class ShortConv(nn.Module):
         return y, last if x.shape[1] >= kept else F.pad(last, (0, 0, kept - x.shape[1], 0))
 
 
+def trains_whole(layer: nn.Module) -> bool:
+    """Returns whether the layer is to run as one native call, as fast_paths/switch.py may have set it to."""
+    return bool(layer.runs_whole) and layer.training and torch.is_grad_enabled()
+
+
 class SwiGLU(nn.Module):
     """The MLP of every block."""
+
+    runs_whole = False
 
     def __init__(self, config: StateTrackConfig) -> None:
         super().__init__()
@@ -67,6 +75,9 @@ class SwiGLU(nn.Module):
         self.backend = config.backend
 
     def forward(self, x: Tensor) -> Tensor:
+        if trains_whole(self):
+            weights = (self.gate_proj.weight, self.up_proj.weight, self.down_proj.weight)
+            return native.whole_layer("whole_mlp", [x, *weights])
         return self.down_proj(swiglu(self.up_proj(x), gate=self.gate_proj(x), backend=self.backend))
 
 

@@ -15,7 +15,7 @@ from ...dataset_scripts.trace import Trace
 from ...dataset_scripts.trained_on import Rewritten, TrainedOn, admitted, rewrite_for
 from ...errors import InputError
 from ...modeling import UnsoundMixerError, require_sound
-from ...modeling.fast_paths.small_matrices import native_multiplies
+from ...modeling.fast_paths.switch import fast_paths
 from ...progress import progress
 from ...records import Scores, Wrong
 from ...settings.validation import checked
@@ -178,7 +178,7 @@ def answered(
         shots = examples and (show(example)[1].trace for example in examples)
         every = with_prompts(every, tokenizer, asking.num_fewshot, asking.chat_template, shots)
     for group in _groups(itertools.starmap(ask, every)):
-        with evaluating(model), native_multiplies(model):
+        with evaluating(model), fast_paths(model):
             replies = iter(greedy.answers([question for each in group for question in each.questions]))
         for trace, shown, questions, contest in group:
             if not questions:

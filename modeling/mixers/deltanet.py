@@ -16,12 +16,12 @@ from torch import Tensor, nn
 
 from ..backbone import model_classes
 from ..config import MatrixStateConfig
+from ..fast_paths.delta import short_cut
 from ..gates import Gate
 from ..kernels.delta import delta_rule
 from ..kernels.fused import l2_norm
 from ..layers import RMSNorm, ShortConv
 from ..sequences.cache import State
-from .delta_decoding import can_decode_natively, decode_natively
 
 
 class DeltaNetConfig(MatrixStateConfig):
@@ -61,6 +61,10 @@ class DeltaState(NamedTuple):
 
 
 class DeltaNet(nn.Module):
+    """The mixer of the whole delta family. A subclass sets the `steps` of a token, and overrides `decay` or `gate`."""
+
+    runs_whole = False
+
     def __init__(self, config: DeltaNetConfig, steps: int = 1) -> None:
         super().__init__()
         self.config, self.steps = config, steps
@@ -89,8 +93,8 @@ class DeltaNet(nn.Module):
         self.has_usual_layers = usual_gates and width > 1
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
-        if state and can_decode_natively(self, x, state):
-            return decode_natively(self, x, state)
+        if result := short_cut(self, x, state):
+            return result
         B, T, _ = x.shape
         H, backend = self.config.num_heads, self.config.backend
         before = DeltaState(*state) if state else DeltaState()
@@ -103,7 +107,7 @@ class DeltaNet(nn.Module):
         if self.config.gate_conv:
             z, gate_window = self.b_conv1d(x, before.gate_window)
             windows.append(gate_window)
-        beta = self.b_gate(self.b_proj(z)) * self.largest_beta
+        beta = self.beta(z)
         if self.config.write_gate:
             write = self.w_gate(self.w_proj(z)).unsqueeze(-1)
             v = (v.unflatten(-1, (self.steps * H, -1)) * write).to(v.dtype)
@@ -118,6 +122,9 @@ class DeltaNet(nn.Module):
             backend=backend,
         )
         return self.o_proj(self.gate(o, x).flatten(2)), (S, *windows)
+
+    def beta(self, z: Tensor) -> Tensor:
+        return self.b_gate(self.b_proj(z)) * self.largest_beta
 
     def decay(self, x: Tensor) -> Tensor | None:
         """Returns the forget gate, in the architectures that have one."""

@@ -15,7 +15,10 @@ from transformers import Cache
 
 from ..backbone import model_classes
 from ..config import HeadsConfig
-from ..kernels.backends import is_traced, use_plain_torch
+from ..kernels.backends import is_traced, native, use_plain_torch
+from ..layers import trains_whole
+
+LARGEST_HEAD = 32  # for the native kernel, which skips the hidden scores. Beyond it, a library's multiply catches up
 
 
 class TransformerConfig(HeadsConfig):
@@ -35,6 +38,10 @@ class TransformerConfig(HeadsConfig):
 
 
 class Attention(nn.Module):
+    """The one built-in mixer that is not recurrent. It reads the mask, and keeps its keys and values in the cache."""
+
+    runs_whole = False
+
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.config = config
@@ -47,6 +54,9 @@ class Attention(nn.Module):
     def forward(self, x: Tensor, mask: Tensor | None, cache: Cache | None, layer: int) -> Tensor:
         """`mask` [B, cached + T] marks the tokens that are not padding; None means all of them."""
         T = x.shape[1]
+        if mask is None and cache is None and self.config.key_size <= LARGEST_HEAD and trains_whole(self):
+            q, k, v = self.project(x)
+            return self.o_proj(native.attention(q, k, v, self.angles(torch.arange(T))).flatten(2))
         past = 0 if cache is None else cache.get_seq_length(layer)  # a tensor, in a static cache
         if mask is not None and not is_traced() and mask.shape[1] != past + T:
             raise ValueError(f"attention_mask covers {mask.shape[1]} tokens, not the {past} cached and {T} new ones")

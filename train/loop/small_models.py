@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import cast
 
 from accelerate import Accelerator
 from transformers import PreTrainedModel
 
 from ...eval.scoring.greedy import is_recurrent
-from ...modeling.backbone import CausalLM
-from ...modeling.fast_paths.small_matrices import native_multiplies
-from ...modeling.fast_paths.whole_layers import whole_layers
+from ...modeling.fast_paths.switch import fast_paths
 from ...modeling.kernels.backends import native
 from ..recipe import Recipe
 
@@ -22,9 +19,7 @@ def tuned_if_small(model: PreTrainedModel, recipe: Recipe, accelerator: Accelera
     """Applies each where it helps, and undoes it afterwards. No timing decides that, so a resumed run is the same."""
     with ExitStack() as stack:
         plain = accelerator.num_processes == 1 and accelerator.mixed_precision == "no"
-        if plain and stack.enter_context(native_multiplies(model)):
-            if not recipe.gradient_checkpointing:  # which could not free what they keep
-                stack.enter_context(whole_layers(cast(CausalLM, model)))
+        if plain and stack.enter_context(fast_paths(model)):
             tokens = recipe.tokens_per_step // recipe.gradient_accumulation_steps
             if is_recurrent(model) and tokens * model.config.hidden_size <= MOST_ACTIVATIONS:
                 stack.enter_context(native.own_threads())

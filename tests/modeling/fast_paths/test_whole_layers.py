@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from statetrack.modeling.fast_paths.whole_layers import whole_layers
+from statetrack.modeling.fast_paths.switch import fast_paths, whole_layers
 from statetrack.modeling.kernels import native
 from statetrack.modeling.mixers.deltanet import DeltaNet
 
@@ -54,6 +54,19 @@ def test_whole_layers_give_what_the_layers_do(model_type, settings, count, shape
     expected, whole_afterwards = run(model, shape)
     assert (whole, whole_afterwards) == (count, 0)
     torch.testing.assert_close(results, expected)
+
+
+@pytest.mark.skipif(native.instruction_set() == "baseline", reason="the short cuts need AVX2")
+@pytest.mark.parametrize(("checkpointing", "count"), [(False, 4), (True, 0)])
+def test_the_switch_may_be_nested_and_leaves_checkpointing_alone(checkpointing, count):
+    model = build("deltanet")
+    if checkpointing:
+        model.activation_checkpointing_enable()
+    with fast_paths(model):
+        with fast_paths(model):  # as when a run scores its model
+            pass
+        assert run(model)[1] == count
+    assert run(model)[1] == 0
 
 
 def test_a_layer_with_a_hook_or_of_a_users_class_runs_as_it_is():

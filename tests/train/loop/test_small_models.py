@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from statetrack.modeling.fast_paths.small_matrices import NativeLinear
+from statetrack.modeling.fast_paths.switch import NativeLinear
 from statetrack.modeling.kernels import native
 from statetrack.train import load_recipe
 from statetrack.train.loop.machine import start_accelerator
