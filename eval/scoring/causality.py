@@ -7,9 +7,10 @@ import torch
 from transformers import PreTrainedModel
 
 from ...errors import InputError
+from ...modeling.checks.properties import ModelProbe, causality
 from .greedy import context_length, is_recurrent
 
-LENGTH, SHARED = 16, 7  # of two rows of tokens, and of their common start
+LENGTH = 16  # of the rows that it is tested on
 TOLERANCE = 1e-4  # of the largest logit
 
 
@@ -24,19 +25,11 @@ def evaluating(model: PreTrainedModel) -> Iterator[None]:
 
 
 def require_causal(model: PreTrainedModel) -> None:
-    """Gives the model two rows that start alike. Its logits for that start must be alike too."""
     if is_recurrent(model):  # the built-in mixers are tested, and a user's has checks of its own
         return
     length = min(LENGTH, context_length(model) or LENGTH)
-    vocabulary = model.get_input_embeddings().num_embeddings
-    ids = torch.randint(vocabulary, (2, length), generator=torch.Generator().manual_seed(0))
-    ids[1, :SHARED] = ids[0, :SHARED]
-    with evaluating(model), torch.no_grad(), torch.autocast(model.device.type, enabled=False):
-        logits = model(ids.to(model.device), use_cache=False).logits
-    first, second = logits[:, :SHARED].float().nan_to_num(0, 0, 0)
-    tolerance = max(TOLERANCE, 8 * torch.finfo(model.dtype).eps)
-    if (first - second).abs().max() > tolerance * first.abs().max():
-        raise InputError(
-            f"this {model.config.model_type} model is not causal: its predictions depend on later tokens, "
-            "so it would see the answers"
-        )
+    probe = ModelProbe(model, [length], relative=max(TOLERANCE, 8 * torch.finfo(model.dtype).eps))
+    with evaluating(model), torch.autocast(model.device.type, enabled=False):
+        fault = causality(probe)
+    if fault:
+        raise InputError(f"this {model.config.model_type} model {fault}, so it would see the answers")

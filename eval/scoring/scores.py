@@ -14,7 +14,7 @@ from ...dataset_scripts.tasks.built_in import DEFAULT_TASK, read_trained_on
 from ...dataset_scripts.trace import Trace
 from ...dataset_scripts.trained_on import Rewritten, TrainedOn, admitted, rewrite_for
 from ...errors import InputError
-from ...modeling import UnsoundMixerError, require_sound
+from ...modeling import require_sound
 from ...modeling.fast_paths.switch import fast_paths
 from ...progress import progress
 from ...records import Scores, Wrong
@@ -90,10 +90,7 @@ def score(
 
 def mixer_checks(model: PreTrainedModel) -> list[str]:
     """Refuses a user's mixer whose scores would mean nothing, and returns the checks that it passed."""
-    try:
-        return require_sound(model)
-    except UnsoundMixerError as error:
-        raise InputError(str(error)) from None
+    return require_sound(model)
 
 
 class _Asked(NamedTuple):

@@ -12,6 +12,7 @@ from ..backbone import CausalLM
 from ..bundle import users_mixers
 from ..config import LIMITS
 from ..hooks import recording
+from . import properties
 from .soundness import keeping_random_state, require_sound
 
 VOCABULARY, TOLERANCE = 23, 1e-4
@@ -54,17 +55,20 @@ def _gradients(model: CausalLM, loss: Tensor) -> dict[str, Tensor]:
     return gradients
 
 
+def _has(model: CausalLM, check: Callable[[properties.Probe], str | None]) -> None:
+    fault = check(properties.ModelProbe(model, lengths=(21, 42), absolute=TOLERANCE))
+    _require(fault is None, f"the model {fault}")
+
+
 @_check
 @torch.no_grad()
 def causality(model: CausalLM) -> None:
+    _has(model, properties.causality)
+    _has(model, properties.independence)
     ids = _tokens()
-    logits, changed = model(ids).logits, ids.clone()
-    changed[:, 9] = (ids[:, 9] + 1) % VOCABULARY
-    after = model(changed).logits
-    _same(after[:, :9], logits[:, :9], "a later token changes the logits")
-    _require((after - logits)[:, 10:].abs().max() > TOLERANCE, "an earlier token does not change the logits")
-    _same(model(ids[:, :9]).logits, logits[:, :9], "the length of the sequence changes the logits")
-    _same(model(ids[1:2]).logits, logits[1:2], "the other rows of the batch change the logits")
+    changed = ids.where(torch.arange(21) != 9, (ids + 1) % VOCABULARY)
+    change = model(changed).logits - model(ids).logits
+    _require(change[:, 10:].abs().max() > TOLERANCE, "an earlier token does not change the logits")
 
 
 @_check
@@ -73,17 +77,8 @@ def soundness(model: CausalLM) -> None:
 
 
 @_check
-@torch.no_grad()
 def cache(model: CausalLM) -> None:
-    ids = _tokens()
-    whole = model(ids, use_cache=False).logits
-    for sizes in ([1] * 21, [2, 7, 1, 11]):
-        cache, pieces = None, []
-        for piece in ids.split(sizes, dim=1):
-            output = model(piece, cache=cache, use_cache=True)
-            cache = output.cache
-            pieces.append(output.logits)
-        _same(torch.cat(pieces, dim=1), whole, f"pieces of up to {max(sizes)} tokens differ from the whole sequence")
+    _has(model, properties.cache)
 
 
 @_check

@@ -1,4 +1,4 @@
-"""Holds an architecture to everything in checks.py."""
+"""Holds an architecture to everything in behaviours.py."""
 
 from typing import Any
 

@@ -49,6 +49,7 @@ NOT_CAUSAL = {
 }
 OTHERWISE_UNSOUND = {
     "rows": (lambda mixer, x: x.mean(0), "rows of a batch affect each other"),
+    "batch_size": (lambda mixer, x: x / len(x), "alone than in a batch"),
     "window_not_kept": (lambda mixer, x: F.pad(x[:, :-1], (0, 0, 1, 0)), "from a cache"),
     "length": (lambda mixer, x: x / x.shape[1], "from a cache"),
     "overflow": (lambda mixer, x: x / 0, "not finite"),
