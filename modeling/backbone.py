@@ -29,7 +29,8 @@ class Block(GradientCheckpointingLayer):
 
     def __init__(self, config: StateTrackConfig, mixer: nn.Module, index: int) -> None:
         super().__init__()
-        self.index, self.recurrent = index, config.layer_types[index] == "linear_attention"
+        self.index = index
+        self.recurrent = config.layer_types[index] == "linear_attention"
         self.attn_norm = RMSNorm(config.hidden_size, config)
         self.attn = mixer
         self.mlp_norm = RMSNorm(config.hidden_size, config)
@@ -193,7 +194,8 @@ class Backbone(StateTrackPreTrainedModel):
             cache = DynamicCache(config=self.config)
 
         keep = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        hidden_states, passed = [], x.new_empty(*x.shape[:2], 0)
+        hidden_states = []
+        passed = x.new_empty(*x.shape[:2], 0)
         for block in self.layers:
             if keep:
                 hidden_states.append(x)

@@ -16,7 +16,9 @@ class Householder:
     """Q = Π_i (I − 2 γ_i u_i u_iᵀ), with u_i = unit(SiLU(·)) and γ_i = σ(·)."""
 
     def __init__(self, channels: int, factors: int, backend: str) -> None:
-        self.inputs, self.gates, self.backend = factors * (channels + 1), factors, backend
+        self.inputs = factors * (channels + 1)
+        self.gates = factors
+        self.backend = backend
 
     def __call__(self, y: Tensor, projected: Tensor, biases: Tensor) -> Tensor:
         """Returns Q y. `projected` holds each factor's u, and then the logit of its γ."""
@@ -36,7 +38,9 @@ class Kronecker:
 
     def __init__(self, channels: int, bounded: bool, backend: str) -> None:
         rows = next(size for size in range(math.isqrt(channels), 0, -1) if channels % size == 0)
-        self.sizes, self.bounded, self.backend = (rows, channels // rows), bounded, backend
+        self.sizes = (rows, channels // rows)
+        self.bounded = bounded
+        self.backend = backend
         self.triangles = [size * (size + 1) // 2 for size in self.sizes]
         self.gates = sum(self.sizes)
         self.inputs = sum(self.triangles) + self.gates

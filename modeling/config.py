@@ -48,7 +48,8 @@ def refuse(name: str, value: Any, expected: str) -> NoReturn:
 def _make_strict(config: Any) -> Any:
     """Applies `strict`, and turns its errors, which take two lines and are no ValueErrors, into ours."""
     strict(config)
-    assign, validate = config.__setattr__, config.validate
+    assign = config.__setattr__
+    validate = config.validate
 
     def assign_or_refuse(self: Any, name: str, value: Any) -> None:
         try:
@@ -64,7 +65,8 @@ def _make_strict(config: Any) -> Any:
         except StrictDataclassClassValidationError as error:
             raise ValueError(str(error.__cause__)) from None
 
-    config.__setattr__, config.validate = assign_or_refuse, validate_or_refuse
+    config.__setattr__ = assign_or_refuse
+    config.validate = validate_or_refuse
     return config
 
 

@@ -18,7 +18,8 @@ class RMSNorm(nn.Module):
     def __init__(self, size: int, config: StateTrackConfig) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.ones(size))
-        self.eps, self.backend = config.norm_eps, config.backend
+        self.eps = config.norm_eps
+        self.backend = config.backend
 
     def forward(self, x: Tensor, gate: Tensor | None = None) -> Tensor:
         return rms_norm(x, self.weight, eps=self.eps, gate=gate, backend=self.backend)
@@ -34,7 +35,9 @@ class ShortConv(nn.Module):
         self, channels: int, width: int, config: StateTrackConfig, *, activate: bool = True, bias: bool = False
     ) -> None:
         super().__init__()
-        self.width, self.activate, self.backend = width, activate, config.backend
+        self.width = width
+        self.activate = activate
+        self.backend = config.backend
         if width:
             self.weight = nn.Parameter(torch.empty(channels, 1, width).uniform_(-(width**-0.5), width**-0.5))
         self.bias = nn.Parameter(torch.zeros(channels)) if bias else None
@@ -43,7 +46,8 @@ class ShortConv(nn.Module):
         if not self.width:
             y = F.silu(x) if self.activate else x
             return y, x[:, :0]
-        length, kept = x.shape[1], self.width - 1
+        length = x.shape[1]
+        kept = self.width - 1
         if window is not None:
             x = torch.cat([window.to(x.dtype), x], dim=1)
         y = short_conv(x, self.weight.squeeze(1), activate=self.activate and self.bias is None, backend=self.backend)
@@ -85,7 +89,8 @@ class LowRank(nn.Sequential):
     """A projection through a bottleneck."""
 
     def __init__(self, inputs: int, rank: int, outputs: int, *, bias: bool, between: nn.Module | None = None) -> None:
-        down, up = nn.Linear(inputs, rank, bias=False), nn.Linear(rank, outputs, bias=bias)
+        down = nn.Linear(inputs, rank, bias=False)
+        up = nn.Linear(rank, outputs, bias=bias)
         super().__init__(*(layer for layer in (down, between, up) if layer is not None))
 
     @property

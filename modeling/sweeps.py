@@ -28,21 +28,26 @@ class Solution(NamedTuple):
 
 
 class Solver(nn.Module):
+    """Runs the sweeps. It has no weights, and is a module so that a hook can read its residual."""
+
     def __init__(self, sweeps: int, with_gradient: int, tolerance: float | None) -> None:
         super().__init__()
-        self.sweeps, self.tolerance = sweeps, tolerance
+        self.sweeps = sweeps
+        self.tolerance = tolerance
         self.first_with_gradient = max(sweeps - with_gradient, 0)
 
     def forward(self, sweep: Sweep, y: Tensor, scan_shape: Sequence[int], state: State | None) -> Solution:
         """`y` is where the sweeps start, and `scan_shape` that of the scan's state for one sequence."""
-        (B, T, E), S = y.shape, self.sweeps
+        B, T, E = y.shape
+        S = self.sweeps
         scans, edges, moving = state or (y.new_zeros(B, S, *scan_shape), y.new_zeros(B, S + 1, E), y.new_zeros(B, S))
         settled = torch.zeros(B, T, dtype=torch.bool, device=y.device)
         kept: list[State] = []  # for each sweep, the parts of the next state
         while (number := len(kept)) < S:
             is_late = number >= self.first_with_gradient
             with torch.set_grad_enabled(torch.is_grad_enabled() and is_late):
-                old, (y, scan) = y, sweep(y, _shifted(y, edges[:, number]), scans[:, number])
+                old = y
+                y, scan = sweep(y, _shifted(y, edges[:, number]), scans[:, number])
                 if self.tolerance and not is_late:
                     still = settled | (_residual(y, old) < self.tolerance) & (moving[:, number, None] == 0)
                     settled = still.cumprod(1).bool()

@@ -15,7 +15,8 @@ from ..hooks import recording
 from . import properties
 from .soundness import keeping_random_state, require_sound
 
-VOCABULARY, TOLERANCE = 23, 1e-4
+VOCABULARY = 23
+TOLERANCE = 1e-4
 CHECKS: dict[str, Callable[[CausalLM], None]] = {}
 
 
@@ -97,8 +98,10 @@ def start_state(model: CausalLM) -> None:
 @_check
 @torch.no_grad()
 def padding(model: CausalLM) -> None:
-    ids, real = _tokens(rows=5), torch.ones(5, 21, dtype=torch.bool)
-    real[0, :12], real[1, 15:], real[2, 5:13], real[3, ::2] = False, False, False, False
+    ids = _tokens(rows=5)
+    real = torch.ones(5, 21, dtype=torch.bool)
+    for row, padded in enumerate([slice(12), slice(15, None), slice(5, 13), slice(0, None, 2)]):
+        real[row, padded] = False
     for rows in (slice(None), slice(0, 1)):
         mask = real[rows].long()
         first = model(ids[rows, :10], attention_mask=mask[:, :10], use_cache=True)
@@ -121,7 +124,8 @@ def labels(model: CausalLM) -> None:
 
 @_check
 def generation(model: CausalLM) -> None:
-    ids, mask = _tokens(2, 6), torch.tensor([[0, 0, 1, 1, 1, 1], [1] * 6])
+    ids = _tokens(2, 6)
+    mask = torch.tensor([[0, 0, 1, 1, 1, 1], [1] * 6])
     for beams in (1, 3):
         options = {"attention_mask": mask, "max_new_tokens": 6, "num_beams": beams, "pad_token_id": 0}
         cached, plain = (model.generate(ids, use_cache=use, do_sample=False, **options) for use in (True, False))
@@ -163,7 +167,8 @@ def saving(model: CausalLM) -> None:
 
 @_check
 def gradient_checkpointing(model: CausalLM) -> None:
-    ids, checkpointed = _tokens(), copy.deepcopy(model)
+    ids = _tokens()
+    checkpointed = copy.deepcopy(model)
     checkpointed.activation_checkpointing_enable()
     expected = _gradients(model, _training_loss(model, ids))
     for name, gradient in _gradients(checkpointed, _training_loss(checkpointed, ids)).items():

@@ -157,7 +157,8 @@ def _copy(module: nn.Module) -> nn.Module:
 @contextmanager
 def keeping_random_state(device: torch.device) -> Iterator[None]:
     """Puts the generators of Python, NumPy and torch back as they were."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     try:
         with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
             yield

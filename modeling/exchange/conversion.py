@@ -33,7 +33,8 @@ def convert(
         The new `model_type`, and the names of the `files` that were written.
     """
     check_names([to], FORMATS, "a format")
-    folder, target = _download(source), Path(target)
+    folder = _download(source)
+    target = Path(target)
     if folder.resolve() == target.resolve():
         raise InputError(f"{target} holds the model to convert, so it cannot be the target too")
     if (target / "metrics.jsonl").exists():

@@ -22,7 +22,8 @@ def to_olmo_hybrid(model: CausalLM) -> PreTrainedModel:
 
     The stock type must have an attention layer, so it gets a last one whose weights are all zero.
     """
-    config, settings = model.config, model.config.to_dict()
+    config = model.config
+    settings = model.config.to_dict()
     require(settings, "olmo_hybrid", model_type=(f"{PREFIX}deltanet", f"{PREFIX}gated_deltanet"))
     # Its output norm has a fixed epsilon.
     require(settings, "olmo_hybrid", use_output_gate=(True,), norm_eps=(1e-5,), **AS_PUBLISHED)

@@ -16,7 +16,8 @@ from ..config import PREFIX, StateTrackConfig
 from .fla_format import CLASSES, from_fla
 from .older_fla import RENAMED_TYPES, Weights, update_config, update_weights
 
-EMBEDDINGS, HEAD = "model.embeddings.weight", "lm_head.weight"
+EMBEDDINGS = "model.embeddings.weight"
+HEAD = "lm_head.weight"
 
 
 def read_model(folder: Path) -> CausalLM:

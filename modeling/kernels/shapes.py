@@ -28,7 +28,8 @@ def check_delta_rule(
             raise ValueError(f"{name} has shape {list(x.shape)}, expected four axes [B,T,H,D], none of them empty")
 
     B, T, H, K = q.shape
-    steps, V = k.shape[1], v.shape[3]
+    steps = k.shape[1]
+    V = v.shape[3]
     if steps % T:
         raise ValueError(f"k has {steps} steps, which is not a multiple of q's {T} tokens")
     expect_shape("k", k, (B, steps, H, K))

@@ -141,6 +141,7 @@ def fla_rwkv7_rule(
 
 
 def fla_diagonal_scan(x: Tensor, decay: Tensor, state: Tensor) -> Tensor:
-    signs, scan = _signs(decay), _kernel("hgrn", "fused_recurrent_hgrn")
+    signs = _signs(decay)
+    scan = _kernel("hgrn", "fused_recurrent_hgrn")
     states, _ = scan((x * signs).contiguous(), _log(decay.abs()).contiguous(), state.contiguous())
     return _first_order(states) * signs

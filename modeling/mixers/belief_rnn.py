@@ -57,9 +57,11 @@ class BeliefRNN(nn.Module):
         features = D + D // 2
         self.in_proj = nn.Linear(D, 2 * features, bias=False)
         self.conv1d = ShortConv(2 * features, config.conv_size, config, activate=False)
-        self.g_proj, self.r_proj = nn.Linear(features, H), nn.Linear(features, H)
+        self.g_proj = nn.Linear(features, H)
+        self.r_proj = nn.Linear(features, H)
         self.z_proj = nn.Linear(features, H * N)
-        self.T_proj, self.R_proj = nn.Linear(features, H * N * N), nn.Linear(features, H * N * V)
+        self.T_proj = nn.Linear(features, H * N * N)
+        self.R_proj = nn.Linear(features, H * N * V)
         self.o_proj = nn.Linear(H * V, D, bias=False)
 
         # Each feature starts as the product of two single tokens, such as a name and the value that follows it.
@@ -83,7 +85,8 @@ class BeliefRNN(nn.Module):
             return at_least_fp32(projection(features)).unflatten(-1, (H, rows, -1))
 
         z = 1 - logits(self.r_proj, 1).sigmoid() * logits(self.z_proj, N).sigmoid()
-        T, g = logits(self.T_proj, N).softmax(-1), logits(self.g_proj, 1).sigmoid()
+        T = logits(self.T_proj, N).softmax(-1)
+        g = logits(self.g_proj, 1).sigmoid()
         move = torch.eye(N, dtype=z.dtype, device=x.device).lerp(T, g)
         b = belief_scan((z + FLOOR) * move, state=b, fade_below=self.config.fade_below, backend=self.config.backend)
         R = logits(self.R_proj, N).sigmoid()

@@ -41,7 +41,8 @@ class ComplexKDA(ChannelGated):
         if config.spread_init:
             bias = torch.where(torch.rand_like(bias) < 0.5, -bias, bias)
             self.f_proj.up.weight = nn.Parameter(0.1 * self.f_proj.up.weight)
-        self.A_log, self.dt_bias = nn.Parameter(torch.zeros(config.num_heads)), nn.Parameter(bias)
+        self.A_log = nn.Parameter(torch.zeros(config.num_heads))
+        self.dt_bias = nn.Parameter(bias)
 
     def decay(self, x: Tensor) -> Tensor:
         z = self.gate_input(x) + self.dt_bias.view(len(self.A_log), -1)

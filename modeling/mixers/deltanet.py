@@ -67,7 +67,8 @@ class DeltaNet(nn.Module):
 
     def __init__(self, config: DeltaNetConfig, steps: int = 1) -> None:
         super().__init__()
-        self.config, self.steps = config, steps
+        self.config = config
+        self.steps = steps
         self.largest_beta = 2 if config.allow_neg_eigval else 1
         D, H = config.hidden_size, config.num_heads
         keys, values = H * config.key_size, H * config.value_size
@@ -96,7 +97,8 @@ class DeltaNet(nn.Module):
         if result := short_cut(self, x, state):
             return result
         B, T, _ = x.shape
-        H, backend = self.config.num_heads, self.config.backend
+        H = self.config.num_heads
+        backend = self.config.backend
         before = DeltaState(*state) if state else DeltaState()
         q, q_window = self.q_conv1d(self.q_proj(x), before.q_window)
         k, k_window = self.k_conv1d(self.k_proj(x), before.k_window)

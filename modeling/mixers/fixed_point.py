@@ -69,7 +69,8 @@ class FixedPoint(nn.Module):
     config: FixedPointConfig
 
     def add_sweeps(self) -> None:
-        config, E = self.config, self.config.expand * self.config.hidden_size
+        config = self.config
+        E = config.expand * config.hidden_size
         self.Q: Householder | Kronecker = Householder(E, config.num_householder, config.backend)
         if config.channel_mixer == "kronecker":  # no norm keeps the vector form from growing
             self.Q = Kronecker(E, bounded=config.form == "vector", backend=config.backend)
@@ -109,7 +110,8 @@ class VectorForm(FixedPoint):
         backend = self.config.backend
         x, z = self.in_proj(x).chunk(2, dim=-1)
         decay = at_least_fp32(self.decay_proj(x)).sigmoid()
-        share, mixed = 1 - decay, self.mixing(x, swiglu(x, gate=self.b_proj(x), backend=backend))
+        share = 1 - decay
+        mixed = self.mixing(x, swiglu(x, gate=self.b_proj(x), backend=backend))
 
         def sweep(y: Tensor, before: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
             y = diagonal_scan(share * mixed(y, before), decay=decay, state=start, backend=backend)
@@ -134,7 +136,8 @@ class MambaForm(FixedPoint):
         self.dt_proj.bias = step_bias(E, config.timescale)
         self.A_log = nn.Parameter(torch.arange(1.0, N + 1).log().repeat(E, 1))
         self.D = nn.Parameter(torch.ones(E))
-        self.bc_proj, self.z_proj = nn.Linear(E, 2 * N, bias=False), nn.Linear(E, E, bias=False)
+        self.bc_proj = nn.Linear(E, 2 * N, bias=False)
+        self.z_proj = nn.Linear(E, E, bias=False)
         self.add_sweeps()
         self.norm = nn.LayerNorm(E, eps=config.norm_eps)
         self.out_proj = nn.Linear(E, D, bias=False)
@@ -143,11 +146,14 @@ class MambaForm(FixedPoint):
         backend = self.config.backend
         x, z = self.in_proj(x).chunk(2, dim=-1)
         dt, from_x = self.x_proj(x).split(self.sizes, dim=-1)
-        dt, A, mixed = F.softplus(at_least_fp32(self.dt_proj(dt))), -rate(self.A_log).T, self.mixing(x, x)
+        dt = F.softplus(at_least_fp32(self.dt_proj(dt)))
+        A = -rate(self.A_log).T
+        mixed = self.mixing(x, x)
 
         def sweep(y: Tensor, before: Tensor, H: Tensor) -> tuple[Tensor, Tensor]:
             both = (from_x + self.bc_proj(before.to(x.dtype))).unflatten(-1, (2, -1))
-            u, (B, C) = mixed(y, before), l2_norm(both, backend=backend).unbind(-2)
+            u = mixed(y, before)
+            B, C = l2_norm(both, backend=backend).unbind(-2)
             read, H = selective_scan(u, dt=dt, A=A, write=B, read=C, state=H, backend=backend)
             return self.norm((read + self.D * u).to(self.D.dtype)).to(y.dtype), H
 

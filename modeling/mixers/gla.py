@@ -37,7 +37,8 @@ class GLA(nn.Module):
     def __init__(self, config: GLAConfig) -> None:
         super().__init__()
         self.config = config
-        D, keys, values = config.hidden_size, config.num_heads * config.key_size, config.num_heads * config.value_size
+        D, H = config.hidden_size, config.num_heads
+        keys, values = H * config.key_size, H * config.value_size
         self.q_proj = nn.Linear(D, keys, bias=False)
         self.k_proj = nn.Linear(D, keys, bias=False)
         self.v_proj = nn.Linear(D, values, bias=False)

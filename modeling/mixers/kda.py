@@ -51,7 +51,8 @@ class ChannelGated(DeltaNet):
 class KDA(ChannelGated):
     def __init__(self, config: KDAConfig) -> None:
         super().__init__(config)
-        H, channels = config.num_heads, config.num_heads * config.key_size
+        H = config.num_heads
+        channels = config.num_heads * config.key_size
         if config.bounded_gate:
             self.A_log = nn.Parameter(torch.zeros(H))
             self.dt_bias = nn.Parameter(bounded_logits(channels, config.timescale, bound=-LOWER_BOUND))
@@ -61,7 +62,8 @@ class KDA(ChannelGated):
 
     def decay(self, x: Tensor) -> Tensor:
         z = self.gate_input(x)
-        A_log, bias = self.A_log.unsqueeze(1), self.dt_bias.view(self.config.num_heads, -1)
+        A_log = self.A_log.unsqueeze(1)
+        bias = self.dt_bias.view(self.config.num_heads, -1)
         if self.config.bounded_gate:
             return (LOWER_BOUND * (rate(A_log) * (z + bias)).sigmoid()).exp()
         return decay_gate(z, A_log=A_log, bias=bias)

@@ -44,7 +44,8 @@ class M2RNN(nn.Module):
         self.qkv_proj = nn.Linear(D, sum(self.sizes), bias=False)
         self.conv1d = ShortConv(sum(self.sizes), config.conv_size, config)
         self.a_proj = nn.Linear(D, H, bias=False)
-        self.A_log, self.dt_bias = log_rate(H, timescale=config.timescale), step_bias(H, config.timescale)
+        self.A_log = log_rate(H, timescale=config.timescale)
+        self.dt_bias = step_bias(H, config.timescale)
         self.W = nn.Parameter(torch.eye(V).repeat(H, 1, 1))
         self.w_r = nn.Parameter(torch.ones(H * V))
         self.g_proj = nn.Linear(D, H * V, bias=False)
@@ -52,7 +53,8 @@ class M2RNN(nn.Module):
         self.o_proj = nn.Linear(H * V, D, bias=False)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
-        H, backend = self.config.num_heads, self.config.backend
+        H = self.config.num_heads
+        backend = self.config.backend
         S, window = state or (None, None)
         qkv, window = self.conv1d(self.qkv_proj(x), window)
         if qkv.dtype == torch.float16 and qkv.requires_grad and self.config.state_gradient_clip:

@@ -47,13 +47,15 @@ class Mamba2(nn.Module):
         self.convolved = [E, N, N]  # of x, B and C
         self.in_proj = nn.Linear(config.hidden_size, sum(self.projected), bias=False)
         self.conv1d = ShortConv(sum(self.convolved), config.conv_size, config, bias=True)
-        self.A_log, self.dt_bias = log_rate(H, low=1.0, timescale=config.timescale), step_bias(H, config.timescale)
+        self.A_log = log_rate(H, low=1.0, timescale=config.timescale)
+        self.dt_bias = step_bias(H, config.timescale)
         self.D = nn.Parameter(torch.ones(H))
         self.norm = RMSNorm(E, config)
         self.out_proj = nn.Linear(E, config.hidden_size, bias=False)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
-        H, backend = self.config.num_heads, self.config.backend
+        H = self.config.num_heads
+        backend = self.config.backend
         S, window = state or (None, None)
         z, xBC, dt = self.in_proj(x).split(self.projected, dim=-1)
         xBC, window = self.conv1d(xBC, window)

@@ -70,7 +70,8 @@ class Mamba3(nn.Module):
         self.out_proj = nn.Linear(E, config.hidden_size, bias=False)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
-        H, backend = self.config.num_heads, self.config.backend
+        H = self.config.num_heads
+        backend = self.config.backend
         z, x, B, C, *gates = self.in_proj(x).split(self.sizes, dim=-1)
         z, x = z.unflatten(-1, (H, -1)), x.unflatten(-1, (H, -1))
         B = self.B_norm(B).unsqueeze(2) + self.B_bias

@@ -56,7 +56,8 @@ class MLSTM(nn.Module):
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
         S, n = state or (None, None)
-        H, backend = self.config.num_heads, self.config.backend
+        H = self.config.num_heads
+        backend = self.config.backend
         q, k, v = (proj(x).unflatten(-1, (H, -1)) for proj in (self.q_proj, self.k_proj, self.v_proj))
         if v.dtype == torch.float16:
             raise ValueError("mLSTM's input gate overflows float16; use bfloat16 or float32")

@@ -63,6 +63,8 @@ class Instruction(NamedTuple):
 
 
 class Register(nn.Module):
+    """The mixer. `instruction` and `output` stand apart from the scan, so that a proof can call them."""
+
     no_weight_decay = ("route_bias", "start")
 
     def __init__(self, config: RegisterConfig) -> None:
@@ -75,7 +77,8 @@ class Register(nn.Module):
         keep = forget_logits(N, config.timescale or TIMESCALE) + math.log(N)  # against N other sources
         self.route_bias = nn.Parameter(F.pad(keep.diag(), (0, 1)))
         self.read_proj = nn.Linear(C, H * N, bias=False)
-        self.route, self.read = Choice(has_diagonal=True), Choice(has_diagonal=False)
+        self.route = Choice(has_diagonal=True)
+        self.read = Choice(has_diagonal=False)
         self.v_proj = nn.Linear(C, V, bias=False)
         self.start = nn.Parameter(0.1 * torch.randn(N, V))
         self.o_proj = nn.Linear(H * V, D, bias=False)
@@ -91,7 +94,8 @@ class Register(nn.Module):
         kept = self.config.conv_size - 1
         x = torch.cat([F.pad(window.to(x.dtype), (0, 0, kept - window.shape[1], 0)), x], dim=1)
         now = self.instruction(x)
-        P, read = self.route(now.routes), self.read(now.reads)
+        P = self.route(now.routes)
+        read = self.read(now.reads)
         contents, S = register_scan(P, v=now.value, read=read, state=S, backend=self.config.backend)
         return self.output(contents, now.features), (S, torch.ones_like(started), x[:, x.shape[1] - kept :])
 

@@ -60,7 +60,8 @@ class RWKV7(nn.Module):
     def __init__(self, config: RWKV7Config, depth: int) -> None:
         super().__init__()
         self.config = config
-        D, H, K, layers = config.hidden_size, config.num_heads, config.key_size, config.num_hidden_layers
+        D, H, K = config.hidden_size, config.num_heads, config.key_size
+        layers = config.num_hidden_layers
         E = H * K
         # The paper's starting values are curves over the channels: over all of them, or over each head's.
         ramp, within_head = torch.linspace(0, 1, E), torch.linspace(-1, 1, K)
@@ -83,7 +84,9 @@ class RWKV7(nn.Module):
 
         powers = torch.tensor(BLEND_POWERS).unsqueeze(1) * (1 - depth / layers)
         self.blend = nn.Parameter(1 - (torch.arange(D) / D) ** powers)
-        self.r_proj, self.k_proj, self.v_proj = projection(1.0), projection(0.1), projection(1.0)
+        self.r_proj = projection(1.0)
+        self.k_proj = projection(0.1)
+        self.v_proj = projection(1.0)
         speeds = 6 * ramp ** (1 + (depth / max(layers - 1, 1)) ** 0.3) - 5.5 + 2.5 * zigzag
         if config.timescale is not None:
             speeds = bounded_logits(E, config.timescale, bound=FASTEST_DECAY)

@@ -45,7 +45,8 @@ class Attention(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.config = config
-        D, inner = config.hidden_size, config.num_heads * config.key_size
+        D = config.hidden_size
+        inner = config.num_heads * config.key_size
         self.q_proj = nn.Linear(D, inner, bias=False)
         self.k_proj = nn.Linear(D, inner, bias=False)
         self.v_proj = nn.Linear(D, inner, bias=False)
@@ -100,7 +101,8 @@ class Attention(nn.Module):
 
 def _visible(columns: Tensor, slots: int, mask: Tensor | None) -> Tensor:
     """Returns which keys the queries at these columns see. A static cache has slots beyond the last token."""
-    keys, queries = torch.arange(slots, device=columns.device), columns.unsqueeze(1)
+    keys = torch.arange(slots, device=columns.device)
+    queries = columns.unsqueeze(1)
     if mask is None:
         return keys <= queries
     real = F.pad(mask, (0, slots - mask.shape[1]))[:, None, None]

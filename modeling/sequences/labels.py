@@ -20,7 +20,8 @@ def loss_arguments(labels: Tensor, layout: Layout, kwargs: dict[str, Any]) -> di
     ignored = kwargs.get("ignore_index", IGNORED)
     given = kwargs.get("shift_labels")
     if given is None:
-        given, targets = labels[:, 1:], _targets(labels, layout, ignored)
+        given = labels[:, 1:]
+        targets = _targets(labels, layout, ignored)
     else:
         targets = given if layout.real is None else given.where(layout.real.to(given.device), ignored)
     kwargs = kwargs | {"shift_labels": targets.contiguous()}

@@ -31,7 +31,8 @@ def read_layout(x: Tensor, mask: Tensor | None, position_ids: Tensor | None, kwa
     if kwargs.get("seq_idx") is not None:
         stated.append(_for_each_token("seq_idx", kwargs["seq_idx"], x))
 
-    layout, numberings = Layout(), list(stated)
+    layout = Layout()
+    numberings = list(stated)
     if mask is not None:
         if not isinstance(mask, Tensor) or mask.ndim != 2 or mask.shape[0] != B or mask.shape[1] < T:
             raise ValueError(f"attention_mask must have shape [{B}, cached tokens + {T}]")

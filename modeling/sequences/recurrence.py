@@ -69,11 +69,13 @@ def _run_in_binary(mixer: nn.Module, x: Tensor, lengths: Tensor, state: State | 
 
     A row of 11 tokens is 1 + 2 + 8. All rows run a piece of each power of two, and keep it if their length has it.
     """
-    T, size = x.shape[1], 1
+    T = x.shape[1]
+    size = 1
     columns = torch.arange(T, device=x.device)
     y = x.new_zeros(())
     while size <= T:
-        has_bit, done = lengths // size % 2 == 1, (lengths % size).unsqueeze(1)
+        has_bit = lengths // size % 2 == 1
+        done = (lengths % size).unsqueeze(1)
         piece, after = _step(mixer, _columns(x, (done + columns[:size]).clamp(max=T - 1)), state)
         in_place = _columns(piece, (columns - done).clamp(0, size - 1))
         y = torch.where((has_bit.unsqueeze(1) & (columns >= done)).unsqueeze(-1), in_place, y)

@@ -63,7 +63,8 @@ def start_cache(model: nn.Module, states: Mapping[int, Sequence[Tensor]]) -> Cac
     examples = _example_states(backbone)
     if not isinstance(states, Mapping):
         raise TypeError(f"states must be a dict from a layer's index to its state, not a {type(states).__name__}")
-    cache, rows = DynamicCache(config=backbone.config), None
+    cache = DynamicCache(config=backbone.config)
+    rows = None
     for layer, given in states.items():
         if layer not in examples:
             raise ValueError(f"states has the key {layer!r}, but the recurrent layers are {list(examples)}")
@@ -74,7 +75,8 @@ def start_cache(model: nn.Module, states: Mapping[int, Sequence[Tensor]]) -> Cac
         rows = len(given[0]) if rows is None else rows
         state = [example.new_zeros(rows, *example.shape[2:]) for example in examples[layer]]
         for index, part in enumerate(given):
-            name, zeros = f"states[{layer}][{index}]", state[index]
+            name = f"states[{layer}][{index}]"
+            zeros = state[index]
             expect_shape(name, part, zeros.shape)
             if not torch.can_cast(part.dtype, zeros.dtype):
                 raise TypeError(f"{name} is {part.dtype}, expected {zeros.dtype}")

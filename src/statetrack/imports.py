@@ -23,7 +23,13 @@ def lazy_names(package: str, **modules: str) -> Callable[[str], Any]:
 
 
 def import_after(first: str, then: str) -> None:
-    """Imports the module `then` as soon as the module `first` has been imported, which may be now."""
+    """Imports the module `then` as soon as the module `first` has been imported, which may be now.
+
+    This takes a finder, since nothing plainer registers the models. transformers has no entry point for them, and its
+    tables take classes, which need torch. Registering at once would make every command wait for torch, because each
+    imports this package first. Registering on a name's first use would miss `import statetrack` followed by
+    `AutoModel.from_pretrained`, which uses none.
+    """
     if first in sys.modules:
         importlib.import_module(then)
     else:
@@ -31,8 +37,11 @@ def import_after(first: str, then: str) -> None:
 
 
 class _Follower(importlib.abc.MetaPathFinder):
+    """Lets the other finders find `first`, and makes its loader import `then` afterwards."""
+
     def __init__(self, first: str, then: str) -> None:
-        self.first, self.then = first, then
+        self.first = first
+        self.then = then
         self.searching = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:

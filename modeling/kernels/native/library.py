@@ -14,7 +14,8 @@ from torch import Tensor
 # The structs of ../csrc/runtime.h. A tensor is its address, four sizes and four strides; here by its number of axes.
 THREADS = struct.Struct("Pq")
 TENSORS = [struct.Struct("P" + f"{axes}q{8 * (4 - axes)}x" * 2) for axes in range(5)]
-ABSENT, ALONE = TENSORS[0].pack(0), THREADS.pack(0, 1)
+ABSENT = TENSORS[0].pack(0)
+ALONE = THREADS.pack(0, 1)
 FEW_NUMBERS = 2**15  # in all of a call's tensors: waking another thread would take longer than the work
 
 _own_threads = 0
@@ -87,7 +88,9 @@ def call(
 
     With `by_rows`, the kernel sees all the leading axes of a tensor as one.
     """
-    views, copies, numbers = [], [], 0
+    views = []
+    copies = []
+    numbers = 0
     for x in (*inputs, *outputs):
         if x is None:
             views.append(ABSENT)
@@ -96,7 +99,8 @@ def call(
             raise TypeError(f"{function} takes float32 tensors on the CPU, not {x.dtype} on {x.device}")
         if not x.is_contiguous() and (by_rows or x.stride(-1) != 1):
             copies.append(x := x.contiguous())
-        shape, size = x.shape, x.numel()
+        shape = x.shape
+        size = x.numel()
         if by_rows and len(shape) > 2:
             views.append(TENSORS[2].pack(x.data_ptr(), size // shape[-1], shape[-1], shape[-1], 1))
         else:

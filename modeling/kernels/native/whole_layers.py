@@ -28,7 +28,8 @@ class WholeLayer(torch.autograd.Function):
     def forward(ctx: Any, function: str, scalars: tuple[float, ...], *given: Any) -> Tensor:
         inputs = [x if x is None else x.contiguous() for x in given]
         ctx.save_for_backward(*inputs)
-        ctx.tape, y = Tape(), torch.empty_like(given[0], memory_format=torch.contiguous_format)
+        ctx.tape = Tape()
+        y = torch.empty_like(given[0], memory_format=torch.contiguous_format)
         call(function, inputs, [y], ctx.tape, *scalars)
         return y
 
@@ -36,7 +37,8 @@ class WholeLayer(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         require_plain_backward(dy)
         gradients = [x if x is None else torch.empty_like(x) for x in ctx.saved_tensors]
-        tape, ctx.tape = ctx.tape, None
+        tape = ctx.tape
+        ctx.tape = None
         if tape is None:
             raise RuntimeError("a whole layer can be differentiated only once")
         call("whole_backward", gradients, [dy.contiguous()], tape)
