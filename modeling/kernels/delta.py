@@ -5,8 +5,8 @@ from torch import Tensor
 
 from .backends import check_backend, native, use_native, widen, working_dtype
 from .chunked import chunked_delta_rule
+from .guards import check_delta_rule
 from .reference import reference_delta_rule
-from .shapes import check_delta_rule
 from .triton_adapter import fla_delta_rule, fla_linear_attention, fla_rwkv7_rule, use_fla
 
 

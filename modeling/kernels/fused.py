@@ -26,7 +26,8 @@ def rms_norm(x: Tensor, weight: Tensor, *, eps: float, gate: Tensor | None = Non
 
 def l2_norm(x: Tensor, *, eps: float = 1e-6, backend: str = "auto") -> Tensor:
     """Returns x / √(Σx² + eps) in at least fp32, since only a key of unit length makes an exact reflection."""
-    x, size = at_least_fp32(x), x.shape[-1]
+    x = at_least_fp32(x)
+    size = x.shape[-1]
     return rms_norm(x, x.new_full((size,), size**-0.5), eps=eps / size, backend=backend)
 
 

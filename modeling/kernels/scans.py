@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .backends import check_backend, native, use_native, widen
-from .shapes import expect_floats, expect_shape
+from .guards import expect_floats, expect_shape
 from .triton_adapter import fla_diagonal_scan, use_fla_scan
 
 # Evidence for a state whose belief has underflowed to 0 multiplies its gradient at every step, and ∞ × 0 is NaN.

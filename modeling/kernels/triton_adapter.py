@@ -17,7 +17,7 @@ from torch import Tensor
 
 from .backends import is_transformed, warn_once
 from .chunked import one_step_a_token
-from .derivatives import require_plain_backward
+from .guards import require_plain_backward
 
 SMALLEST_DECAY = 1e-12  # has a finite logarithm; anything smaller gets no gradient
 TILE = 16  # the shortest side of a matrix product in Triton

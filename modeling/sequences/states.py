@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from transformers import Cache, DynamicCache
 
 from ..backbone import Backbone, CausalLM
-from ..kernels.shapes import expect_shape
+from ..kernels.guards import expect_shape
 from .cache import State, read_state, write_state
 from .layout import read_layout
 

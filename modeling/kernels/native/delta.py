@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from ..shapes import expect_shape
+from ..guards import expect_shape
 from .library import call
 from .operators import Signature, operator
 

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..derivatives import require_plain_backward
-from ..shapes import expect_shape
+from ..guards import expect_shape, require_plain_backward
 from .library import call
 
 
@@ -46,7 +45,7 @@ class Signature:
 
 
 def operator(name: str, signature: Signature, scalar: str = "float unused", kept: int = 0) -> Callable[..., Any]:
-    """Returns `run(*tensors, scalar=0.0)`, which runs the kernels `<name>_forward` and `<name>_backward` under autograd.
+    """Returns `run(*tensors, scalar=0.0)`, which calls `<name>_forward` and `<name>_backward` under autograd.
 
     The dispatcher costs more than these kernels do on a small model, so only a tracer goes through it.
 
@@ -97,9 +96,8 @@ def operator(name: str, signature: Signature, scalar: str = "float unused", kept
     def differentiate(run: Callable[..., list[Tensor]], ctx: Any, *given: Tensor | None) -> tuple[Tensor | None, ...]:
         require_plain_backward(*given)
         saved = ctx.saved_tensors
-        filled = [
-            saved[0].new_zeros(shape) if d is None else d for d, shape in zip(given[kept:], ctx.shapes, strict=True)
-        ]
+        d_outputs = zip(given[kept:], ctx.shapes, strict=True)
+        filled = [saved[0].new_zeros(shape) if d is None else d for d, shape in d_outputs]
         gradients = run(*saved, *filled, ctx.scalar)
         return *(None if x is None else d for x, d in zip(saved[:count], gradients, strict=True)), None
 

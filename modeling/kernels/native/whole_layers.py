@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..derivatives import require_plain_backward
+from ..guards import require_plain_backward
 from .library import call, instruction_set, library
 
 

@@ -1,5 +1,6 @@
-"""The shapes that `delta_rule` accepts. Every back end relies on this check."""
+"""What the kernels accept: the shapes of their inputs, and the one derivative that C++ and Triton have."""
 
+import torch
 from torch import Tensor
 
 
@@ -37,3 +38,16 @@ def check_delta_rule(
     expect_shape("beta", beta, (B, steps, H))
     expect_shape("decay", decay, (B, T, H), (B, T, H, K))
     expect_shape("initial_state", initial_state, (B, H, K, V))
+
+
+def require_plain_backward(*gradients: Tensor | None) -> None:
+    """Refuses a backward pass through a kernel that is to be differentiated again, or that is batched.
+
+    Autograd would take the kernel's gradients for constants, and give a second derivative of zero without a word.
+    """
+    if torch.is_grad_enabled():
+        raise RuntimeError('this back end has no higher derivatives (create_graph=True); use backend="torch"')
+    functorch = torch._C._functorch
+    given = [gradient for gradient in gradients if gradient is not None]
+    if any(functorch.is_legacy_batchedtensor(gradient) or functorch.is_batchedtensor(gradient) for gradient in given):
+        raise RuntimeError('this back end takes no batch of gradients (vectorize=True); use backend="torch"')
