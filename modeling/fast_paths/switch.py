@@ -52,7 +52,7 @@ def fast_paths(model: PreTrainedModel) -> Iterator[bool]:
                 linear.__class__ = NativeLinear
                 restore.callback(setattr, linear, "__class__", nn.Linear)
         is_small = all(type(linear) is NativeLinear for linear in linears)
-        if is_small and not model.is_gradient_checkpointing:  # which could not free what whole layers keep
+        if is_small and not model.is_activation_checkpointing:  # which could not free what whole layers keep
             restore.enter_context(whole_layers(model))
         yield is_small
 

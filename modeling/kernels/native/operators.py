@@ -39,7 +39,7 @@ class Signature:
             if len(found) != len(axes) or not agrees or 0 in shape:
                 raise ValueError(f"{name.rstrip('?')} has shape {list(shape)}, expected axes {axes} with {sizes}")
         if self.holds and not self.holds(**sizes):
-            raise ValueError(f"the kernel does not take the shapes {self.inputs} with {sizes}")
+            raise ValueError(f"the kernel does not take the sizes {sizes} for {self.inputs}")
         leading = sizes.get("*", ())
         return [(*leading, *(sizes[axis] for axis in axes.lstrip("*"))) for axes in self.outputs]
 
