@@ -1,4 +1,4 @@
-"""statetrack train --mixer_file examples/min_gru.py --model_type min_gru --output_dir runs/min-gru
+"""statetrack train --plugin examples/min_gru.py --model_type min_gru --output_dir runs/min-gru
 
 A mixer of your own: a GRU whose gate does not see the state. Run this file to check it.
 """

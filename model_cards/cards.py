@@ -1,7 +1,7 @@
 """Renders cards from what a run or a corpus recorded. No figure in a card is written by hand."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -139,15 +139,11 @@ def with_verdict(card: str, verification: Verification) -> str:
     return f"{before}\n{section}\n{found}{after}" if found else f"{card}\n{section}\n"
 
 
-def renamed(card: str, name: str, record: Mapping[str, Any], render: Callable[[Any, str], str]) -> str:
-    """Returns the card under another name. If it has been edited since it was rendered, only its snippet changes."""
+def renamed(card: str, name: str) -> str:
+    """Returns the card under another name, wherever it still has the one in its snippet. The rest stays as it is."""
     line = re.search(r"""^name = ['"](.*)['"]$""", card, re.MULTILINE)  # a formatter may have changed the quotes
     if line is None:
         return card
-    old = line[1]
-    if record["about"] is None:  # such a record cannot be rendered again, so the name is replaced where it stands
-        card = card.replace(f"\n# {as_text(old)}\n", f"\n# {as_text(name)}\n", 1)
-        card = card.replace(f"\n- name: {old}\n", f"\n- name: {name!r}\n", 1)
-    elif card == render(record, old):
-        return render(record, name)
+    card = card.replace(f"\n# {as_text(line[1])}\n", f"\n# {as_text(name)}\n", 1)
+    card = re.sub(rf"\n(- name|model_name): '?{re.escape(line[1])}'?(?=\n)", rf"\n\1: {name!r}", card)
     return card.replace(line[0], f"name = {name!r}", 1)

@@ -1,17 +1,16 @@
 """Which files of a folder belong to a model, a corpus or the metric. All else stays behind when it is published."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..errors import InputError
 from ..storage.files import read_json
 from ..storage.formats import MANIFEST
-from ..storage.model_files import CARD, CONFIG, MODEL_FILES, RESULTS, matching, weight_files
+from ..storage.model_files import CARD, CONFIG, MODEL_FILES, matching, weight_files
 from ..storage.text_files import read_text
 from ..storage.upgrades import read_record
-from .cards import dataset_card, model_card, renamed
+from .cards import renamed
 from .verdicts import require_current_verdict
 
 METRIC = "state_reveal_accuracy.py"
@@ -33,25 +32,17 @@ def contents(folder: Path, repo_id: str) -> Contents:
         repo_id: The repository, whose name the card and the metric's script take.
     """
     if (folder / MANIFEST).is_file():
-        repo_type, files = "dataset", _corpus(folder, repo_id)
+        found = Contents("dataset", _corpus(folder, repo_id))
     elif (folder / CONFIG).is_file():
-        repo_type, files = "model", _model(folder, repo_id)
+        found = Contents("model", _model(folder, repo_id))
     elif (folder / METRIC).is_file():
-        repo_type, files = "space", _metric(folder, repo_id)
+        found = Contents("space", _metric(folder, repo_id))
     else:
         raise InputError(f"{folder} is not the folder of a finished model, a corpus or the metric")
-    for file in files.values():
+    for file in found.files.values():
         if isinstance(file, Path) and not file.is_file():
             raise InputError(f"{file} is missing")
-    return Contents(repo_type, dict(sorted(files.items())))
-
-
-def _card(folder: Path, record: str, render: Callable[[Any, str], str], repo_id: str) -> bytes:
-    """Returns the folder's card under the repository's name. `render` made it from the JSON file named `record`."""
-    text = read_text(folder / CARD)
-    if (folder / record).is_file():
-        text = renamed(text, repo_id, read_record(folder / record, "run" if record == RESULTS else "corpus"), render)
-    return text.encode()
+    return found._replace(files=dict(sorted(found.files.items())))
 
 
 def _corpus(folder: Path, repo_id: str) -> Files:
@@ -60,7 +51,7 @@ def _corpus(folder: Path, repo_id: str) -> Files:
         for split in content["splits"]:
             name = f"{Path(config).name}/{Path(split).name}.parquet"
             files[name] = folder / name
-    files[CARD] = _card(folder, MANIFEST, dataset_card, repo_id)
+    files[CARD] = renamed(read_text(folder / CARD), repo_id).encode()
     return files
 
 
@@ -78,7 +69,7 @@ def _model(folder: Path, repo_id: str) -> Files:
     files: Files = {path.name: path for path in paths}
     require_current_verdict(folder)
     if (folder / CARD).is_file():
-        files[CARD] = _card(folder, RESULTS, model_card, repo_id)
+        files[CARD] = renamed(read_text(folder / CARD), repo_id).encode()
     return files
 
 

@@ -28,7 +28,8 @@ def record_verdict(folder: Path, verification: Verification, verified: str) -> b
     if checksum(folder) != verified:
         raise InputError(f"the model in {folder} has changed while it was verified")
     results = read_json(folder / RESULTS) if (folder / RESULTS).is_file() else {}
-    older, verification = results.get("verification", {}), verification | {"checksum": verified}
+    older = results.get("verification", {})
+    verification = verification | {"checksum": verified}
     if verification["verdict"] == "unknown" and older.get("checksum") == verified and older["verdict"] != "unknown":
         return False
     write_text(folder / CARD, with_verdict(read_text(folder / CARD), verification))

@@ -6,8 +6,8 @@ import pytest
 
 from statetrack.cli import build_parser
 from statetrack.dataset_scripts import parse_transcript, read_traces
-from statetrack.settings.validation import field_names
-from statetrack.train import Recipe, load_recipe
+from statetrack.train import load_recipe
+from statetrack.train.recipe import FIELDS
 from support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -81,7 +81,7 @@ def test_the_example_rows_of_marked_text_are_read(tmp_path):
 
 def test_every_recipe_and_field_is_described():
     page = (ROOT / "docs/training.md").read_text()
-    names = [*field_names(Recipe), *(file.stem for file in ROOT.glob("train/recipes/*.yaml"))]
+    names = [*FIELDS, *(file.stem for file in ROOT.glob("train/recipes/*.yaml"))]
     assert not [name for name in names if f"`{name}`" not in page]
 
 

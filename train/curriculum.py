@@ -34,7 +34,9 @@ class Progress:
             self.enter(self.stage + 1)
 
     def enter(self, stage: int) -> None:
-        self.stage, self.stage_steps, self.accuracy = stage, 0, 0.0
+        self.stage = stage
+        self.stage_steps = 0
+        self.accuracy = 0.0
 
     def steps_in_start(self, recipe: Recipe) -> int:
         """Returns the steps since the weights were drawn. It is 0 again once those weights have had all of theirs."""

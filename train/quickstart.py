@@ -18,7 +18,8 @@ from .folder.run_folder import RunFolder
 from .recipe_files import load_recipe
 
 logger = logging.getLogger(__name__)
-CORPUS, MODEL = "org/repl-state-tracking", "org/deltaproduct-s5-repl"
+CORPUS = "org/repl-state-tracking"
+MODEL = "org/deltaproduct-s5-repl"
 RECIPE = "quickstart"
 
 
@@ -36,7 +37,8 @@ def quickstart(
     Returns:
         The content of the model's results.json.
     """
-    corpus, folder = Path(output_dir, CORPUS), RunFolder(Path(output_dir, MODEL))
+    corpus = Path(output_dir, CORPUS)
+    folder = RunFolder(Path(output_dir, MODEL))
     own = folder.recipe() if folder.started and not overwrite else load_recipe(RECIPE)
     recipe = replace(own, seed=seed)
     folder.check(recipe, resume=not overwrite, overwrite=overwrite)

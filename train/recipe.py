@@ -4,23 +4,25 @@ import dataclasses
 import itertools
 import math
 from dataclasses import field
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
+from pydantic_core import ArgsKwargs
 
 from ..dataset_scripts import Automaton, load_automaton
-from ..dataset_scripts.task import BLIND_LENGTHS, AnySettings, Task, check_task_settings, find_task
-from ..dataset_scripts.tasks.built_in import DEFAULT_TASK
+from ..dataset_scripts.task import BLIND_LENGTHS, AnySettings, Task, find_task
+from ..dataset_scripts.tasks.built_in import BUILT_IN_TASKS, DEFAULT_TASK
 from ..dataset_scripts.trace import MAX_LENGTH
-from ..errors import InputError, brief
-from ..settings.validation import checked, from_fields, require
+from ..errors import InputError, brief, check_names
+from ..settings.validation import checked, field_names, from_fields, require
 
-# The settings of the built-in tasks. This list is closed: any other task's go in `task_settings`.
-TASK_FIELDS = (
-    *("variables", "commands", "digits", "repeats", "random_spacing"),
-    *("swap_probabilities", "random_start", "automaton", "problem", "generators"),
-)
 STAGE_TASK_FIELDS = ("moved", "full_spacing", "period")
+# The settings of the built-in tasks may be written as fields of a recipe. By name, the first class that declares each.
+TASK_FIELDS = {
+    name: task.Settings for task in BUILT_IN_TASKS[::-1] for name in task.recipe_fields if name not in STAGE_TASK_FIELDS
+}
+TASK_DEFAULTS = {name: DEFAULT_TASK.settings_row(kind())[name] for name, kind in TASK_FIELDS.items()}
+TASK_DEFAULTS["random_spacing"] = True  # or a model may learn one spacing as a rule
 PENALTIES = ("gate_sparsity", "gate_penalty", "logit_penalty")
 TEST_FIELDS = ("test_traces", "test_lengths", "test_floor", "spaced_tests", "verify")
 MAX_COMBINATIONS = 10_000  # of a whole curriculum
@@ -71,7 +73,11 @@ def _as_stage(given: Any) -> Stage:
 
 @checked(kw_only=True)
 class Recipe:
-    """Everything that decides a training run. Each field's docstring describes it."""
+    """Everything that decides a training run. Each field's docstring describes it.
+
+    A built-in task's settings may also be given, and read, by their own names, as in `Recipe(variables=3)`. They are
+    held in `task_settings`, where they differ from their defaults.
+    """
 
     model_type: str = "deltaproduct"
     """The architecture, such as deltanet, deltaproduct or transformer."""
@@ -85,27 +91,7 @@ class Recipe:
     task: str = DEFAULT_TASK.name
     """A built-in task, such as repl, programs, pfsa or word_problem, or one of your own."""
     task_settings: dict[str, Any] = field(default_factory=dict)
-    """The settings of programs, or of a task of your own, such as construct=loops."""
-    variables: int = 5
-    """The n of S_n."""
-    commands: str = "swaps"
-    """Either swaps or permutations."""
-    digits: int = 1
-    """The most digits in a start value."""
-    repeats: bool = False
-    """Let start values repeat."""
-    random_spacing: bool = True
-    """Draw each gap between reveals from 0 to twice the spacing."""
-    swap_probabilities: list[float] = field(default_factory=lambda: [0.25, 0.5, 0.75, 1.0])
-    """Each swap draws one of these. 1 is an ordinary swap."""
-    random_start: bool = False
-    """Start from random digits, and not from 0, 1, 2..."""
-    automaton: str | Annotated[int, Field(ge=0)] | None = None
-    """A JSON or YAML file, or the seed of a random automaton."""
-    problem: str = "S5"
-    """A group such as S5, A5, Z60, D4 or S5_point, or parity, flip_flop, arithmetic or brackets."""
-    generators: bool = False
-    """Draw the input from the group's generators alone."""
+    """The task's settings, such as construct=loops."""
     curriculum: list[Annotated[Stage, BeforeValidator(_as_stage)]] = field(default_factory=lambda: [Stage(64, 8)])
     """The stages, in YAML, such as '[{length: 4, spacing: 1}, {length: 16, spacing: 4}]'."""
     advance_at: Share = 0.9
@@ -180,17 +166,33 @@ class Recipe:
     verify: bool = False
     """At the end, do what statetrack verify does, and put the verdict in the card."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_flat_fields(cls, given: ArgsKwargs) -> ArgsKwargs:
+        fields = dict(given.kwargs or {})
+        flat = {name: fields.pop(name) for name in TASK_FIELDS if name in fields}
+        settings = fields.get("task_settings", {})
+        require("task_settings", settings, isinstance(settings, dict), "a mapping")
+        task = find_task(str(fields.get("task", DEFAULT_TASK.name)))
+        own = _flat_names(task, fields.get("dataset_name") or fields.get("train_file"))
+        for name, value in flat.items():
+            require(name, value, name in own or _is_default(name, value), f"left out for the task {task.name}")
+        settings = settings | {name: value for name, value in flat.items() if name in own}
+        changed = {name: value for name, value in settings.items() if not (name in own and _is_default(name, value))}
+        return ArgsKwargs(given.args, fields | {"task_settings": changed})
+
     def __post_init__(self) -> None:
         task = self.find_task()
         self._require("train_file", not (self.train_file and self.dataset_name), "left out if there is a dataset_name")
         self._require("dataset_config_name", self.stored or not self.dataset_config_name, "that of a dataset_name")
         reads = self.stored or self.validation_file
         self._require("trust_outputs", reads or not self.trust_outputs, "left out unless stored data is read")
-        for name in self.other_tasks_fields():
-            self._require(name, getattr(self, name) == default_of(name), f"left out for the task {task.name}")
-        check_task_settings(task, self.task_settings)
+        known = [*self.flat_fields, *(() if task.recipe_fields else task.own_settings(task.Settings()))]
+        check_names(self.task_settings, known, f"one of the task_settings of {task.name}")
+        automaton = self.flat_fields.get("automaton")
+        require("automaton", automaton, automaton is None or type(automaton) in (str, int), "a file's name, or a seed")
         if task.has_own_tokenizer:
-            self._require("tokenizer", self.tokenizer == default_of("tokenizer"), "left out: the task has its own")
+            self._require("tokenizer", self.tokenizer == Recipe.tokenizer, "left out: the task has its own")
         if task.probabilistic:
             self._require("spaced_tests", not self.spaced_tests, "left out, since the traces are probabilistic")
             self._require("verify", not self.verify, "left out, since the traces are probabilistic")
@@ -220,32 +222,57 @@ class Recipe:
     def find_task(self) -> Task:
         return find_task(self.task)
 
-    def other_tasks_fields(self) -> list[str]:
-        """Returns the fields that mean nothing here. Stored traces of any task may need an automaton."""
-        own = (*self.find_task().recipe_fields, *(["automaton"] if self.stored else []))
-        return [name for name in TASK_FIELDS if name not in own]
+    @property
+    def flat_fields(self) -> dict[str, Any]:
+        """The value of each of TASK_FIELDS that means something here."""
+        names = _flat_names(self.find_task(), self.stored)
+        return {name: self.task_settings.get(name, TASK_DEFAULTS[name]) for name in names}
+
+    if not TYPE_CHECKING:  # which would then take any misspelt field
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in TASK_FIELDS:
+                raise AttributeError(f"a recipe has no field {name}")
+            return self.flat_fields.get(name, TASK_DEFAULTS[name])
 
     def stage_settings(self, index: int, *, read_files: bool = True) -> list[AnySettings]:
         """Returns the settings of each combination in a stage. A recipe stays valid after its files have gone."""
         task = self.find_task()
-        shared = {name: getattr(self, name) for name in TASK_FIELDS if read_files or name != "automaton"}
+        shared = self.flat_fields | self.task_settings
+        if "automaton" in self.flat_fields and not (read_files and "automaton" in task.recipe_fields):
+            del shared["automaton"]
         own = ("length", "spacing", *task.recipe_fields)
-        options = (
-            {k: v for k, v in (shared | each).items() if k in own} for each in self.curriculum[index].combinations()
-        )
-        return [task.training_settings(**each, **self.task_settings) for each in options]
+        return [
+            task.training_settings(**shared, **{name: value for name, value in each.items() if name in own})
+            for each in self.curriculum[index].combinations()
+        ]
 
     def load_automaton(self) -> Automaton | None:
-        return None if self.automaton is None else load_automaton(self.automaton)
+        name = self.flat_fields.get("automaton")
+        return None if name is None else load_automaton(name)
 
     def as_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        """Returns the recipe as its file is written: with every field, and a built-in task's settings among them."""
+        flat = self.flat_fields
+        others = {name: value for name, value in self.task_settings.items() if name not in flat}
+        return dataclasses.asdict(self) | {"task_settings": others} | flat
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Recipe":
-        return from_fields(cls, fields, "a field of a recipe")
+        check_names(fields, FIELDS, "a field of a recipe")
+        recipe = cls(**fields)
+        if twice := recipe.flat_fields.keys() & fields.keys() & fields.get("task_settings", {}).keys():
+            raise InputError(f"{min(twice)} is given twice: by itself, and among the task_settings")
+        return recipe
 
 
-def default_of(name: str) -> Any:
-    (found,) = (each for each in dataclasses.fields(Recipe) if each.name == name)
-    return found.default if found.default_factory is dataclasses.MISSING else found.default_factory()
+FIELDS = [*field_names(Recipe), *TASK_FIELDS]  # all that a recipe's file may have
+
+
+def _flat_names(task: Task, stored: object) -> list[str]:
+    """Stored traces of any task may need an automaton."""
+    return [name for name in TASK_FIELDS if name in task.recipe_fields or (name == "automaton" and stored)]
+
+
+def _is_default(name: str, value: object) -> bool:
+    return type(value) is type(TASK_DEFAULTS[name]) and value == TASK_DEFAULTS[name]

@@ -61,22 +61,27 @@ def _default_fields(overrides: dict[str, Any]) -> dict[str, Any]:
 
 def override(recipe: Recipe, overrides: dict[str, Any]) -> Recipe:
     """Refuses a change that would have no effect."""
-    merged = {}
+    fields = recipe.as_dict() | overrides
     if isinstance(own := overrides.get("model", {}), dict):
-        merged["model"] = _inherited(recipe, overrides.get("model_type", recipe.model_type), own) | own
+        fields["model"] = _inherited(recipe, fields["model_type"], own) | own
     if isinstance(own := overrides.get("task_settings", {}), dict):
-        same_task = overrides.get("task", recipe.task) == recipe.task
-        merged["task_settings"] = recipe.task_settings | own if same_task else own
-    changed = Recipe.from_dict(recipe.as_dict() | overrides | merged)
+        fields["task_settings"] = recipe.as_dict()["task_settings"] | own if fields["task"] == recipe.task else own
+        for name in own.keys() & recipe.flat_fields.keys() - overrides.keys():
+            del fields[name]
+    changed = Recipe.from_dict(fields)
     for decided_by, names in (
         (changed.model_name_or_path, DECIDED_BY_MODEL),
         (changed.stored, DECIDED_BY_DATA),
-        (changed.automaton is not None and "the automaton", DECIDED_BY_AUTOMATON),
+        (changed.flat_fields.get("automaton") is not None and "the automaton", DECIDED_BY_AUTOMATON),
     ):
         for name in names:
-            if decided_by and getattr(changed, name) != getattr(recipe, name):
+            if decided_by and _value(changed, name) != _value(recipe, name):
                 raise InputError(f"{name} would have no effect, since {decided_by} decides it")
     return changed
+
+
+def _value(recipe: Recipe, name: str) -> Any:
+    return recipe.as_dict()[name] if name == "task_settings" else getattr(recipe, name)
 
 
 def _inherited(recipe: Recipe, model_type: object, own: dict[str, Any]) -> dict[str, Any]:

@@ -56,8 +56,12 @@ class Failure(NamedTuple):
 
 
 class Hunter:
+    """Tries one model on one task's traces. `hunted` counts those that it got right."""
+
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, settings: AnySettings) -> None:
-        self.model, self.tokenizer, self.settings = model, tokenizer, settings
+        self.model = model
+        self.tokenizer = tokenizer
+        self.settings = settings
         self.task = task_of(settings)
         self.language = self.task.language(settings)
         self.patterns = ["random", *(PATTERNS if self.language else ())]
@@ -91,11 +95,13 @@ class Hunter:
         """Cuts out stretches of steps, from long ones to single ones, wherever the model then still fails."""
         if self.language is None:
             return failure
-        size, place = len(self.language.steps(failure.trace)), 0
+        size = len(self.language.steps(failure.trace))
+        place = 0
         while size and max_tokens > 0:
             steps = self.language.steps(failure.trace)
             if place >= len(steps):
-                size, place = size // 2, 0
+                size //= 2
+                place = 0
                 continue
             starts = range(place, len(steps), size)[:CUTS_AT_ONCE]
             cuts = (steps[:start] + steps[start + size :] for start in starts)

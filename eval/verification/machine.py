@@ -101,7 +101,8 @@ class _Numbers:
         for module in self.model.modules():
             if hasattr(module, "backend"):
                 module.backend = "torch"
-        self.mixer, config = cast(Register, self.block.attn), self.model.config
+        self.mixer = cast(Register, self.block.attn)
+        config = self.model.config
         # Aligned on the right. Before the first token there is -1, for which the mixer sees zeros.
         self.windows = pad_right([[0] * config.conv_size, *(each[::-1] for each in windows)], fill=-1)[1:].flip(1)
         self.features = torch.empty(len(windows), config.controller_size, dtype=dtype)
@@ -112,7 +113,8 @@ class _Numbers:
         ids = self.windows[part]
         x = self.block.attn_norm(self.model.model.embeddings(ids.clamp(min=0)))
         now = Instruction(*(each[:, 0] for each in self.mixer.instruction(x.where(ids.unsqueeze(-1) >= 0, 0))))
-        self.features[part], self.contents[len(self.mixer.start) + part] = now.features, now.value
+        self.features[part] = now.features
+        self.contents[len(self.mixer.start) + part] = now.value
         return now
 
     def logits(self, windows: Tensor, contents: Tensor) -> Tensor:

@@ -14,7 +14,9 @@ from ...dataset_scripts.tokenizer import tokenizes_by_line
 from ...dataset_scripts.trace import Trace
 from .machine import TOO_LARGE, NoProof, Window
 
-MOST_NODES, MOST_EDGES, MOST_WINDOWS = 200_000, 3_000_000, 400_000
+MOST_NODES = 200_000
+MOST_EDGES = 3_000_000
+MOST_WINDOWS = 400_000
 MOST_MOVES = 2000  # from one node
 
 
@@ -44,7 +46,9 @@ class Product:
         self.windows: dict[Window, int] = {}
         self.into: list[list[Edge]] = []  # by node. The first edge is the last of a shortest path to it
         self.asked: list[Asked] = []
-        self._encode, self._width, self._edges = encode, width, 0
+        self._encode = encode
+        self._width = width
+        self._edges = 0
         self._numbers: dict[tuple[Hashable, Window], int] = {}
         self._nodes: list[tuple[Hashable, Window]] = []
         self._passage = functools.cache(self._windows_after)

@@ -76,8 +76,11 @@ def _members(questions: Questions) -> Iterator[int]:
 
 
 class Search:
+    """Follows the slots that each question reads back through the product, to the windows that wrote them."""
+
     def __init__(self, product: Product, machine: Machine) -> None:
-        self.product, self.machine = product, machine
+        self.product = product
+        self.machine = machine
         self._asked: dict[Question, list[tuple[Edge, int]]] = {}
         for edge, count, token in product.asked:
             self._asked.setdefault(Question(edge.windows[count - 1], token), []).append((edge, count))
@@ -120,7 +123,8 @@ class Search:
         steps = 0
         while queue:
             node, later = place = queue.popleft()
-            wanted, edges = waiting.pop(place), self.product.into[node]
+            wanted = waiting.pop(place)
+            edges = self.product.into[node]
             if (steps := steps + len(edges)) > MOST_STEPS or len(known) > MOST_PREDICTIONS:
                 raise NoProof("the search of the model's slots had not closed at its limit")
             for edge in edges:

@@ -61,7 +61,9 @@ def verify_model(
     mixer_checks(model)
     require_causal(model)
 
-    hunter, proof, failure, no_proof = Hunter(model, tokenizer, settings), None, None, ""
+    hunter = Hunter(model, tokenizer, settings)
+    proof = failure = None
+    no_proof = ""
     try:
         try:
             proof, failure = _proof_or_failure(hunter)
@@ -102,7 +104,8 @@ def _proof_or_failure(hunter: Hunter) -> tuple[Proof | None, Failure | None]:
     record = trained_on(hunter.model)
     if record and record != hunter.task.trained_on(hunter.settings) and record.settings(None) != hunter.settings:
         raise NoProof("the model was trained on other traces than these")
-    sample, encode = generate_trace(replace(hunter.settings, length=16, spacing=1)), Encoder(hunter.tokenizer)
+    sample = generate_trace(replace(hunter.settings, length=16, spacing=1))
+    encode = Encoder(hunter.tokenizer)
     if not sample.aligned and encode.whole(sample) != encode.by_line(sample):
         raise NoProof("the model's tokenizer joins one line to the next")
     proof, suspects = prove(hunter.model, hunter.tokenizer, hunter.language)

@@ -43,7 +43,9 @@ def reasons(error: BaseException) -> str:
 def brief(value: object) -> str:
     """Returns the value's repr, shortened so that a message can quote a value of any size."""
     short = reprlib.Repr()
-    short.maxlevel, short.maxstring, short.maxother = 2, 64, 120
+    short.maxlevel = 2
+    short.maxstring = 64
+    short.maxother = 120
     return short.repr(value)
 
 

@@ -74,7 +74,8 @@ def _run_afresh(file: Path, namespace: dict[str, object]) -> None:
         with suppress(OSError):
             Path(importlib.util.cache_from_source(str(each))).unlink()
     present = set(sys.modules)
-    setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    setting = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
     try:
         exec(compile(file.read_bytes(), str(file), "exec"), namespace)
     finally:

@@ -1,4 +1,3 @@
-import json
 import re
 
 from huggingface_hub import DatasetCard, ModelCard
@@ -62,11 +61,9 @@ def test_a_card_says_what_validation_showed(quickstart):
     assert "not fitted" in limits(fitted=False) and "not validated" in limits(validation={})
 
 
-def test_a_card_that_cannot_be_rendered_again_still_takes_the_new_name():
+def test_a_card_of_an_earlier_release_takes_the_new_name():
     folder = FIXTURES / "format-1/tasks/repl/finished"
-    card = renamed(
-        (folder / "README.md").read_text(), "org/new", json.loads((folder / "results.json").read_text()), None
-    )
+    card = renamed((folder / "README.md").read_text(), "org/new")
     assert "repl/finished" not in card and ModelCard(card).data.model_name == "org/new"
 
 

@@ -23,11 +23,11 @@ EXAMPLE = ROOT / "examples/min_gru.py"
 
 def test_the_example_trains_saves_and_loads_from_the_command_line(cli, tmp_path):
     options = ["--recipe", tiny_recipe_file(tmp_path), "--model_type", "min_gru", "--model", "expand=3", "--json"]
-    run = cli("train", "--mixer_file", EXAMPLE, "--output_dir", tmp_path / "run", *options)
+    run = cli("train", "--plugin", EXAMPLE, "--output_dir", tmp_path / "run", *options)
     assert run.json["recipe"]["model"] == {"hidden_size": 16, "num_hidden_layers": 1, "expand": 3}
     assert "trust_remote_code" not in (tmp_path / "run/README.md").read_text()
     (tmp_path / "trace.txt").write_text(">>> a = 1\n>>> a\n1\n")
-    assert cli("eval", tmp_path / "run", tmp_path / "trace.txt", "--mixer_file", EXAMPLE, "--json").json["reveals"] == 1
+    assert cli("eval", tmp_path / "run", tmp_path / "trace.txt", "--plugin", EXAMPLE, "--json").json["reveals"] == 1
     assert (
         check_conformance("min_gru") == check_conformance("hybrid", mixers=["min_gru", "transformer"]) == list(CHECKS)
     )
@@ -63,7 +63,7 @@ def test_the_docs_show_the_example():
 @pytest.mark.parametrize(("source", "cause"), [("x = 1\nx / 0\n", "line 2: ZeroDivisionError"), ("", "registers no")])
 def test_a_bad_mixer_file(cli, tmp_path, source, cause):
     (tmp_path / "mine.py").write_text(source)
-    run = cli("train", "--mixer_file", tmp_path / "mine.py", "--output_dir", tmp_path / "run")
+    run = cli("train", "--plugin", tmp_path / "mine.py", "--output_dir", tmp_path / "run")
     assert run.status == 1 and cause in run.err
 
 

@@ -11,6 +11,7 @@ from statetrack.settings.yaml_files import dump_yaml, parse_yaml
 from statetrack.train import Recipe, Stage, load_recipe
 from statetrack.train.curriculum import Progress, learning_rate
 from statetrack.train.loop.models import starting_model
+from statetrack.train.recipe import FIELDS
 from statetrack.train.recipe_files import FOLDER, override
 from support.paths import ROOT
 
@@ -24,7 +25,7 @@ def test_built_in_recipes_load(path):
 
 def test_every_field_has_a_flag():
     flags = vars(build_parser().parse_args(["train"]))
-    assert all(flags[field.name] is None for field in dataclasses.fields(Recipe))
+    assert all(flags[name] is None for name in FIELDS)
 
 
 def test_file_and_overrides(tmp_path):
@@ -32,6 +33,14 @@ def test_file_and_overrides(tmp_path):
     path.write_text("learning_rate: 3e-4\r\nmodel: {hidden_size: 8, num_heads: 2}\r\n", encoding="utf-16")
     recipe = load_recipe(path, seed=4, model={"num_heads": 1})
     assert (recipe.learning_rate, recipe.seed, recipe.model) == (3e-4, 4, {"hidden_size": 8, "num_heads": 1})
+
+
+def test_a_tasks_settings_have_one_form_however_they_are_given():
+    flat = load_recipe(variables=3)
+    assert flat == load_recipe(task_settings={"variables": 3}) == Recipe.from_dict(flat.as_dict())
+    assert flat.task_settings == {"variables": 3} and flat.variables == flat.as_dict()["variables"] == 3
+    assert dataclasses.replace(flat, variables=5) == load_recipe()
+    assert Recipe(variables=3, problem="S5") == Recipe(task_settings={"variables": 3, "digits": 1})
 
 
 def test_a_merged_key_may_be_replaced_at_any_depth():
@@ -59,7 +68,11 @@ def test_a_merged_key_may_be_replaced_at_any_depth():
             "model: {hidden_size: 32768, intermediate_size: 131072, num_hidden_layers: 200, head_dim: 8}",
             "parameters needs",
         ),
-        ("task_settings: {variables: 3}", "not one of the task_settings of repl"),
+        ("task_settings: {problem: S3}", "not one of the task_settings of repl"),
+        ("problem: S3", "left out for the task repl"),
+        ("{variables: 3, task_settings: {variables: 4}}", "variables is given twice"),
+        ("digits: true", "digits is True"),
+        ("{task: pfsa, automaton: [1]}", "a file's name, or a seed"),
         ("seed: true", "seed is True"),
         ("model: {allow_neg_eigval: no}", "allow_neg_eigval"),
         ("learning_rate: .nan", "learning_rate is nan"),

@@ -276,7 +276,7 @@ def test_a_mixer_that_sees_the_future_is_refused_by_every_command(tmp_path, monk
         "--recipe",
         tiny_recipe_file(tmp_path, model_type="hybrid", model={"mixers": ["peeking", "gru"]}, max_train_steps=1),
     )
-    results = cli("train", *recipe, "--mixer_file", "causal.py", "--output_dir", "sound", "--json").json
+    results = cli("train", *recipe, "--plugin", "causal.py", "--output_dir", "sound", "--json").json
     card = Path("sound/README.md").read_text()
     assert results["mixer_checks"] and results["mixer_checks"][0] in card and "load_plugins(['causal.py'])" in card
     for command in (["train", *recipe], ["study", "study.yaml"], ["eval", "sound", ROOT / "examples/session.txt"]):

@@ -41,9 +41,8 @@ def fingerprint(recipe: Recipe, plugins: Sequence[str | os.PathLike] = ()) -> di
 
 def first_change(before: Mapping[str, str], now: Mapping[str, str]) -> str | None:
     """Returns words for what differs, among the checksums that both have."""
-    return next(
-        (MEANINGS[name] for name in MEANINGS if name in before and name in now and before[name] != now[name]), None
-    )
+    changed = (name for name in before if name in now and before[name] != now[name])
+    return next((MEANINGS[name] for name in changed), None)
 
 
 def _code(recipe: Recipe, plugins: list[Path]) -> dict[str, str]:

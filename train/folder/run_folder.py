@@ -18,7 +18,10 @@ from ..recipe_files import load_recipe
 from .checkpoints import Checkpoints
 
 logger = logging.getLogger(__name__)
-RECIPE, METRICS, CHECKPOINTS, LOGS = "recipe.yaml", "metrics.jsonl", "checkpoints", "logs"
+RECIPE = "recipe.yaml"
+METRICS = "metrics.jsonl"
+CHECKPOINTS = "checkpoints"
+LOGS = "logs"
 MEMORY_FIELDS = ("gradient_accumulation_steps", "gradient_checkpointing")  # they change nothing but rounding
 MODEL_CODE = ("modeling_statetrack.py", "statetrack_*.py")
 
@@ -78,10 +81,10 @@ class RunFolder:
         before = self.recipe().as_dict()
         now = recipe.as_dict()
         for name in now:
-            if now[name] != before[name] and name not in (*TEST_FIELDS, *MEMORY_FIELDS):
+            if now[name] != before.get(name) and name not in (*TEST_FIELDS, *MEMORY_FIELDS):
                 replace = ", or --overwrite_output_dir to replace it" if self.results() else ""
                 raise InputError(
-                    f"the run in {self.path} has {name} {brief(before[name])}, so it cannot go on with "
+                    f"the run in {self.path} has {name} {brief(before.get(name))}, so it cannot go on with "
                     f"{brief(now[name])}; give it its own {name}, or pass another --output_dir{replace}"
                 )
 

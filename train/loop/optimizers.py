@@ -21,7 +21,8 @@ def orthogonalised(matrix: Tensor) -> Tensor:
         return torch.vmap(orthogonalised)(matrix)
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
-    (a, b, c), x = QUINTIC, matrix / matrix.norm().clamp(min=1e-7)
+    a, b, c = QUINTIC
+    x = matrix / matrix.norm().clamp(min=1e-7)
     for _ in range(ROUNDS):
         gram = x @ x.T
         x = x.addmm(gram.addmm(gram, gram, beta=b, alpha=c), x, beta=a)

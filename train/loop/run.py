@@ -127,8 +127,9 @@ class Run:
         share = range(self.accelerator.process_index, size, self.accelerator.num_processes)
         rows = [self.source.row(progress, progress.traces + index) for index in share]
         self._check_context(max((len(row.ids) for row in rows), default=0))
+        rate = learning_rate(self.recipe, progress.steps_in_start(self.recipe))
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self.recipe, progress.steps_in_start(self.recipe))
+            group["lr"] = rate
         weights = penalties(self.recipe, progress, self.source.stages)
         try:
             outcome = take_step(self.accelerator, self.model, self.optimizer, rows, self.recipe, stop, weights)

@@ -52,10 +52,12 @@ def collate(rows: Sequence[Encoded], loss: str) -> Batch:
         zero = np.zeros((1, 1), dtype=np.int64)
         return Batch(zero, zero + IGNORED, zero, zero.astype(bool))
     ids = pad_right([row.ids for row in rows], fill=IGNORED).numpy()
-    reveal, counted = np.zeros(ids.shape, dtype=np.int64), np.full(ids.shape, loss == "next_token")
+    reveal = np.zeros(ids.shape, dtype=np.int64)
+    counted = np.full(ids.shape, loss == "next_token")
     spans = ((index, start, end) for index, row in enumerate(rows) for start, end in row.spans)
     for number, (index, start, end) in enumerate(spans, start=1):
-        reveal[index, start:end], counted[index, start : end + 1] = number, True
+        reveal[index, start:end] = number
+        counted[index, start : end + 1] = True
     targets = np.where(counted, ids, IGNORED)
     if labels := [label for row in rows for label in row.labels or ()]:
         targets = np.full_like(ids, IGNORED)
@@ -101,7 +103,8 @@ def take_step(
 
     `stop` is this process's wish to stop, which rides along so that all of them stop after the same step.
     """
-    parts, device = recipe.gradient_accumulation_steps, accelerator.device
+    parts = recipe.gradient_accumulation_steps
+    device = accelerator.device
     free = parts == 1 and accelerator.num_processes == 1  # processes must agree on the number of passes
     shares = split_off_longest(rows) if free else [rows[part::parts] for part in range(parts)]
     batches = [collate(share, recipe.loss) for share in shares]

@@ -10,10 +10,9 @@ from typing import Any
 from ...errors import InputError
 from ...modeling.architectures import ARCHITECTURES, BUILT_IN
 from ...modeling.config import PREFIX
-from ...settings.validation import field_names
 from ...storage.files import read_json, write_json
 from ..loop.stored_data import checksum, generated_checksum, read_split
-from ..recipe import Recipe
+from ..recipe import FIELDS, Recipe
 from .cells import CELLS
 from .grid import Study
 
@@ -57,8 +56,7 @@ def stored_fingerprints(root: Path) -> dict[str, Any]:
 
 def stored_recipe(fingerprint: dict[str, Any]) -> Recipe:
     """Returns the recipe in a task's fingerprint. Fields that recipes have gained since then have their defaults."""
-    known = field_names(Recipe)
-    return Recipe.from_dict({name: value for name, value in fingerprint.items() if name in known})
+    return Recipe.from_dict({name: value for name, value in fingerprint.items() if name in FIELDS})
 
 
 def _data(recipe: Recipe) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class PfsaSettings:
     adversarial: bool = False
     """Force the outcomes. Such traces are for evaluation only."""
     automaton: InstanceOf[Automaton] | None = None
-    """Takes the place of the variables and their swaps."""
+    """A JSON or YAML file, or a seed. It takes the place of the variables and their swaps."""
 
     def __post_init__(self) -> None:
         fewest = 3 if self.adversarial and not self.automaton else 2

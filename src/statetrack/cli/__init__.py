@@ -7,7 +7,6 @@ import gc
 import json
 import logging
 import os
-import re
 import sys
 from collections.abc import Sequence
 
@@ -32,7 +31,6 @@ COMMANDS = {
     "convert": convert,
     "push": push,
 }
-OUT_OF_MEMORY = re.compile(r"can't allocate memory|out of memory|bad_alloc")
 
 
 def build_parser() -> Parser:
@@ -75,10 +73,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     except (StateTrackError, OSError) as error:
         return _fail(first_line(error))
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not OUT_OF_MEMORY.search(str(error)):
-            raise
+    except MemoryError:
         return _fail("out of memory; use a smaller model, shorter traces or fewer tokens_per_step")
+    except RuntimeError as error:  # which is all that torch raises when the CPU's memory runs out
+        if argv is not None or sys.flags.dev_mode:
+            raise
+        return _fail(f"{first_line(error)} (PYTHONDEVMODE=1 shows where)")
     finally:
         logger.removeHandler(handler)
     if is_first_process():

@@ -30,11 +30,11 @@ def add_flags(parser: Parser) -> None:
         parser.flag(name, int, f"{help} Default: {usual}, and otherwise as for {BUILT_IN_TASKS[0].name}.")
     parser.flag("full_spacing", positive, f"The commands between full reveals. {for_tasks('full_spacing')}")
     parser.field(Recipe, "task_settings")
-    for name in TASK_FIELDS:
+    for name, owner in TASK_FIELDS.items():
         if name in ONE_CONFIG_FOR_EACH:
-            parser.field(Recipe, name, f"Each value makes a config. {for_tasks(name)}", nargs="+")
+            parser.field(owner, name, f"Each value makes a config. {for_tasks(name)}", nargs="+")
         else:
-            parser.field(Recipe, name, for_tasks(name))
+            parser.field(owner, name, for_tasks(name))
     parser.switch("csv", "Also write each split of a word problem as CSV, with the header seed,input,target.")
     parser.flag("train_traces", positive, "The size of the split train.", default=10_000)
     parser.flag("test_traces", positive, "The size of each other split.", default=500)

@@ -35,8 +35,8 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 
-    def flag(self, name: str, kind: Any, help: str, *, also: str | None = None, **options: Any) -> None:
-        """Adds --name, and --no-name if `kind` is bool. Dashes may stand for underscores, and `also` for the name."""
+    def flag(self, name: str, kind: Any, help: str, **options: Any) -> None:
+        """Adds --name, and --no-name if `kind` is bool. Dashes may stand for underscores."""
         if kind is bool:
             options["action"] = argparse.BooleanOptionalAction
         elif kind is not None:
@@ -44,10 +44,9 @@ class Parser(argparse.ArgumentParser):
         if default := options.get("default"):
             help += f" Default: {' '.join(map(str, default)) if isinstance(default, list) else default}."
         self.add_argument(f"--{name}", help=help.replace("%", "%%"), **options)
-        spellings = {spelling for each in (name, also or name) for spelling in (each, each.replace("_", "-"))}
-        for spelling in spellings - {name}:
+        if "_" in name:
             hidden: dict[str, Any] = options | {"default": argparse.SUPPRESS, "help": argparse.SUPPRESS}
-            self.add_argument(f"--{spelling}", dest=name, **hidden)
+            self.add_argument(f"--{name.replace('_', '-')}", dest=name, **hidden)
 
     def switch(self, name: str, help: str) -> None:
         self.flag(name, None, help, action="store_true")
@@ -55,21 +54,22 @@ class Parser(argparse.ArgumentParser):
     def field(self, owner: Any, name: str, note: str = "", **options: Any) -> None:
         """Adds the flag for a field of a checked dataclass, with its docstring as the help."""
         field = owner.__pydantic_fields__[name]
-        kind, help = _plain(field.annotation), f"{field.description} {note}".strip()
+        kind = _plain(field.annotation)
         if typing.get_origin(kind) is Literal:
-            kind, options = str, {"metavar": "|".join(typing.get_args(kind))} | options
+            options.setdefault("metavar", "|".join(typing.get_args(kind)))
         elif typing.get_origin(kind) is dict:
-            kind, options = str, {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"} | options
+            options = {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"} | options
         elif _is_list_of_scalars(kind):
-            kind, options = _plain(typing.get_args(kind)[0]), {"nargs": "*"} | options
-        self.flag(name, kind if kind in SCALARS else str, help, **options)
+            options.setdefault("nargs", "*")
+            kind = _plain(typing.get_args(kind)[0])
+        self.flag(name, kind if kind in SCALARS else str, f"{field.description} {note}".strip(), **options)
 
     def overwrite(self) -> None:
         self.switch("overwrite_output_dir", "Replace what an earlier call wrote there.")
 
     def plugins(self) -> None:
-        help = "First run this Python file, which registers mixers or tasks of your own. Also named --mixer_file."
-        self.flag("plugin", str, help, also="mixer_file", action="append", default=[], metavar="FILE")
+        help = "First run this Python file, which registers mixers or tasks of your own."
+        self.flag("plugin", str, help, action="append", default=[], metavar="FILE")
 
     def device(self) -> None:
         self.flag("device", str, "Such as cpu, cuda or cuda:1. Default: cuda if there is one, and otherwise cpu.")
@@ -85,7 +85,8 @@ def given_fields(arguments: argparse.Namespace, owner: Any) -> dict[str, Any]:
     """Returns the values of those flags for the dataclass's fields that were given."""
     given = {}
     for name, field in owner.__pydantic_fields__.items():
-        value, kind = getattr(arguments, name, None), _plain(field.annotation)
+        value = getattr(arguments, name, None)
+        kind = _plain(field.annotation)
         if value is None:
             continue
         if typing.get_origin(kind) is dict:
@@ -116,4 +117,4 @@ def _plain(kind: Any) -> Any:
 
 
 def _is_list_of_scalars(kind: Any) -> bool:
-    return typing.get_origin(kind) is list and _plain(typing.get_args(kind)[0]) in SCALARS
+    return typing.get_origin(kind) in (list, tuple) and _plain(typing.get_args(kind)[0]) in SCALARS

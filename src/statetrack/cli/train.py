@@ -17,6 +17,7 @@ from ..records import RunResults
 from ..settings.validation import field_names
 from ..train import Recipe, load_recipe
 from ..train.folder.run_folder import MEMORY_FIELDS, RunFolder
+from ..train.recipe import TASK_FIELDS
 from ..train.recipe_files import default_name, override
 from .flags import Parser, Result, given_fields, is_first_process, positive
 from .inputs import hide_loading_bars
@@ -31,7 +32,9 @@ def add_flags(parser: Parser) -> None:
     parser.overwrite()
     parser.plugins()
     for name in field_names(Recipe):
-        parser.field(Recipe, name, for_tasks(name))
+        parser.field(Recipe, name)
+    for name, owner in TASK_FIELDS.items():
+        parser.field(owner, name, for_tasks(name))
     parser.flag("report_to", str, "Accelerate's trackers, such as tensorboard or wandb.", nargs="+", default=[])
     parser.switch("push_to_hub", "Publish the finished model.")
     parser.flag("hub_model_id", str, "Its repository. Default: the output folder's name.")
@@ -51,6 +54,7 @@ def for_tasks(field: str) -> str:
 def run(arguments: Namespace) -> Result:
     load_plugins(arguments.plugin)
     overrides = given_fields(arguments, Recipe)
+    overrides |= {name: value for name in TASK_FIELDS if (value := getattr(arguments, name)) is not None}
     folder = RunFolder(
         Path(arguments.output_dir or Path("runs", Path(arguments.recipe or default_name(overrides)).stem))
     )

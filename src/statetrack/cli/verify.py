@@ -30,7 +30,8 @@ def run(arguments: Namespace) -> Result:
     from ..eval import verify_model
     from ..model_cards.verdicts import record_verdict, takes_verdict
 
-    folder, is_own_task = Path(arguments.model), not (arguments.task or arguments.task_settings)
+    folder = Path(arguments.model)
+    is_own_task = not (arguments.task or arguments.task_settings)
     verified = checksum(folder) if arguments.card and is_own_task and takes_verdict(folder) else None
     model, tokenizer = inputs.model(arguments)
     found = verify_model(

@@ -8,7 +8,9 @@ from pathlib import Path
 from ..errors import InputError
 from .files import read_json
 
-CONFIG, CARD, RESULTS = "config.json", "README.md", "results.json"
+CONFIG = "config.json"
+CARD = "README.md"
+RESULTS = "results.json"
 WEIGHTS, WEIGHT_INDEX = "model.safetensors", "model.safetensors.index.json"
 WEIGHT_FILES = (WEIGHTS, "model-?????-of-?????.safetensors", WEIGHT_INDEX)
 TOKENIZER_FILES = (
