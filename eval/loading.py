@@ -1,17 +1,17 @@
 """Loads a causal LM and its tokenizer, and refuses one that did not load whole."""
 
 import os
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import find_adapter_config_file, is_peft_available
 
 from ..errors import InputError, reasons
+from ..modeling.architectures import ARCHITECTURES
 from ..modeling.config import PREFIX
 from ..plurals import counted
 from ..storage.files import read_json
@@ -35,6 +35,7 @@ def load_model(
         adapter = find_adapter_config_file(name)
     if adapter and not Path(name, "config.json").is_file():
         return _with_adapter(name, read_json(Path(adapter)).get("base_model_name_or_path"), trust_remote_code)
+    _require_known_mixers(name, trust_remote_code)
     with _loading(name):
         model, report = AutoModelForCausalLM.from_pretrained(
             name,
@@ -52,6 +53,18 @@ def load_model(
     if not tokenizer("0", add_special_tokens=False).input_ids:
         raise InputError(f"{name} has no tokenizer files")
     return model, tokenizer
+
+
+def _require_known_mixers(name: str, trust_remote_code: bool) -> None:
+    with _loading(name):
+        config, _ = PreTrainedConfig.get_config_dict(name)
+    kind = str(config.get("model_type"))
+    if not kind.startswith(PREFIX) or (trust_remote_code and "auto_map" in config):
+        return
+    mixers = config.get("mixers")
+    for mixer in [kind.removeprefix(PREFIX), *(mixers if isinstance(mixers, list) else ())]:
+        if str(mixer) not in ARCHITECTURES:
+            raise InputError(f"{name} has the mixer {mixer}; name the file that registers it in --plugin")
 
 
 def _with_adapter(name: str, base: object, trust_remote_code: bool) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
@@ -77,11 +90,5 @@ def _loading(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # transformers, safetensors and the Hub's client raise many kinds
-        if unknown := re.search(rf"model type `{PREFIX}(\w+)`", str(error)):
-            raise InputError(
-                f"{name} has the mixer {unknown[1]}; name the file that registers it in --plugin"
-            ) from None
-        if "is your own" in str(error):
-            raise InputError(f"{name}: {reasons(error)}; name that file in --plugin") from None
         where = "" if Path(name).exists() else "it is not a local folder, and on the Hub: "
         raise InputError(f"cannot load the model {name}: {where}{reasons(error)}") from None

@@ -3,11 +3,7 @@
 import base64
 import io
 import itertools
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
-
-from matplotlib.axes import Axes
 
 from ..reports.plots import accuracy_line, column, log_ticks, panels
 
@@ -19,18 +15,12 @@ def head_name(head: dict[str, Any]) -> str:
     return f"layer {head['layer']}, head {head['number']}"
 
 
-@contextmanager
-def _drawn(image: io.BytesIO, count: int) -> Iterator[list[Axes]]:
-    with panels(count, image, size=(8.8 / max(count, 2), 2.5)) as grid:
-        yield grid
-
-
 def _address(image: io.BytesIO) -> str:
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
 def keys_figure(head: dict[str, Any]) -> str:
-    with _drawn(image := io.BytesIO(), 4) as (first, second, shares, angles):
+    with panels(4, image := io.BytesIO(), size=(2.2, 2.5)) as (first, second, shares, angles):
         for axes, (x, y) in ((first, (0, 1)), (second, (2, 3))):
             for index, (swap, points) in enumerate(head["points"].items()):
                 across, up = ([point[at] if at < len(point) else 0 for point in points] for at in (x, y))
@@ -57,7 +47,8 @@ def flow_figure(flow: dict[str, Any], tokens: list[str]) -> str:
     rows = {slot: row for row, slot in enumerate(sorted({move["slot"] for move in moves}))}
     with panels(1, image := io.BytesIO(), size=(11, 1.2 + 0.22 * len(rows))) as (axes,):
         for move in moves:
-            t, row = move["token"], rows[move["slot"]]
+            t = move["token"]
+            row = rows[move["slot"]]
             colour = colours.setdefault(tuple(move["origin"]), f"C{len(colours) % 10}")
             if move["source"] is None or t == 0:
                 axes.plot(t, row, "o", color=colour, ms=5)
@@ -82,8 +73,9 @@ def _lines(tokens: list[str]) -> dict[int, str]:
 
 
 def length_figure(rows: list[Any]) -> str:
-    lengths, norms = column(rows, "length"), column(rows, "state_norms")
-    with _drawn(image := io.BytesIO(), 2 if norms[0] else 1) as (accuracy, *rest):
+    lengths = column(rows, "length")
+    norms = column(rows, "state_norms")
+    with panels(2 if norms[0] else 1, image := io.BytesIO(), size=(4.4, 2.5)) as (accuracy, *rest):
         accuracy_line(accuracy, rows, None, colour="black")
         accuracy.set_xlabel("length")
         if "filter_accuracy" in rows[0]:

@@ -34,8 +34,10 @@ from .programs import data_flow, programs
 
 SPLIT = "inspect"
 SHOWN_TOKENS = 2000
-SAMPLES, SAMPLE_LENGTH = 40, 24  # the traces from which a register's program is read off
-LENGTHS, ATTENTION_LENGTHS = (8, 32, 128, 512, 2048), (8, 32, 128)
+SAMPLES = 40  # the traces from which a register's program is read off
+SAMPLE_LENGTH = 24
+LENGTHS = (8, 32, 128, 512, 2048)
+ATTENTION_LENGTHS = (8, 32, 128)
 
 
 def inspect_model(
@@ -91,11 +93,16 @@ def inspect_model(
 
 
 class Inspector:
+    """A model, and the task that it was trained on. It measures each accuracy on `count` generated traces."""
+
     def __init__(
         self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, count: int, automaton: Automaton | None
     ) -> None:
-        self.model, self.tokenizer, self.count = model, tokenizer, count
-        self.trained_on, self.encode = trained_on(model), Encoder(tokenizer)
+        self.model = model
+        self.tokenizer = tokenizer
+        self.count = count
+        self.trained_on = trained_on(model)
+        self.encode = Encoder(tokenizer)
         self.settings = self.trained_on.settings(automaton) if self.trained_on else DEFAULT_TASK.Settings()
         # Without reveals, even the exact belief soon falls to chance.
         self.blind = self.settings is None or not task_of(self.settings).probabilistic

@@ -23,7 +23,8 @@ from ...dataset_scripts.trace import Trace
 from .probes import delta_steps, token_texts
 
 SPLIT = "inspect"
-SWAPS_IN_A_TRACE, KEYS_FOR_EACH_PAIR = 16, 8
+SWAPS_IN_A_TRACE = 16
+KEYS_FOR_EACH_PAIR = 8
 SPANNED = 0.99  # the share of the keys' squared length that their dimensions must hold
 
 
@@ -44,7 +45,8 @@ def swap_keys(
     """Measures each head that acts on swaps, on many short traces: a deep layer's keys may drift in a long one."""
     if not isinstance(settings, TraceSettings | PfsaSettings) or getattr(settings, "automaton", None):
         return []
-    pairs, lines = list(itertools.permutations(NAMES[: settings.variables], 2)), defaultdict(list)
+    pairs = list(itertools.permutations(NAMES[: settings.variables], 2))
+    lines = defaultdict(list)
     for index in range(KEYS_FOR_EACH_PAIR * len(pairs) // SWAPS_IN_A_TRACE):
         uniform = rng_for(0, SPLIT, index).random
         drawn = [pick(pairs, uniform) for _ in range(SWAPS_IN_A_TRACE)]

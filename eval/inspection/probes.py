@@ -73,7 +73,8 @@ def delta_steps(model: PreTrainedModel, ids: list[int]) -> dict[Head, Steps]:
     with recording(part for mixer in layers.values() for part in mixer.children()) as calls:
         if layers:
             model(torch.tensor([ids], device=model.device), use_cache=False, logits_to_keep=1)
-    outputs, steps = dict(calls), {}
+    outputs = dict(calls)
+    steps = {}
     for layer, mixer in layers.items():
         shape = (len(ids), mixer.steps, mixer.config.num_heads)
         beta = outputs[mixer.b_gate].view(shape).cpu() * mixer.largest_beta

@@ -6,7 +6,6 @@ import numpy as np
 
 from ...dataset_scripts.tasks.transcripts.session import Transcript
 from ...dataset_scripts.tasks.transcripts.statements import Print, start_and_rest
-from ...storage.files import staged
 from .plots import panels
 
 COLUMNS = 800  # a longer trace is sampled at even steps
@@ -22,10 +21,8 @@ def plot_belief(trace: Transcript, path: Path) -> None:
     image = np.array([[belief.get(row, 0.0) for belief in snapshots.values()] for row in rows])
     times = list(snapshots)
     half = (times[1] - times[0]) / 2 if len(times) > 1 else 0.5
-    with (
-        staged(path) as file,
-        panels(1, file, "the exact belief", size=(9, 1 + 0.18 * min(len(rows), LABELLED_ROWS))) as (axes,),
-    ):
+    size = (9, 1 + 0.18 * min(len(rows), LABELLED_ROWS))
+    with panels(1, [path], "the exact belief", size=size) as (axes,):
         extent = (-half, times[-1] + half, len(rows) - 0.5, -0.5)
         drawn = axes.imshow(image, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest", extent=extent)
         axes.figure.colorbar(drawn, ax=axes, label="probability")

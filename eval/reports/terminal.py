@@ -5,6 +5,12 @@ from typing import Any
 
 from ...records import Scores, Test, Verification
 
+BLIND_TITLES = {"length": "length", "traces": "traces", "reveal_accuracy": "blind accuracy", "interval": "95% interval"}
+BLIND_TITLES |= {"answers_in_play": "in play", "choice_accuracy": "by choice", "choice_interval": "its interval"}
+BLIND_TITLES |= {"chance": "chance", "shortcut_accuracy": "shortcut"}
+STREAM_TITLES = {"stream": "stream", "first": "from command", "length": "to", "excess_log_loss": "excess log-loss"}
+STREAM_TITLES |= {"chance_excess_log_loss": "chance", "reveal_accuracy": "accuracy", "filter_accuracy": "exact filter"}
+
 
 def cell_text(cell: object) -> str:
     return f"{cell:.3f}" if isinstance(cell, float) else str(cell)
@@ -23,28 +29,13 @@ def _interval(bounds: Sequence[float]) -> str:
 
 
 def length_table(tests: Sequence[Test]) -> str:
-    if "stream" in tests[0]:
-        names = ("excess_log_loss", "chance_excess_log_loss", "reveal_accuracy", "filter_accuracy")
-        parts = [
-            (test["stream"], f"{test['first']} to {test['length']}", *(test.get(name, "") for name in names))
-            for test in tests
-        ]
-        return table(("stream", "commands", "excess log-loss", "chance", "accuracy", "exact filter"), parts)
-    rows = []
-    for test in tests:
-        baselines = test.get("chance", "none"), test["shortcut_accuracy"]
-        rows.append((test["length"], test["traces"], test["reveal_accuracy"], _interval(test["interval"]), *baselines))
-    return table(("length", "traces", "blind accuracy", "95% interval", "chance", "shortcut"), rows)
-
-
-def sweep_table(tests: Sequence[Test]) -> str:
-    titles = {"length": "length", "traces": "traces", "reveal_accuracy": "blind accuracy", "interval": "95% interval"}
-    titles |= {"answers_in_play": "in play", "choice_accuracy": "by choice", "choice_interval": "its interval"}
-    titles |= {"chance": "chance", "shortcut_accuracy": "shortcut"}
-    names = [name for name in titles if all(name in test for test in tests)]
-    rows = [[dict(test)[name] for name in names] for test in tests]
-    cells = [[_interval(cell) if isinstance(cell, list) else cell for cell in row] for row in rows]
-    return table([titles[name] for name in names], cells)
+    """Has a column for each figure that applies to every test."""
+    rows: list[dict[str, Any]] = [dict(test) for test in tests]
+    titles = STREAM_TITLES if "stream" in tests[0] else BLIND_TITLES
+    for row in rows:
+        row |= {name: _interval(row[name]) for name in ("interval", "choice_interval") if name in row}
+    names = [name for name in titles if all(name in row for row in rows)]
+    return table([titles[name] for name in names], [[row[name] for name in names] for row in rows])
 
 
 def summary(scores: Scores) -> str:

@@ -26,7 +26,10 @@ def _sums() -> defaultdict[str, float]:
 
 @dataclass
 class Tally:
-    """Accuracies come from whole numbers, so those of several processes add up to exactly that of one."""
+    """All that is kept of scored traces. `scores` turns it into figures.
+
+    Accuracies come from whole numbers, so those of several processes add up to exactly that of one.
+    """
 
     totals: Counter[str] = field(default_factory=Counter)
     baselines: Baselines = field(default_factory=Baselines)
@@ -43,9 +46,10 @@ class Tally:
         self.totals.update(count(right), probabilistic=trace.probabilistic)
         self.baselines.add(trace)
         for index, (reveal, hit, exact) in enumerate(zip(trace.reveals, right, trace.probabilities, strict=True)):
-            odds, sums = odds_of(trace.choices(index)), self.at[reveal.commands]
+            sums = self.at[reveal.commands]
             sums["reveals"] += 1
             sums["accuracy"] += hit
+            odds = odds_of(trace.choices(index))
             sums["filter_accuracy"] += filter_hit(exact, reveal.value)
             sums["chance_excess_log_loss"] += excess(exact, math.log(odds.distinct)) if odds.distinct else math.nan
             sums["excess_log_loss"] += excess(exact, log_losses[index]) if log_losses else math.nan
@@ -55,13 +59,15 @@ class Tally:
         for commands, sums in [*self.at.items(), *other.at.items()]:
             for name, amount in sums.items():
                 total.at[commands][name] += amount
-        total.notes, total.wrong = self.notes | other.notes, self.wrong + other.wrong
+        total.notes = self.notes | other.notes
+        total.wrong = self.wrong + other.wrong
         total.choice_totals = self.choice_totals + other.choice_totals
         total.log_loss = self.log_loss + other.log_loss
         return total
 
     def scores(self) -> Scores:
-        reveals, skipped = self.totals["reveals"], self.totals["skipped"]
+        reveals = self.totals["reveals"]
+        skipped = self.totals["skipped"]
         if not reveals:
             raise InputError(
                 "every trace is longer than the model's context" if skipped else "there is no trace to score"
@@ -82,11 +88,8 @@ class Tally:
         if "chance" in further:
             further["answers_in_play"] = share = self.totals["in_play"] / reveals
             if share < FEW_IN_PLAY:
-                notes.add(
-                    NOT_IN_PLAY.format(
-                        share, "choice_accuracy is" if self.choice_totals else "--choices gives one that is"
-                    )
-                )
+                advice = "choice_accuracy is" if self.choice_totals else "--choices gives one that is"
+                notes.add(NOT_IN_PLAY.format(share, advice))
         if self.choice_totals:
             chosen = figures(self.choice_totals)
             further |= {"choice_accuracy": chosen["reveal_accuracy"], "choice_interval": chosen["interval"]}

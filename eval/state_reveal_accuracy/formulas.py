@@ -10,7 +10,8 @@ Z = 1.959964  # for 95%
 
 def count(right: Sequence[bool]) -> Counter[str]:
     """Returns one trace's share of the figures, as whole numbers that add up exactly in any order."""
-    hits, reveals = sum(right), len(right)
+    hits = sum(right)
+    reveals = len(right)
     return Counter(
         traces=1,
         reveals=reveals,
@@ -52,7 +53,9 @@ def _interval(total: Counter[str]) -> list[float]:
     of trace may be missing from the sample, and so from that variance. The interval therefore also allows for the
     largest share of traces, all wrong or all right, that one sample in twenty would miss.
     """
-    hits, reveals, traces = total["hits"], total["reveals"], total["traces"]
+    hits = total["hits"]
+    reveals = total["reveals"]
+    traces = total["traces"]
     p = hits / reveals
     spread = (  # Σ (a trace's hits − p · its reveals)², times reveals²
         total["hits_squared"] * reveals**2
@@ -71,5 +74,6 @@ def _interval(total: Counter[str]) -> list[float]:
 
 
 def _wilson(p: float, n: float) -> tuple[float, float]:
-    centre, half = p + Z**2 / (2 * n), Z * math.sqrt(p * (1 - p) / n + Z**2 / (4 * n**2))
+    centre = p + Z**2 / (2 * n)
+    half = Z * math.sqrt(p * (1 - p) / n + Z**2 / (4 * n**2))
     return (centre - half) / (1 + Z**2 / n), (centre + half) / (1 + Z**2 / n)

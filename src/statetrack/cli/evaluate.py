@@ -9,7 +9,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..errors import InputError
-from ..eval.reports.terminal import summary, sweep_table
+from ..eval.reports.terminal import length_table, summary
 from ..storage.files import require_absent
 from . import inputs
 from .flags import Parser, Result, positive
@@ -18,7 +18,8 @@ logger = logging.getLogger(__name__)
 ASKING = ("raw", "choices", "num_fewshot", "chat_template")
 OF_DATA = ("dataset_config_name", "split", "max_traces", "automaton", "trust_outputs", "show_wrong")
 OF_SWEEP = ("task", "task_settings", "test_traces", "output_file", "overwrite")
-PLOT, TRACES = "sweep.png", 100
+PLOT = "sweep.png"
+TRACES = 100
 
 
 def add_flags(parser: Parser) -> None:
@@ -83,4 +84,4 @@ def _sweep(arguments: Namespace) -> Result:
         overwrite=arguments.overwrite,
         **{name: getattr(arguments, name) for name in ASKING},
     )
-    return sweep, f"{sweep_table(sweep['tests'])}\n\nThe traces are {sweep['config']}, and the plot is {plot}."
+    return sweep, f"{length_table(sweep['tests'])}\n\nThe traces are {sweep['config']}, and the plot is {plot}."
