@@ -1,12 +1,14 @@
 """python benchmarks/probe.py [NAME ...]
 
 Probes each architecture of results/probe/theory.yaml, or only those named, and stores the results: in the package for
-a built-in one, and in results/probe/ for a mixer that was held back. It resumes from runs/. Then it sets every stored
-verdict beside the prediction.
+a built-in one, and in results/probe/ for a mixer that was held back. It goes on from the stored results. Then it
+writes the tables that set every stored verdict beside its prediction, in README.md and docs/probe.md.
 """
 
 import argparse
 import logging
+import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,17 +16,19 @@ from statetrack.cli.flags import parse_settings
 from statetrack.eval.reports.tables import Table
 from statetrack.modeling.architectures import BUILT_IN
 from statetrack.settings.yaml_files import read_yaml
-from statetrack.storage.files import write_json
+from statetrack.storage.files import write_json, write_text
 from statetrack.train import run_probe
-from statetrack.train.probe.ladder import chosen_rungs
-from statetrack.train.probe.stored import BUILT_IN_RESULTS, read_results
-from statetrack.train.probe.tables import verdict_text
+from statetrack.train.experiments.ladder.report import BUILT_IN_RESULTS, read_results
+from statetrack.train.experiments.ladder.rungs import chosen_rungs
+from statetrack.train.experiments.ladder.tables import verdict_text
 
-FOLDER = Path(__file__).parents[1] / "results/probe"
+ROOT = Path(__file__).parents[1]
+FOLDER = ROOT / "results/probe"
 THEORY = read_yaml(FOLDER / "theory.yaml")
 RUNGS = [rung.name for rung in chosen_rungs([])]
 SHIPPED = [name for name in THEORY if name.split()[0] in BUILT_IN]
-HELD_BACK = [name for name in THEORY if name not in SHIPPED]
+PAGES = {"README.md": SHIPPED, "docs/probe.md": [name for name in THEORY if name not in SHIPPED]}
+GENERATED = re.compile(r"(?<=<!-- verdicts -->\n).*(?=<!-- /verdicts -->)", re.DOTALL)
 
 
 def stored_file(name: str) -> Path:
@@ -32,12 +36,15 @@ def stored_file(name: str) -> Path:
     return folder / f"{name.replace(' ', '-').replace('=', '-')}.json"
 
 
-def probe(name: str, jobs: int | None, rungs: Sequence[str] = ()) -> None:
+def probe(name: str, rungs: Sequence[str], jobs: int | None, afresh: bool) -> None:
     model_type, *settings = name.split()
-    folder, plugins = Path("runs", f"probe-{stored_file(name).stem}"), [FOLDER / "held_back.py"]
+    folder = Path("runs", f"probe-{stored_file(name).stem}")
+    if stored_file(name).is_file() and not folder.exists():
+        folder.mkdir(parents=True)
+        shutil.copy(stored_file(name), folder / "probe.json")
     model = parse_settings(settings, "model")
-    results = run_probe(model_type, folder, model=model, rungs=rungs, plugins=plugins, jobs=jobs)
-    stored_file(name).parent.mkdir(exist_ok=True)
+    plugins = [FOLDER / "held_back.py"]
+    results = run_probe(model_type, folder, model=model, rungs=rungs, plugins=plugins, jobs=jobs, overwrite=afresh)
     write_json(stored_file(name), results)
 
 
@@ -48,46 +55,36 @@ def predicted(name: str, rung: str) -> str | None:
     return "tracks" if rung in THEORY[name]["can"] else "fails"
 
 
-def probed(names: Sequence[str]) -> list[str]:
-    return [name for name in names if stored_file(name).is_file()]
-
-
-def against_theory(names: Sequence[str]) -> Table:
-    """A verdict that disagrees with its prediction is in bold."""
+def against_theory(names: Sequence[str]) -> str:
+    """Returns the table, in which a verdict that disagrees with its prediction is bold, and a sentence on it."""
     rows = []
-    for name in probed(names):
-        results, cells = read_results(stored_file(name))["rungs"], []
+    found: dict[str | None, list[str | None]] = {"tracks": [], "fails": [], None: []}  # by prediction
+    for name in names:
+        results = read_results(stored_file(name))["rungs"]
+        cells = []
         for rung in RUNGS:
-            agrees, text = predicted(name, rung) in (None, results[rung]["verdict"]), verdict_text(results[rung])
-            cells.append(text if agrees else f"**{text}**")
-        can, still_open = THEORY[name]["can"], THEORY[name].get("open", [])
-        allowed = "all" if can == RUNGS else ", ".join([*can, *(f"{rung}?" for rung in still_open)])
-        rows.append((f"`{name}`", *cells, allowed))
-    return Table(("architecture", *RUNGS, "theory allows"), rows)
-
-
-def summary(names: Sequence[str]) -> str:
-    stored = {name: read_results(stored_file(name))["rungs"] for name in probed(names)}
-    cells = [(predicted(name, rung), stored[name][rung]["verdict"]) for name in stored for rung in RUNGS]
-    allowed, forbidden = ([verdict for each, verdict in cells if each == kind] for kind in ("tracks", "fails"))
-    missing = ", ".join(f"`{name}`" for name in names if name not in stored)
+            found[predicted(name, rung)].append(results[rung]["verdict"])
+            text = verdict_text(results[rung])
+            cells.append(text if predicted(name, rung) in (None, results[rung]["verdict"]) else f"**{text}**")
+        allowed = [*THEORY[name]["can"], *(f"{rung}?" for rung in THEORY[name].get("open", []))]
+        rows.append((f"`{name}`", *cells, "all" if allowed == RUNGS else ", ".join(allowed)))
     return (
-        f"The probe says `tracks` in {allowed.count('tracks')} of the {len(allowed)} cells that theory allows, and in "
-        f"{forbidden.count('tracks')} of the {len(forbidden)} that it forbids. "
-        f"It leaves {[verdict for _, verdict in cells].count('undecided')} `undecided`."
-    ) + (missing and f" There is no stored result for {missing}.")
+        f"\n{Table(('architecture', *RUNGS, 'theory allows'), rows).markdown()}\n\n"
+        f"The probe says `tracks` in {found['tracks'].count('tracks')} of the {len(found['tracks'])} cells that theory "
+        f"allows, and in {found['fails'].count('tracks')} of the {len(found['fails'])} that it forbids.\n\n"
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("names", nargs="*", default=list(THEORY))
-    parser.add_argument("--rungs", nargs="+", default=[], help="Add these to the results in runs/.")
+    parser.add_argument("--rungs", nargs="+", default=[])
     parser.add_argument("--jobs", type=int)
-    parser.add_argument("--table", action="store_true", help="Train nothing.")
+    parser.add_argument("--afresh", action="store_true", help="Keep none of the stored tries.")
     arguments = parser.parse_args()
     logging.getLogger("statetrack").addHandler(logging.StreamHandler())
     logging.getLogger("statetrack").setLevel(logging.INFO)
-    for each in [] if arguments.table else arguments.names:
-        probe(each, arguments.jobs, arguments.rungs)
-    for group in (SHIPPED, HELD_BACK):
-        print(against_theory(group).markdown(), summary(group), sep="\n\n", end="\n\n")
+    for each in arguments.names:
+        probe(each, arguments.rungs, arguments.jobs, arguments.afresh)
+    for page, group in PAGES.items():
+        write_text(ROOT / page, GENERATED.sub(against_theory(group), (ROOT / page).read_text()))

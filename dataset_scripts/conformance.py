@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, brief
 from .task import AnySettings, find_task, generate_trace, task_of
 from .trace import Trace
 
 SAMPLES = 12
-SHORT, LONG = 8, 64
+SHORT, LONG, LONGEST = 8, 64, 4096
 
 
 def check_task(name: str, /, **settings: Any) -> list[str]:
@@ -67,8 +67,27 @@ def _blindness(settings: AnySettings) -> None:
         raise InputError(f"with spacing=None a trace must ask only at its end, but a long one has {long} answers")
 
 
+def _length(settings: AnySettings) -> None:
+    long = min(max(settings.length, SHORT), LONGEST)
+    half, whole = (sum(len(trace.text) for trace in _sample(settings, n, None)) for n in (long // 2, long))
+    if whole <= half:
+        raise InputError(f"traces of length {long} are no longer than those of {long // 2}; take `length` steps")
+
+
+def _variety(settings: AnySettings) -> None:
+    traces = (generate_trace(replace(settings, length=LONG, spacing=1), index=index) for index in range(10 * SAMPLES))
+    answers: set[str] = set()
+    for trace in traces:
+        answers.update(trace.values)
+        if len(answers) > 1:
+            return
+    raise InputError(f"every answer is {brief(answers.pop())}, so there is nothing to track")
+
+
 CHECKS: dict[str, Callable[[AnySettings], None]] = {
     "answers": _answers,
     "determinism": _determinism,
     "blindness": _blindness,
+    "length": _length,
+    "variety": _variety,
 }

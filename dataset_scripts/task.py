@@ -96,6 +96,10 @@ class Task(ABC):
         """Plans the tests that end a run, for lengths in rising order."""
         return [PlannedTest(f"test_blind_{length}", self.blind(settings, length)) for length in lengths]
 
+    def window_accuracy(self, settings: AnySettings, steps: int) -> float | None:
+        """Returns the accuracy of the best guess from only the last steps of such blind traces, if it is known."""
+        return None
+
     def language(self, settings: AnySettings) -> Language | None:
         """Returns all such traces, of any length and spacing. Without it, `verify` can only try random ones."""
         return None

@@ -87,3 +87,15 @@ def distilgpt2():
     except Exception as error:
         pytest.skip(f"distilbert/distilgpt2 cannot be downloaded: {error}")
     return "distilbert/distilgpt2"
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Runs a study's trials in this process, which saves starting another. Returns the trials that have run."""
+    from statetrack.train.experiments import pool
+    from statetrack.train.experiments.grid import runner
+
+    ran, outcome_of = [], pool.outcome_of
+    monkeypatch.setattr(runner, "Worker", pool.InProcess)
+    monkeypatch.setattr(pool, "outcome_of", lambda trial, *rest: ran.append(trial) or outcome_of(trial, *rest))
+    return ran

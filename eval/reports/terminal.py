@@ -24,7 +24,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str.rjust, row, widths)) + " |" for row in cells)
 
 
-def _interval(bounds: Sequence[float]) -> str:
+def interval_text(bounds: Sequence[float]) -> str:
     return "{:.3f} to {:.3f}".format(*bounds)
 
 
@@ -33,7 +33,7 @@ def length_table(tests: Sequence[Test]) -> str:
     rows: list[dict[str, Any]] = [dict(test) for test in tests]
     titles = STREAM_TITLES if "stream" in tests[0] else BLIND_TITLES
     for row in rows:
-        row |= {name: _interval(row[name]) for name in ("interval", "choice_interval") if name in row}
+        row |= {name: interval_text(row[name]) for name in ("interval", "choice_interval") if name in row}
     names = [name for name in titles if all(name in row for row in rows)]
     return table([titles[name] for name in names], [[row[name] for name in names] for row in rows])
 
@@ -45,9 +45,11 @@ def summary(scores: Scores) -> str:
             f"; guessing has {scores['chance_excess_log_loss']:.4f}" if "chance_excess_log_loss" in scores else ""
         )
         lines.append(f"excess log-loss  {scores['excess_log_loss']:.4f}  (nats a reveal{guessing})")
-    lines.append(f"reveal accuracy  {scores['reveal_accuracy']:.4f}  (95% interval {_interval(scores['interval'])})")
+    lines.append(
+        f"reveal accuracy  {scores['reveal_accuracy']:.4f}  (95% interval {interval_text(scores['interval'])})"
+    )
     if "choice_accuracy" in scores:
-        bounds = _interval(scores["choice_interval"])
+        bounds = interval_text(scores["choice_interval"])
         lines.append(f"choice accuracy  {scores['choice_accuracy']:.4f}  (among the values in play; {bounds})")
     if "answers_in_play" in scores:
         lines.append(f"answers in play  {scores['answers_in_play']:.4f}  (the share that were a possible value)")

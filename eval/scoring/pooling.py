@@ -17,7 +17,7 @@ def pooled_tally(accelerator: Accelerator, model: nn.Module, count: int, tally_o
     If any process meets logits that are not finite, all raise NotFinite.
     """
     try:
-        with _without_mixed_precision(model):
+        with without_mixed_precision(model):
             own = tally_of(range(accelerator.process_index, count, accelerator.num_processes))
     except NotFinite:
         own = None
@@ -27,7 +27,7 @@ def pooled_tally(accelerator: Accelerator, model: nn.Module, count: int, tally_o
 
 
 @contextmanager
-def _without_mixed_precision(model: nn.Module) -> Iterator[None]:
+def without_mixed_precision(model: nn.Module) -> Iterator[None]:
     """Accelerate wraps `forward` in autocast, and can only take the wrapper off for good."""
     wrapped = vars(model).pop("forward") if "_original_forward" in vars(model) else None
     try:

@@ -1,6 +1,8 @@
 """What statetrack measures and stores. Each record is a typed dict, and so is the JSON that users get."""
 
-from typing import Any, Literal, NotRequired, Required, TypedDict
+from typing import Any, Literal, NotRequired, Required
+
+from typing_extensions import TypedDict  # before Python 3.12, pydantic can check no other
 
 
 class Figures(TypedDict, total=False):

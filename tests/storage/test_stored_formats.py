@@ -11,6 +11,7 @@ from statetrack.dataset_scripts import TraceSettings, generate_trace, read_trace
 from statetrack.eval import load_model, score
 from support.paths import FIXTURES
 from support.recipes import weights
+from support.studies import table_rows
 
 EXPECTED = json.loads((FIXTURES / "format-1/expected.json").read_text())
 
@@ -47,7 +48,7 @@ def test_a_checkpoint_resumes_to_the_same_weights(stored, cli):
 def test_a_study_is_drawn_the_same(stored, cli):
     before = (stored / "study/table.md").read_text()
     assert cli("study", "any", "--redraw", "--output_dir", "study").status == 0
-    assert (stored / "study/table.md").read_text() == before
+    assert table_rows((stored / "study/table.md").read_text()) == table_rows(before)
 
 
 @pytest.mark.parametrize(

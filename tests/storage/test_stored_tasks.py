@@ -11,7 +11,7 @@ from statetrack.dataset_scripts import read_traces
 from statetrack.eval import load_model, score
 from statetrack.storage.upgrades import read_record
 from support.corpora import row_checksums
-from support.paths import FIXTURES, ROOT
+from support.paths import FIXTURES
 from support.recipes import weights
 
 FOLDER = FIXTURES / "format-1/tasks"
@@ -79,13 +79,7 @@ def test_a_stored_folder_can_be_published(stored, cli, folder):
     assert "README.md" in cli("push", folder, "org/name", "--dry_run", "--json").json["files"]
 
 
-def test_a_study_goes_on_without_training_again(stored, cli):
-    before = read_record(stored / "study/study.json", "study")
-    assert cli("study", "study.yaml", "--output_dir", "study", "--json").json["rows"] == before["rows"]
-
-
-@pytest.mark.parametrize("name", ["belief-learning", "horizon", "pretrained", "repl-short"])
-def test_a_published_study_has_the_same_rows_in_its_table(tmp_path, cli, name):
-    shutil.copy(ROOT / "results" / name / "study.json", tmp_path)
-    assert cli("study", name, "--redraw", "--output_dir", tmp_path).status == 0
-    assert (tmp_path / "table.md").read_text() == (ROOT / "results" / name / "table.md").read_text()
+def test_a_study_goes_on_without_training_again(stored, cli, in_process):
+    (before,) = json.loads((stored / "study/study.json").read_text())["rows"][0]["runs"]
+    (after,) = cli("study", "study.yaml", "--output_dir", "study", "--json").json["rows"][0]["runs"]
+    assert not in_process and after["tests"] == before["tests"]

@@ -19,10 +19,12 @@ STARTING_FILES = ("*.safetensors", "config.json", "adapter_config.json", "*.py",
 MEANINGS = {
     "train": "the training data",
     "validation": "the validation data",
+    "automaton": "the automaton",
     "weights": "the model to fine-tune",
     "mixer": "the mixer's file",
     "task": "the task's file",
     "imports": "a file that the mixer or the task imports",
+    "mixed_precision": "the mixed_precision",  # which an experiment adds
 }
 
 
@@ -34,6 +36,8 @@ def fingerprint(recipe: Recipe, plugins: Sequence[str | os.PathLike] = ()) -> di
         plugins: the files that stand for a user's mixers. By default they are those that define their classes.
     """
     found = data_checksums(recipe) | _code(recipe, [Path(file) for file in plugins])
+    if automaton := recipe.load_automaton():
+        found["automaton"] = automaton.checksum
     if recipe.model_name_or_path and Path(recipe.model_name_or_path).is_dir():
         found["weights"] = _of_named(matching(Path(recipe.model_name_or_path), STARTING_FILES))
     return found

@@ -1,5 +1,5 @@
 # M²RNN on its paper's task, beside Gated DeltaProduct. The first try of m2rnn is the recipe s3-m2rnn.
-# Both have the same four tries. Of equal ones the first wins, so each starts with the one that usually suits it.
+# Both have the same four tries.
 recipe: s3-m2rnn
 tasks:
   s3:

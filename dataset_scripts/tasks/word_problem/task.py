@@ -1,6 +1,7 @@
 """The task `word_problem`."""
 
 import random
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -21,6 +22,7 @@ from .words import NAME, Word, WordSettings, as_problem, generate_word, load_pro
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
+WINDOW_WORDS = 1000
 DEFAULT_PROBLEMS = ("S5", "A5", "S4", "S3", "Z60", "D4", "parity", "arithmetic", "brackets")
 
 
@@ -76,6 +78,18 @@ class WordProblemTask(Task):
 
     def for_tests(self, settings: WordSettings) -> WordSettings:
         return self.trained_on(settings).settings(None)
+
+    def window_accuracy(self, settings: WordSettings, steps: int) -> float | None:
+        """The guess is the answer that a word's last symbols give most often, after the starts of other words."""
+        problem = load_problem(settings.problem)
+        if isinstance(problem, Arithmetic):
+            return None
+        words = [generate_trace(settings, split="window", index=index).text.split() for index in range(WINDOW_WORDS)]
+        hits = 0
+        for index, own in enumerate(words):
+            others = (words[index - back][:-steps] + own[-steps:] for back in range(1, 4))
+            hits += statistics.mode(problem.solve(each)[-1] for each in others) == problem.solve(own)[-1]
+        return hits / len(words)
 
     def language(self, settings: WordSettings) -> WordLanguage | None:
         problem = load_problem(settings.problem)

@@ -31,8 +31,8 @@ def run(arguments: Namespace) -> Result:
     model, search = parse_settings(arguments.model, "model"), parse_settings(arguments.search, "search")
 
     from ..train import run_probe
-    from ..train.probe.report import report_text
-    from ..train.probe.subject import subject_name
+    from ..train.experiments.ladder.report import report_text
+    from ..train.experiments.ladder.subject import subject_name
 
     name = re.sub(r"[^\w.=]+", "-", subject_name(arguments.model_type, model | search)).strip("-")
     folder = Path(arguments.output_dir or Path("runs", f"probe-{name[:200]}"))

@@ -16,14 +16,16 @@ def add_flags(parser: Parser) -> None:
     parser.flag("jobs", positive, "Cells at a time. Default: one for each GPU, or else for each core.")
     parser.flag("shard", positive, "Run only the I-th of N parts.", nargs=2, default=[1, 1], metavar=("I", "N"))
     parser.switch("redraw", "Train nothing, and draw the table and figures again from study.json.")
+    parser.overwrite()
     parser.plugins()
     parser.device()
     parser.mixed_precision()
 
 
 def run(arguments: Namespace) -> Result:
+    from ..eval.reports.tables import as_markdown
     from ..train import redraw_study, run_study
-    from ..train.study.report import results_table
+    from ..train.experiments.grid.report import study_report
 
     folder = Path(arguments.output_dir or Path("runs", Path(arguments.study).stem))
     if arguments.redraw:
@@ -38,5 +40,6 @@ def run(arguments: Namespace) -> Result:
             shard=tuple(arguments.shard),
             device=arguments.device,
             mixed_precision=arguments.mixed_precision,
+            overwrite=arguments.overwrite_output_dir,
         )
-    return results, f"{results_table(results)}\n\nThe results and figures are in {folder}."
+    return results, f"{as_markdown(study_report(results).parts)}\n\nThe results and figures are in {folder}."

@@ -8,12 +8,14 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from ..errors import InputError
 from .files import file_checksum, read_json
 from .formats import check_format
 
 Record = dict[str, Any]
+STUDY_TERMS = ("parameters", "data", "marking", "plugin")  # what a study of format 1 kept beside a task's recipe
 
 
 def read_record(path: Path, kind: str) -> Record:
@@ -72,10 +74,55 @@ def _corpus_2(manifest: Record, folder: Path) -> Record:
 
 
 def _study_2(study: Record, folder: Path) -> Record:
+    """`terms` had each task's recipe with its checksums, and each model's. A cell's folder followed from its name."""
+    terms = study.pop("terms", {})
+    if study.get("kind") == "decay":
+        return study
+    study["recipes"] = {
+        task: {name: value for name, value in terms[task].items() if name not in STUDY_TERMS}
+        for task in study["study"]["tasks"]
+        if terms.get(task)
+    }
     for row in study["rows"]:
-        for part in ("search", "runs"):
-            row[part] = [trained_run_2(run) if run["status"] == "finished" else run for run in row[part]]
+        place = f"{Path(row['task']).name}/{Path(row['model']).name}"
+        row["made_from"] = _made_from_2(terms.get(row["task"], {}), terms.get(place, {}))
+        row["search"] = [_cell_2(cell, place, tested=False) for cell in row["search"]]
+        row["runs"] = [_cell_2(cell, place, tested=True) for cell in row["runs"]]
     return study
+
+
+def _made_from_2(task: Record, model: Record) -> dict[str, str]:
+    uses = ["train"] if task.get("train_file") or task.get("dataset_name") else []
+    found = dict(zip([*uses, "validation"], task.get("marking", []), strict=False))
+    if task.get("automaton") is not None and task.get("data"):
+        found["automaton"] = task["data"][0]
+    if task.get("plugin"):
+        found["task"], generated = task["plugin"]
+        found.setdefault("train", generated)
+    return found | ({"mixer": model["mixer_file"]} if model.get("mixer_file") else {})
+
+
+def _cell_2(cell: Record, place: str, tested: bool) -> Record:
+    settings = quote("".join(f"-{name}-{value}" for name, value in cell.get("searched", {}).items()), safe="")
+    cell["folder"] = f"cells/{place}/rate-{cell['learning_rate']}{settings}-seed-{cell['seed']}"
+    if cell["status"] == "failed" and cell.pop("diverged", True):
+        cell["status"] = "diverged"
+    if cell["status"] != "finished":
+        return cell
+    cell = trained_run_2(cell)
+    cell.setdefault("test_lengths", [test["length"] for test in cell.get("tests", [])])
+    return cell if tested else {name: value for name, value in cell.items() if not name.endswith("tests")}
+
+
+def _probe_2(probe: Record, folder: Path) -> Record:
+    """The precision and the checksum of a user's mixer were the whole probe's. Every stored try had finished."""
+    made_from = {"mixed_precision": probe.pop("mixed_precision")}
+    if mixer := probe.pop("mixer_code"):
+        made_from["mixer"] = mixer
+    for rung in probe["rungs"].values():
+        rung["made_from"] = made_from
+        rung["tries"] = [{"status": "finished"} | each for each in rung["tries"]]
+    return probe
 
 
 # By kind, the step from version 1 to 2, then that from 2 to 3, and so on. Each is given the record and its folder.
@@ -84,5 +131,6 @@ STEPS: dict[str, list[Callable[[Record, Path], Record]]] = {
     "checkpoint": [_checkpoint_2],
     "corpus": [_corpus_2],
     "study": [_study_2],
-    "probe": [],
+    "probe": [_probe_2],
+    "trial": [],
 }

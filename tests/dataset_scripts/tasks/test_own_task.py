@@ -12,7 +12,6 @@ from statetrack.dataset_scripts import generate_trace
 from statetrack.dataset_scripts.task import TASKS
 from statetrack.errors import InputError
 from statetrack.train import load_recipe, run_study, train
-from statetrack.train.study import runner
 from support.paths import ROOT
 
 STACK = ROOT / "examples/stack.py"
@@ -29,7 +28,7 @@ def last_digit(rng, length, spacing, base=10):
 
 @pytest.mark.parametrize("name", TASKS)
 def test_the_built_in_tasks_pass_the_checks(name):
-    assert check_task(name) == ["answers", "determinism", "blindness"]
+    assert check_task(name) == ["answers", "determinism", "blindness", "length", "variety"]
 
 
 @pytest.mark.parametrize(
@@ -37,6 +36,8 @@ def test_the_built_in_tasks_pass_the_checks(name):
     [
         (lambda rng, length, spacing: ["x", Answer(random.random())], "determinism: the same seed"),
         (lambda rng, length, spacing: last_digit(rng, length, 1), "blindness: with spacing=None"),
+        (lambda rng, length, spacing: last_digit(rng, 3, spacing), "length: traces of length 64 are no longer"),
+        (lambda rng, length, spacing: last_digit(rng, length, spacing, base=1), "variety: every answer is '0'"),
         (lambda rng, length, spacing: ["x", Answer("")], "is empty"),
         (lambda rng, length, spacing: ["x", Answer(3, choices=[1, 2])], "not among its choices"),
         (lambda rng, length, spacing: [Answer(1)], "starts with an answer"),
@@ -105,8 +106,7 @@ def test_the_example_goes_through_every_command(tmp_path, monkeypatch, cli):
         assert "README.md" in cli("push", folder, "org/name", "--dry_run", "--json").json["files"]
 
 
-def test_a_study_runs_a_task_without_choices_and_notices_an_edit(tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "train_cell", lambda cell, recipe, *_: train(recipe, cell.folder.path))
+def test_a_study_runs_a_task_without_choices_and_notices_an_edit(tmp_path, in_process):
     plugin, study = tmp_path / "mine.py", tmp_path / "study.yaml"
     plugin.write_text(STACK.read_text().replace(", choices=DIGITS", ""))
     fields = {"tasks": {"stack": SMALL}, "models": {"gru": None}, "seeds": [0], "learning_rates": [0.01]}
@@ -116,7 +116,7 @@ def test_a_study_runs_a_task_without_choices_and_notices_an_edit(tmp_path, monke
     assert run_study(study, tmp_path / "out", plugins=[plugin], jobs=1)["rows"] == [row]
 
     plugin.write_text(plugin.read_text().replace('"123"', '"124"'))
-    with pytest.raises(InputError, match="the plugin of stack has changed"):
+    with pytest.raises(InputError, match="gru on stack, the training data has changed"):
         run_study(study, tmp_path / "out", plugins=[plugin])
     cell = tmp_path / "out/cells/stack/gru/rate-0.01-seed-0"
     with pytest.raises(InputError, match="data has changed"):

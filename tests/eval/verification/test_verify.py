@@ -13,7 +13,7 @@ from statetrack.model_cards.contents import contents
 from statetrack.model_cards.verdicts import record_verdict
 from statetrack.storage.model_files import checksum
 from statetrack.train import load_recipe, train
-from statetrack.train.study.grid import load_study
+from statetrack.train.experiments.grid.study import load_study
 from support.paths import ROOT
 from support.registers import Rule, built, tracker_rules
 

@@ -11,9 +11,6 @@ from statetrack.eval.scoring.scores import trained_on
 from statetrack.eval.scoring.tallies import NOT_IN_PLAY
 from statetrack.eval.standing import validation_figures
 from statetrack.train import load_recipe, run_study, train
-from statetrack.train.study import runner
-from statetrack.train.study.cells import Cell, chosen
-from statetrack.train.study.grid import load_study
 from support.paths import ROOT
 
 WEATHER = ROOT / "examples/weather.yaml"
@@ -77,17 +74,7 @@ def test_undertrained_is_judged_by_excess(excess, undertrained):
     assert validation_figures({"validation_short": scores})["undertrained"] == undertrained
 
 
-def test_the_rate_with_the_least_excess_is_chosen(tmp_path, monkeypatch):
-    def record(cell):
-        figures = {"validation": {"a": cell.learning_rate}, "validation_excess": {"a": cell.learning_rate}}
-        return {"status": "finished", "learning_rate": cell.learning_rate} | figures
-
-    monkeypatch.setattr(Cell, "record", record)
-    assert chosen(tmp_path, load_study("belief-learning"), "s3", "lstm")[0].learning_rate == 0.004
-
-
-def test_a_tiny_learning_study(tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "train_cell", lambda cell, recipe, *_: train(recipe, cell.folder.path))
+def test_a_tiny_learning_study(tmp_path, in_process):
     study = {"recipe": "s3-belief", "tasks": {"s3": SMALL}, "models": {"gru": None}, "seeds": [0], "report_length": 9}
     (tmp_path / "mine.yaml").write_text(yaml.safe_dump(study | {"learning_rates": [0.01]}))
     (row,) = run_study(tmp_path / "mine.yaml", tmp_path / "out", jobs=1)["rows"]
@@ -109,7 +96,7 @@ def test_a_tiny_decay_study(tmp_path, cli):
     assert rows["marginal", None, "marginal", "fp16"]["error"] > 0 == rows["marginal", 8, "marginal", "fp16"]["error"]
     assert {"mass.png", "error.png", "full-reveals.png"} < {file.name for file in (tmp_path / "out").iterdir()}
     assert "1 of 1 lost at 25" in (tmp_path / "out/table.md").read_text()
-    assert "does not hold this study" in cli("study", "belief-decay", "--output_dir", tmp_path / "out").err
+    assert "holds another study" in cli("study", "belief-decay", "--output_dir", tmp_path / "out").err
 
 
 def test_a_model_is_tested_with_the_swap_probabilities_that_it_saw(tmp_path, caplog):
@@ -120,8 +107,7 @@ def test_a_model_is_tested_with_the_swap_probabilities_that_it_saw(tmp_path, cap
     assert any("some commands are certain" in note for note in notes)
 
 
-def test_a_study_whose_labels_are_several_tokens_says_so_and_is_drawn(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(runner, "train_cell", lambda cell, recipe, *_: train(recipe, cell.folder.path))
+def test_a_study_whose_labels_are_several_tokens_says_so_and_is_drawn(tmp_path, in_process, caplog):
     law = ["1/12"] * 12
     fields = {"start": law, "moves": {"x": [law] * 12}, "observations": {"u": list(range(12))}}
     (tmp_path / "a.json").write_text(json.dumps(fields))
@@ -146,7 +132,7 @@ def test_a_decay_study_notices_a_changed_automaton_and_idle_fields(tmp_path):
         return run_study(tmp_path / "mine.yaml", tmp_path / "out")
 
     assert run([1, 0, 0]) == run([1, 0, 0])
-    with pytest.raises(InputError, match="does not hold this study"):
+    with pytest.raises(InputError, match="holds another study"):
         run([0, 1, 0])
     with pytest.raises(InputError, match="variables would have no effect"):
         run([1, 0, 0], automaton=0, variables=4)

@@ -9,10 +9,10 @@ from statetrack.modeling import DeltaNetConfig
 from statetrack.modeling.gates import Gate
 from statetrack.train import load_recipe, train
 from statetrack.train.curriculum import Progress, learning_rate
+from statetrack.train.experiments.grid.study import load_study
 from statetrack.train.loop.models import starting_model
 from statetrack.train.loop.penalties import Penalties, penalties
 from statetrack.train.recipe import PENALTIES
-from statetrack.train.study.grid import load_study
 from support.recipes import metrics, tiny_recipe, weights
 
 OPTIONS = {"hard_beta": True, "write_gate": True, "gate_conv": True}

@@ -4,9 +4,9 @@ import joblib
 import pytest
 import torch
 
+from statetrack.train.experiments.pool import worker_devices
 from statetrack.train.loop.machine import hardware, processor
 from statetrack.train.loop.memory import memory_of
-from statetrack.train.study.workers import worker_devices
 
 
 @pytest.mark.parametrize(("precision", "ending"), [("no", ", 1 thread"), ("bf16", ", 1 thread, in bf16")])

@@ -1,0 +1,1 @@
+"""A study that trains nothing, and follows exact and approximate trackers at each precision."""

@@ -1,0 +1,140 @@
+"""Where a study stands: each model's search, then its other seeds, and then the examination of those."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import quote
+
+from ....errors import InputError
+from ....storage.model_files import CONFIG
+from ...recipe import Recipe
+from ..store import Store
+from ..trial import Record, Trial
+from .cells import TESTS, Cell, Examination, judged_length
+from .records import CellRecord, Row
+from .study import Study
+
+logger = logging.getLogger(__name__)
+CELLS = "cells"
+
+
+@dataclass
+class Entrant:
+    """One model on one task, which is a row of the table. It makes its cells, and chooses among its tries."""
+
+    study: Study
+    task: str
+    model: str
+    recipes: list[tuple[dict[str, Any], Recipe]]  # for each combination of the searched settings
+    made_from: dict[str, str]
+    _cells: dict[str, Cell] = field(default_factory=dict)
+
+    def cell(self, learning_rate: float, searched: dict[str, Any], seed: int) -> Cell | None:
+        """Returns None if those settings are not among its search."""
+        settings = quote("".join(f"-{name}-{value}" for name, value in searched.items()), safe="")
+        folder = f"{CELLS}/{self.task}/{self.model}/rate-{learning_rate}{settings}-seed-{seed}"
+        for each, recipe in self.recipes:
+            if each == searched and folder not in self._cells:
+                recipe = replace(recipe, learning_rate=learning_rate, seed=seed)
+                self._cells[folder] = Cell(recipe, self.made_from, folder, searched)
+        return self._cells.get(folder)
+
+    def search(self) -> list[Cell]:
+        """Returns the cell of every try, on the first seed."""
+        tries, seeds = self.study.tries_and_seeds(self.model)
+        return [cell for rate, searched in tries if (cell := self.cell(rate, searched, seeds[0]))]
+
+    def chosen(self, store: Store) -> list[Cell]:
+        """Returns a cell for every seed, with the try that did best in validation, once the search has ended."""
+        tries, seeds = self.study.tries_and_seeds(self.model)
+        records = [store.get(cell.key) for cell in self.search()]
+        if len(records) > 1 and any(record["status"] in ("waiting", "failed") for record in records):
+            return []
+        if len(records) > 1 and all(record.get("validation") == {} for record in records):
+            raise InputError(f"{self.task} has no validation scores to choose a try by; give it a validation_file")
+        rate, searched = tries[best_of(records)]
+        return [cell for seed in seeds if (cell := self.cell(rate, searched, seed))]
+
+    def settled(self, store: Store) -> int:
+        """Counts the cells that have ended."""
+        keys = {cell.key for cell in [*self.search(), *self.chosen(store)]}
+        return sum(store.get(key)["status"] != "waiting" for key in keys)
+
+    def row(self, store: Store) -> Row:
+        search = [_without_tests(_labelled(cell, store)) for cell in self.search()]
+        runs = [_labelled(cell, store) for cell in self.chosen(store)]
+        for run in runs:
+            if run["status"] == "finished" and "tests" not in run:  # it is known only from a report of the search
+                run["status"] = "waiting"
+        return Row(task=self.task, model=self.model, made_from=self.made_from, search=search, runs=runs)
+
+
+def best_of(records: Sequence[CellRecord]) -> int:
+    """Returns the index of the best in validation. The loss decides between equal scores, if each of them has one."""
+    best = max(map(_merit, records))
+    tied = [index for index, record in enumerate(records) if _merit(record) == best]
+    if all("validation_loss" in records[index] for index in tied):
+        return min(tied, key=lambda index: _loss(records[index]))
+    return tied[0]
+
+
+def _merit(record: CellRecord) -> tuple[int, int, float]:
+    """Ranks first by how many validation sets have a finite score, and then by accuracy or excess log-loss."""
+    if record["status"] != "finished":
+        return -1, 0, 0
+    accuracy = record["validation"]
+    excess = record.get("validation_excess", {})
+    return len(accuracy), len(excess), -math.fsum(excess.values()) if excess else math.fsum(accuracy.values())
+
+
+def _loss(record: CellRecord) -> float:
+    return sum(record["validation_loss"].get(name, math.inf) for name in record["validation"])
+
+
+def _labelled(cell: Cell, store: Store) -> CellRecord:
+    label = {"learning_rate": cell.recipe.learning_rate, "seed": cell.recipe.seed}
+    return label | ({"searched": cell.searched} if cell.searched else {}) | store.get(cell.key)
+
+
+def _without_tests(record: CellRecord) -> Any:
+    """The search never sees test scores, so it shows none."""
+    return {name: value for name, value in record.items() if name not in (*TESTS, "evidence", "further")}
+
+
+@dataclass
+class Grid:
+    """The study's policy."""
+
+    entrants: Sequence[Entrant]  # those that this call runs
+    store: Store
+    after_each: Callable[[], None]
+
+    def wanted(self) -> list[Trial]:
+        searching = [cell for entrant in self.entrants for cell in entrant.search()]
+        wanted: list[Trial] = [
+            cell for cell in searching if self.store.get(cell.key)["status"] in ("waiting", "failed")
+        ]
+        for entrant in self.entrants:
+            for cell in entrant.chosen(self.store):
+                wanted += self._still_needed(entrant, cell)
+        return wanted
+
+    def _still_needed(self, entrant: Entrant, cell: Cell) -> list[Trial]:
+        record = self.store.get(cell.key)
+        if record["status"] == "diverged":
+            return []
+        if "tests" not in record:
+            return [cell]
+        study = entrant.study
+        length = judged_length(study, entrant.task, record) if study.report_verdicts else None
+        further = study.further_tests_of(entrant.task, entrant.model)
+        examination = Examination(cell.recipe, cell.made_from, cell.folder, record["longest"], length, further)
+        has_model = (self.store.root / record["folder"] / CONFIG).is_file()
+        return [examination] if has_model and not examination.is_in(record) else []
+
+    def ended(self, trial: Trial, record: Record) -> None:
+        if "error" in record:
+            logger.warning("A cell failed; see %s.log", self.store.root / record["folder"])
+        self.after_each()

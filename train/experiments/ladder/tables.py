@@ -1,0 +1,102 @@
+"""A probe's results as tables, and what they mean in words."""
+
+from collections.abc import Sequence
+
+from ....dataset_scripts.task import SHORT
+from ....eval.reports.tables import Table, Text
+from ....eval.reports.terminal import interval_text
+from ....model_cards.cards import as_text
+from ..trial import settings_text
+from ..verdict import HELD, MEANINGS, WINDOW, horizon_text
+from . import rounds
+from .records import Plan, ProbeResults, RungResult
+from .rungs import ladder
+
+SKIPPED = "A verdict in brackets was not run: that rung contains a lower one that fails."
+HORIZON = f"The horizon is the longest length up to which the best try scored {HELD} or more at every length."
+
+
+def in_order(results: ProbeResults) -> dict[str, RungResult]:
+    return {name: results["rungs"][name] for name in ladder() if name in results["rungs"]}
+
+
+def verdict_text(result: RungResult | None) -> str:
+    if result is None:
+        return ""
+    return f"({result['verdict']})" if "implied_by" in result else result["verdict"] or "unfinished"
+
+
+def try_text(plan: Plan) -> str:
+    return f"seed {plan['seed']}, rate {plan['learning_rate']:g}, {settings_text(plan['settings'])}".removesuffix(", ")
+
+
+def rung_table(results: ProbeResults) -> Table:
+    """Has a row for each rung, with its best try."""
+    header = ["rung", "verdict", f"at {rounds.TARGET}", "95% interval", "data", "chance", f"last {WINDOW} steps"]
+    header += ["horizon", "tries", "best try"]
+    return Table(header, [_rung_row(name, result) for name, result in in_order(results).items()])
+
+
+def _rung_row(name: str, result: RungResult) -> list[object]:
+    row: list[object] = [Text(name), verdict_text(result)]
+    if not result["tries"]:
+        return [*row, *[""] * 6, 0, f"skipped: it contains {result['implied_by']}" if "implied_by" in result else ""]
+    best = result["tries"][result["best"]]
+    data = "test" if best["test"] else "validation"
+    if score := result["score"]:
+        row += [score["accuracy"], interval_text(score["interval"]), f"{score['traces']:,} {data}", score["chance"]]
+    else:
+        row += ["none", "", data, ""]
+    window = best["evidence"]["window"]
+    row += ["" if window is None else window, horizon_text(rounds.TEST_LENGTHS, result["horizon"] or None)]
+    return [
+        *row,
+        len(result["tries"]),
+        Text(f"{try_text(best['plan'])}, {best['plan']['form']}, {best['steps']} steps"),
+    ]
+
+
+def verdict_table(probes: Sequence[ProbeResults], rungs: Sequence[str]) -> Table:
+    rows = [(Text(each["name"]), *(verdict_text(each["rungs"].get(name)) for name in rungs)) for each in probes]
+    return Table(("architecture", *rungs), rows)
+
+
+def try_table(results: ProbeResults) -> Table:
+    """Has a row for every try."""
+    lengths = (SHORT, rounds.TRAINED, rounds.TARGET)
+    header = ["rung", "seed", "asked for", "optimizer", "learning rate", "weight decay", "tokens a step", "settings"]
+    header += ["steps", "ended", *(f"validation at {length}" for length in lengths), f"test at {rounds.TARGET}"]
+    rows = []
+    for name, result in in_order(results).items():
+        for record in result["tries"]:
+            plan = record["plan"]
+            scores = [rounds.at(record["validation"], length) for length in lengths]
+            scores.append(rounds.at(record["test"], rounds.TARGET))
+            row = [Text(name), plan["seed"], plan["form"], plan["optimizer"], f"{plan['learning_rate']:g}"]
+            row += [f"{plan['weight_decay']:g}", plan["tokens_per_step"], Text(settings_text(plan["settings"]))]
+            row += [record["steps"], record["ended"], *(score["accuracy"] if score else "" for score in scores)]
+            rows.append(row)
+    return Table(header, rows)
+
+
+def legend(probes: Sequence[ProbeResults]) -> list[str]:
+    """Explains the verdicts that those probes have."""
+    results = [result for each in probes for result in each["rungs"].values()]
+    lines = [meaning for verdict, meaning in MEANINGS.items() if any(each["verdict"] == verdict for each in results)]
+    return [*lines, SKIPPED] if any("implied_by" in each for each in results) else lines
+
+
+def notes(results: ProbeResults) -> list[str]:
+    """Says what limits this probe's own verdicts."""
+    lines = [HORIZON]
+    for name, result in in_order(results).items():
+        if result["verdict"] == "tracks":
+            continue
+        if "reason" in result:
+            lines.append(f"On {as_text(name)} it is undecided: {result['reason']}.")
+        for ended, what in (("out of steps", "were still improving at the limit of steps"), ("diverged", "diverged")):
+            if count := sum(attempt["ended"] == ended for attempt in result["tries"]):
+                lines.append(f"On {name}, {count} of {len(result['tries'])} tries {what}.")
+    if results["mixer_checks"]:
+        lines.append(f"The mixer passed: {as_text(', '.join(results['mixer_checks']))}.")
+    return lines

@@ -1,1 +1,0 @@
-"""Studies: grids of training runs, compared on equal terms."""
