@@ -18,6 +18,7 @@ from transformers import PreTrainedModel
 from .. import backbone
 from ..hooks import is_plain
 from ..kernels.backends import is_traced, is_transformed, native
+from .stock import native_kernels
 
 MOST_WEIGHTS = 2**16  # in a small matrix
 BUILT_IN = (backbone.__package__ or "", "torch.nn")  # where the classes are that the native layers were written for
@@ -38,11 +39,16 @@ class NativeLinear(nn.Linear):
 def fast_paths(model: PreTrainedModel) -> Iterator[bool]:
     """Switches on the short cuts that suit the model, and yields whether it is small enough for them all.
 
-    Only this project's models on a CPU have any. Meanwhile the model may train only in fp32, and without a cache.
+    Only a CPU has any. Meanwhile one of this project's models may train only in fp32, and without a cache. Another
+    library's model gets the native kernels under its recurrences.
     """
-    ours = isinstance(model, backbone.CausalLM) and model.config.backend in ("auto", "native")
+    if not isinstance(model, backbone.CausalLM):
+        with native_kernels(model):
+            yield False
+        return
+    allowed = model.config.backend in ("auto", "native")
     # The baseline's vectors are too narrow to gain.
-    if not ours or model.device.type != "cpu" or native is None or native.instruction_set() == "baseline":
+    if not allowed or model.device.type != "cpu" or native is None or native.instruction_set() == "baseline":
         yield False
         return
     linears = [module for module in model.modules() if isinstance(module, nn.Linear)]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .dataset_scripts.tasks.function_task import Answer, TaskInfo, register_task
     from .modeling.architectures import register_mixer
     from .modeling.checks.conformance import check_conformance
+    from .modeling.fast_paths.stock import use_native_kernels
 
 __all__ = [
     "Answer",
@@ -22,6 +23,7 @@ __all__ = [
     "modeling",
     "register_mixer",
     "register_task",
+    "use_native_kernels",
 ]
 __version__ = version("statetrack")
 __getattr__ = lazy_names(
@@ -33,6 +35,7 @@ __getattr__ = lazy_names(
     modeling=".modeling",
     register_mixer=".modeling.architectures",
     register_task=".dataset_scripts.tasks.function_task",
+    use_native_kernels=".modeling.fast_paths.stock",
 )
 
 import_after("transformers", "statetrack.modeling")

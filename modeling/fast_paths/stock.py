@@ -1,0 +1,101 @@
+"""Puts the native kernels under a stock model of transformers.
+
+Its recurrences are module-level functions, but each layer sends its calls through wrappers of its own, in
+`_kernel_funcs`. transformers installs a kernel from the Hub as such a wrapper's `forward`, and so does this. No other
+model changes, and no class, weight or config does.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ..kernels.backends import is_traced, use_native
+from .stock_functions import FUNCTIONS
+
+Model = TypeVar("Model", bound=nn.Module)
+
+# Arguments that do not bear on the result. Some choose among equal ways to compute it, and the rest are the model's
+# own, which it hands to every function below it.
+WAYS = {"chunk_size", "use_associative_scan", "use_mambapy"}
+HANDED_DOWN = {
+    "input_ids", "num_items_in_batch", "output_attentions", "output_hidden_states", "output_router_logits",
+    "position_embeddings", "position_ids", "return_dict", "use_cache",
+}  # fmt: skip
+
+_signature = functools.cache(inspect.signature)
+
+
+class StandIn:
+    """The `forward` of one wrapper. Every call that `ours` cannot serve exactly goes on to the stock function."""
+
+    def __init__(self, wrapper: nn.Module, ours: Callable[..., Any]) -> None:
+        self.wrapper = wrapper
+        self.ours = ours
+
+    @property
+    def __func__(self) -> Callable[..., Any]:
+        """The stock `forward`. A layer reads this attribute, and calls it under torch.compile and torch.export."""
+        return type(self.wrapper).forward
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        arguments = self._by_name(args, kwargs)
+        is_known = arguments.keys() == _signature(self.ours).parameters.keys()
+        result = self.ours(**arguments) if is_known and _suits_kernels(*arguments.values()) else None
+        return self.__func__(self.wrapper, *args, **kwargs) if result is None else result
+
+    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Returns the arguments that may bear on the result, with the stock function's own defaults."""
+        call = _signature(self.__func__).bind(self.wrapper, *args, **kwargs)
+        call.apply_defaults()
+        declared = {name: value for name, value in call.arguments.items() if name not in ("self", "kwargs", *WAYS)}
+        further = call.arguments.get("kwargs", {})
+        return declared | {name: value for name, value in further.items() if _matters(name, value)}
+
+
+def _matters(name: str, value: Any) -> bool:
+    return value is not None and name not in HANDED_DOWN
+
+
+def _suits_kernels(*arguments: Any) -> bool:
+    if is_traced() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"):
+        return False
+    tensors = [x for x in arguments if isinstance(x, Tensor)]
+    plain = all(type(x) in (Tensor, nn.Parameter) and x.is_cpu and x.dtype is torch.float32 for x in tensors)
+    return plain and all(x.numel() for x in tensors) and use_native("auto", tensors[0].device, torch.float32)
+
+
+def use_native_kernels(model: Model) -> Model:
+    """Makes a model of transformers run its recurrences on the native CPU kernels, and returns it.
+
+    That covers the gated delta rule, KDA, Mamba and Mamba-2, and their short convolutions. Results change only by
+    rounding, but there are no second derivatives. All that is not fp32 on the CPU still runs the stock code.
+
+    Args:
+        model: Any module. It is changed in place, as are its later copies, but not what `save_pretrained` writes.
+    """
+    _stand_in(model)
+    return model
+
+
+@contextmanager
+def native_kernels(model: nn.Module) -> Iterator[None]:
+    """`use_native_kernels` for a while. The model is then as it was before."""
+    with _stand_in(model):
+        yield
+
+
+def _stand_in(model: nn.Module) -> ExitStack:
+    """Puts a stand-in wherever there is no kernel yet. Closing what it returns takes those out again."""
+    restore = ExitStack()
+    for layer in model.modules():
+        for name, wrapper in getattr(layer, "_kernel_funcs", {}).items():
+            is_stock = type(wrapper).__module__.startswith("transformers.models.")  # and not a user's namesake
+            if name in FUNCTIONS and is_stock and "forward" not in vars(wrapper):
+                wrapper.forward = StandIn(wrapper, FUNCTIONS[name])
+                restore.callback(delattr, wrapper, "forward")
+    return restore
