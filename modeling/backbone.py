@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,7 +17,7 @@ from transformers.utils import can_return_tuple
 
 from .bundle import auto_map, users_mixers, write_bundle
 from .config import StateTrackConfig
-from .kernels.backends import is_transformed
+from .kernels.backends import full_precision, is_transformed
 from .layers import RMSNorm, SwiGLU
 from .sequences.labels import loss_arguments
 from .sequences.layout import Layout, read_layout
@@ -44,7 +45,8 @@ class Block(GradientCheckpointingLayer):
         y = self.attn_norm(x)
         if passes_on:
             y = torch.cat([y, passed], dim=-1)
-        y = self.mix(y, layout, cache) if packing is None else run_packed(self.mix_rows, y, packing)
+        with full_precision(x):
+            y = self.mix(y, layout, cache) if packing is None else run_packed(self.mix_rows, y, packing)
         if passes_on:
             y, passed = y.tensor_split([x.shape[-1]], dim=-1)
         return self.add_mlp(x + y), passed
@@ -78,6 +80,22 @@ def initialised_in_fp32(build: Callable[..., nn.Module], *arguments: Any, **opti
     if dtype == torch.bfloat16:
         return module.bfloat16()
     return module.half() if dtype == torch.float16 else module
+
+
+def _copy_shared_tensors(module: nn.Module, state: dict[str, Any], prefix: str, metadata: Any) -> None:
+    """Gives each of a module's tensors its own storage in a state dict, since savers keep one tensor for each storage.
+
+    cuDNN makes the weights of an RNN views of one buffer, and a user's mixer may tie two weights.
+    """
+    storages = {
+        name: x.untyped_storage().data_ptr()
+        for name, x in state.items()
+        if name.startswith(prefix) and type(x) is Tensor and x.layout == torch.strided and not x.is_meta
+    }
+    holders = Counter(storages.values())
+    for name, storage in storages.items():
+        if holders[storage] > 1 or state[name].untyped_storage().nbytes() > state[name].nbytes:
+            state[name] = state[name].clone()
 
 
 class StateTrackPreTrainedModel(PreTrainedModel):
@@ -129,6 +147,7 @@ class Backbone(StateTrackPreTrainedModel):
         super().__init__(config)
         self.embeddings = initialised_in_fp32(nn.Embedding, config.vocab_size, config.hidden_size)
         self.layers = nn.ModuleList(initialised_in_fp32(self.build_block, i) for i in range(config.num_hidden_layers))
+        self.layers.register_state_dict_post_hook(_copy_shared_tensors)
         self.norm = RMSNorm(config.hidden_size, config)
         self.gradient_checkpointing = False
         self.post_init()

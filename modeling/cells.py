@@ -60,8 +60,11 @@ class Cell(nn.RNNBase):
         raise NotImplementedError
 
     def kernel_options(self) -> tuple[bool, int, float, bool, bool, bool]:
-        """Returns the kernel's has_biases, num_layers, dropout, train, bidirectional and batch_first."""
-        return True, 1, 0.0, self.training, False, True
+        """Returns the kernel's has_biases, num_layers, dropout, train, bidirectional and batch_first.
+
+        With no dropout, `train` only makes cuDNN keep what a backward pass needs, and that may follow in eval mode too.
+        """
+        return True, 1, 0.0, self.training or torch.is_grad_enabled(), False, True
 
 
 class CellMixer(nn.Module):

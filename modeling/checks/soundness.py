@@ -17,6 +17,7 @@ from transformers import DynamicCache
 from ...errors import InputError, first_line
 from ..backbone import Backbone, Block
 from ..bundle import users_mixers
+from ..kernels.backends import full_precision
 from ..sequences.recurrence import run_recurrent
 from .properties import CUTS, PROPERTIES, Probe, distance
 
@@ -55,7 +56,12 @@ def check_mixer(backbone: Backbone, name: str) -> list[str]:
     for block in dict.fromkeys(blocks[:3] + blocks[-1:]):
         device = block.attn_norm.weight.device
         try:
-            with keeping_random_state(device), torch.no_grad(), torch.autocast(device.type, enabled=False):
+            with (
+                keeping_random_state(device),
+                torch.no_grad(),
+                torch.autocast(device.type, enabled=False),
+                full_precision(block.attn_norm.weight),
+            ):
                 probe = MixerProbe(backbone, block, width)
                 fault = _repeated_fault(probe)
         except Exception as error:  # the user's code may raise anything

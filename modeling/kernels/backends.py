@@ -2,6 +2,9 @@
 
 import functools
 import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -34,6 +37,27 @@ def widen(*tensors: Tensor) -> list[Tensor]:
     """Returns the tensors in their working dtype."""
     dtype = working_dtype(*tensors)
     return [x.to(dtype) for x in tensors]
+
+
+def full_precision(x: Tensor) -> AbstractContextManager[None]:
+    """Returns a context in which cuDNN takes TF32 only if the user has chosen that for matrix multiplies.
+
+    By default cuDNN rounds the fp32 inputs of convolutions and RNNs to 10 bits, which a long recurrence adds up.
+    """
+    if torch.compiler.is_compiling() or not torch.backends.cudnn.is_acceptable(x):
+        return nullcontext()
+    return nullcontext() if torch.backends.cuda.matmul.fp32_precision == "tf32" else _without_tf32()
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    cudnn: Any = torch.backends.cudnn
+    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
 
 
 def is_traced() -> bool:

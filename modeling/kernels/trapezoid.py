@@ -58,9 +58,9 @@ def trapezoid_rule(
             outputs.append((q[:, t].unsqueeze(-1) * S).sum(-2))
         return torch.stack(outputs, dim=1), (S, k[:, -1], v[:, -1])
 
-    # In fp32, the sum of a few thousand half turns would be off by a thousandth of a radian.
-    total = angles.to(angles.dtype if angles.is_mps else torch.float64).cumsum(1)
-    total = (total - math.tau * (total.detach() / math.tau).round()).to(angles.dtype)
+    # In fp32, the sum of a few thousand half turns would be off by a thousandth of a radian. MPS has no fp64.
+    total = (angles.cpu() if angles.is_mps else angles).double().cumsum(1)
+    total = (total - math.tau * (total.detach() / math.tau).round()).to(angles.dtype).to(angles.device)
     q_turned, k_turned = _rotate(torch.stack([q, k]), total)
     k_before = torch.cat([k_last.unsqueeze(1), k_turned[:, :-1]], dim=1)
     both_writes = decay * (early + F.pad(late[:, :-1], (0, 0, 1, 0)))
