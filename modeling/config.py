@@ -5,6 +5,7 @@ import functools
 import math
 import reprlib
 import sys
+import warnings
 from typing import Any, ClassVar, NoReturn
 
 from huggingface_hub.dataclasses import strict
@@ -135,6 +136,12 @@ class StateTrackConfig(PreTrainedConfig):
         """Unless the condition holds, refuses the setting `name`, and says what was expected of it."""
         if not holds:
             refuse(name, getattr(self, name), expected)
+
+    def refuse_if_new(self, name: str, value: Any, expected: str) -> None:
+        """Refuses a harmful value. A stored model that has it must still open, and only gets a warning."""
+        if self.transformers_version is None or name in vars(self):  # only a file gives a version
+            refuse(name, value, expected)
+        warnings.warn(f"This model was stored with {name}={value}, which should be {expected}.", stacklevel=2)
 
     @classmethod
     def short_name(cls) -> str:

@@ -1,5 +1,6 @@
 """Reads a checkpoint in one format and writes it in another. flash-linear-attention need not be installed."""
 
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -17,6 +18,8 @@ from .reading import read_model
 
 FORMATS = ("statetrack", "fla", "olmo_hybrid")
 
+logger = logging.getLogger(__name__)
+
 
 def convert(
     source: str | os.PathLike, target: str | os.PathLike, *, to: str, overwrite: bool = False
@@ -30,7 +33,8 @@ def convert(
         overwrite: Whether to replace a model that `target` already holds.
 
     Returns:
-        The new `model_type`, and the names of the `files` that were written.
+        The new `model_type`, the names of the `files` that were written, and in `assumed` a sentence for each choice
+        that the checkpoint left open. Those are also logged as warnings.
     """
     check_names([to], FORMATS, "a format")
     folder = _download(source)
@@ -41,7 +45,7 @@ def convert(
         raise InputError(f"{target} holds a training run, whose records would not fit the new model")
     require_empty(target, overwrite)
     try:
-        model = read_model(folder)
+        model, assumed = read_model(folder)
         fla_config = to_fla(model.config) if to == "fla" else None
         converted = to_olmo_hybrid(model) if to == "olmo_hybrid" else model
     except InputError as error:
@@ -59,7 +63,9 @@ def convert(
         files = sorted(file.name for file in staging.iterdir())
     for name in left_over([file.name for file in target.iterdir()], files):
         (target / name).unlink()
-    return {"model_type": read_json(target / CONFIG)["model_type"], "files": files}
+    for sentence in assumed:
+        logger.warning(sentence)
+    return {"model_type": read_json(target / CONFIG)["model_type"], "files": files, "assumed": assumed}
 
 
 def _download(source: str | os.PathLike) -> Path:

@@ -1,9 +1,11 @@
 """The configs of today's flash-linear-attention (fla). Its weights have the same names and shapes as ours."""
 
 import math
+import re
+from collections.abc import Collection
 from typing import Any
 
-from ...errors import InputError, first_line
+from ...errors import InputError, brief, first_line
 from ..architectures import ARCHITECTURES
 from ..config import PREFIX, StateTrackConfig
 from .options import AS_PUBLISHED, SHARED, pick, require
@@ -40,6 +42,23 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "gated_deltanet": {**GATED_SIZES, "use_gate": True},
     "gated_deltaproduct": {**GATED_SIZES, "use_output_gate": True, "use_forget_gate": False, "num_householder": 1},
 }
+# Settings that change a model's outputs, and that its weights do not show.
+UNSEEN = ("allow_neg_eigval", "norm_eps", "bos_token_id", "eos_token_id")
+# Keys that are refused at any other value.
+CHECKED = {
+    "attn": (None,),
+    "attnres_block_size": (None,),
+    "use_beta": (True,),
+    "qk_norm": ("l2",),
+    "qk_activation": ("silu",),
+    "hidden_act": SILU,
+    "output_gate_activation": SILU,
+}
+# Keys that do not change the outputs, or are checked elsewhere.
+HARMLESS = re.compile(
+    r"_.*|fuse_.*|architectures|attn_mode|auto_map|(torch_)?dtype|initializer_range|max_position_embeddings|model_type"
+    r"|norm_first|num_v_heads|trained_on|transformers_version|use_cache|use_l2warp|use_output_norm"
+)
 
 
 def to_fla(config: StateTrackConfig) -> dict[str, Any]:
@@ -68,23 +87,28 @@ def to_fla(config: StateTrackConfig) -> dict[str, Any]:
 def from_fla(fields: dict[str, Any]) -> StateTrackConfig:
     """Returns our config for the model that `fields`, the content of fla's config.json, describe."""
     theirs = COMMON_DEFAULTS | DEFAULTS[fields["model_type"]] | fields
-    require(
-        theirs,
-        "statetrack",
-        attn=(None,),
-        attnres_block_size=(None,),
-        num_v_heads=(None, theirs["num_heads"]),
-        use_beta=(True,),
-        qk_norm=("l2",),
-        qk_activation=("silu",),
-        hidden_act=SILU,
-        output_gate_activation=SILU,
-    )
+    require(theirs, "statetrack", num_v_heads=(None, theirs["num_heads"]), **CHECKED)
     try:
         name, settings = _mixer(theirs)
         return ARCHITECTURES[name].config_class(**pick(theirs, *SAME), **settings, intermediate_size=_mlp_size(theirs))
     except Exception as error:  # from arithmetic on what is no number, or from the config's own validation
         raise InputError(f"the config makes no sense: {first_line(error)}") from None
+
+
+def assumptions(fields: dict[str, Any], older_keys: Collection[str]) -> list[str]:
+    """Returns a sentence for each choice that `from_fla` makes, and that the checkpoint cannot confirm."""
+    kind = fields["model_type"]
+    made = [
+        f"The config has no {name}, so it is {COMMON_DEFAULTS[name]}, as in flash-linear-attention today."
+        for name in UNSEEN
+        if name not in fields
+    ]
+    if kind == "delta_net" and fields.get("allow_neg_eigval"):
+        made.append("allow_neg_eigval takes effect. If your delta_net ignored it, as until April 2026, remove it.")
+    known = {*COMMON_DEFAULTS, *DEFAULTS[kind], *CHECKED, *older_keys}
+    if unknown := [name for name in fields if name not in known and not HARMLESS.fullmatch(name)]:
+        made.append(f"These keys are unknown, and taken to change nothing: {', '.join(map(brief, unknown))}.")
+    return made
 
 
 def _mixer(theirs: dict[str, Any]) -> tuple[str, dict[str, Any]]:

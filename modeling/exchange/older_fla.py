@@ -32,6 +32,7 @@ REMOVED_OPTIONS = {
     "use_linear_projs": True,
     "skip_householder_values": False,
 }
+OLDER_KEYS = (*REMOVED_OPTIONS, *(key for keys in RENAMED_KEYS.values() for key in keys))
 STEP_MODULES = ("k_proj", "v_proj", "b_proj", "k_conv1d", "v_conv1d")
 FIXED_EPS = 1e-5  # what a norm took in the versions that did not pass it the config's epsilon
 

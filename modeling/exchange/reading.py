@@ -13,15 +13,15 @@ from ...storage.model_files import CONFIG, weight_files
 from ..architectures import ARCHITECTURES
 from ..backbone import CausalLM
 from ..config import PREFIX, StateTrackConfig
-from .fla_format import CLASSES, from_fla
-from .older_fla import RENAMED_TYPES, Weights, update_config, update_weights
+from .fla_format import CLASSES, assumptions, from_fla
+from .older_fla import OLDER_KEYS, RENAMED_TYPES, Weights, update_config, update_weights
 
 EMBEDDINGS = "model.embeddings.weight"
 HEAD = "lm_head.weight"
 
 
-def read_model(folder: Path) -> CausalLM:
-    """Returns the checkpoint in `folder` as one of our models, in fp32. No code in the folder is run."""
+def read_model(folder: Path) -> tuple[CausalLM, list[str]]:
+    """Returns the checkpoint as one of our models, in fp32, and what had to be assumed. No code in it is run."""
     fields = read_json(folder / CONFIG)
     kind = str(fields.get("model_type"))
     known = [*CLASSES, *RENAMED_TYPES, *(PREFIX + name for name in ARCHITECTURES)]
@@ -29,12 +29,15 @@ def read_model(folder: Path) -> CausalLM:
     if kind.startswith(PREFIX):
         config = _our_config(fields)
         weights = _read_weights(folder)
+        assumed = []
     else:
-        config = from_fla(update_config(fields))
+        updated = update_config(fields)
+        config = from_fla(updated)
+        assumed = assumptions(updated, OLDER_KEYS)
         weights = update_weights(_read_weights(folder), fields, config)
     if config.tie_word_embeddings:
         _tie(weights)
-    return _build(config, weights)
+    return _build(config, weights), assumed
 
 
 def _our_config(fields: dict[str, Any]) -> StateTrackConfig:

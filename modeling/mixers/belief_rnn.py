@@ -10,6 +10,8 @@ A learnt M is never exact, so states that are ruled out keep a little weight. Ra
 evidence that never tells them from the true state lets it grow. `fade_below` stops that by shrinking faint beliefs.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -33,7 +35,8 @@ class BeliefRNNConfig(StateTrackConfig):
         num_events: V, the number of events whose chances are read out.
         conv_size: How many of the last tokens a transition depends on.
         timescale: The number of tokens over which 1 − g, the forget gate, starts out remembering; see gates.py.
-        fade_below: A state with less belief than this loses up to a tenth of it at every token. None is never.
+        fade_below: A state with less belief than this loses up to a tenth of it at every token. It is at most
+            1/N, and None is never.
     """
 
     model_type = "statetrack_belief_rnn"
@@ -44,6 +47,11 @@ class BeliefRNNConfig(StateTrackConfig):
     conv_size: int = 8
     timescale: float | int | None = None
     fade_below: float | None = None
+
+    def check_setting(self, name: str, value: Any) -> None:
+        super().check_setting(name, value)
+        if name == "fade_below" and value and value > 1 / self.state_size:
+            self.refuse_if_new(name, value, f"at most 1/{self.state_size}, or even the uniform belief fades")
 
     def validate_options(self) -> None:
         self.require("fade_below", (self.fade_below or 0) < 1, "below 1")

@@ -12,6 +12,7 @@ B_t and C_t have unit length, and also depend on y_{t-1}^{ℓ-1}. ../sweeps.py s
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -55,6 +56,11 @@ class FixedPointConfig(StateTrackConfig):
     tolerance: float | int | None = None
     gradient_sweeps: int = 1
     timescale: float | int | None = None
+
+    def check_setting(self, name: str, value: Any) -> None:
+        super().check_setting(name, value)
+        if name == "tolerance" and value and value > 1:
+            self.refuse_if_new(name, value, "at most 1, or every token stops before its first sweep")
 
     def validate_options(self) -> None:
         self.require("form", self.form in ("vector", "mamba"), "vector or mamba")

@@ -68,7 +68,8 @@ class HybridConfig(HeadsConfig):
         known = {*HeadsConfig.settings(), "timescale", "conv_size"} & kind.settings().keys()
         shared = {key: value for key in known if (value := getattr(self, key)) is not None}
         own = (self.mixer_settings or {}).get(name, {})
-        return kind(**shared | own | {"num_hidden_layers": self.mixer_names().count(name)})
+        fixed = {"num_hidden_layers": self.mixer_names().count(name), "transformers_version": self.transformers_version}
+        return kind(**shared | own | fixed)
 
     @property
     def layer_types(self) -> list[str]:

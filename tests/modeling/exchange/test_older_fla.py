@@ -208,3 +208,21 @@ def test_weights_in_half_precision_are_widened_and_quantised_ones_refused(tmp_pa
     checkpoint.weights = {name: x.bfloat16() for name, x in (checkpoint.weights | {"lm_head.weight": head}).items()}
     converted = checkpoint.convert().lm_head.weight
     assert converted.dtype == torch.float32 and torch.equal(converted, head.bfloat16().float())
+
+
+@pytest.mark.parametrize(
+    ("name", "removed", "added", "said"),
+    [
+        ("gated_deltaproduct", "", {"fuse_norm": True, "use_gate": True}, None),
+        ("gated_deltaproduct", "allow_neg_eigval", {}, "no allow_neg_eigval, so it is False"),
+        ("gated_deltanet", "norm_eps", {}, "no norm_eps, so it is 1e-06"),
+        ("gated_deltanet", "", {"negative_eigenvalues": True}, "change nothing: 'negative_eigenvalues'"),
+        ("deltanet", "", {}, "allow_neg_eigval takes effect"),
+    ],
+)
+def test_a_choice_that_the_checkpoint_leaves_open_is_said(cli, tmp_path, name, removed, added, said):
+    config = Checkpoint(tmp_path, name).config | added
+    config.pop(removed, None)
+    (tmp_path / "fla/config.json").write_text(json.dumps(config))
+    run = cli("convert", tmp_path / "fla", tmp_path / "back", "--to", "statetrack", "--json")
+    assert [said in sentence and sentence in run.err for sentence in run.json["assumed"]] == [True] * bool(said)

@@ -1,0 +1,31 @@
+"""A threshold that would swallow the signal is refused, and a stored model that has one still opens."""
+
+import json
+
+import pytest
+from transformers import AutoConfig
+
+from statetrack.modeling.architectures import ARCHITECTURES
+
+
+@pytest.mark.parametrize(
+    ("name", "fine", "harmful"),
+    [
+        ("belief_rnn", {"state_size": 10, "fade_below": 0.1}, {"fade_below": 0.11}),
+        ("fixed_point", {"tolerance": 1}, {"tolerance": 1.5}),
+        ("hybrid", {"mixers": ["belief_rnn"]}, {"mixer_settings": {"belief_rnn": {"fade_below": 0.5}}}),
+    ],
+)
+def test_a_harmful_threshold(name, fine, harmful, tmp_path):
+    kind = ARCHITECTURES[name].config_class
+    with pytest.raises(ValueError, match=r"^(fade_below|tolerance) is .* at most 1"):
+        kind(**fine | harmful)
+
+    kind(**fine).save_pretrained(tmp_path)
+    if name != "hybrid":
+        with pytest.raises(ValueError, match="at most 1"):
+            AutoConfig.from_pretrained(tmp_path, **harmful)
+
+    (tmp_path / "config.json").write_text(json.dumps(json.loads((tmp_path / "config.json").read_text()) | harmful))
+    with pytest.warns(UserWarning, match="was stored with"):
+        assert harmful.items() <= AutoConfig.from_pretrained(tmp_path).to_dict().items()
