@@ -1,6 +1,5 @@
 """The one model that every architecture is: an embedding, pre-norm blocks of mixer and MLP, and a head."""
 
-import inspect
 import os
 from collections import Counter
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from .layers import RMSNorm, SwiGLU
 from .sequences.labels import loss_arguments
 from .sequences.layout import Layout, read_layout
 from .sequences.packing import Packing, plan_packing, run_packed
+from .sequences.plain import run_plain
 from .sequences.recurrence import run_recurrent
 
 
@@ -57,16 +57,13 @@ class Block(GradientCheckpointingLayer):
     def mix(self, x: Tensor, layout: Layout, cache: Cache | None) -> Tensor:
         if self.recurrent:
             return run_recurrent(self.attn, x, layout.real, cache, self.index)
-        return self.attn(x, layout.mask, cache, self.index)
+        if getattr(self.attn, "reads_mask", False):
+            return self.attn(x, layout.mask, cache, self.index)
+        return run_plain(self.attn, x, layout.mask, cache, self.index)
 
     def mix_rows(self, x: Tensor) -> Tensor:
         """Mixes rows that are each one whole sequence."""
         return self.mix(x, Layout(), None)
-
-
-def build_mixer(kind: Callable[..., nn.Module], config: StateTrackConfig, depth: int) -> nn.Module:
-    """Returns a new mixer. One that asks for `depth` is told how many of its kind come before it."""
-    return kind(config, depth=depth) if "depth" in inspect.signature(kind).parameters else kind(config)
 
 
 def initialised_in_fp32(build: Callable[..., nn.Module], *arguments: Any, **options: Any) -> Any:
@@ -123,6 +120,18 @@ class StateTrackPreTrainedModel(PreTrainedModel):
             fresh = type(self)(self.config)
             for name in missing:
                 tensors[name].copy_(fresh.get_parameter_or_buffer(name))
+        self._restore_constants()
+
+    def _restore_constants(self) -> None:
+        """Makes again the tensors that a user's mixer holds as mere attributes, such as a mask. Loading skips those."""
+        held = ((path, *item) for path, module in self.named_modules() for item in vars(module).items())
+        lost = [(path, name) for path, name, value in held if isinstance(value, Tensor) and value.is_meta]
+        builds = [type(self)(self.config) for _ in range(2 if lost else 0)]
+        for path, name in lost:
+            first, second = (getattr(build.get_submodule(path), name) for build in builds)
+            if not torch.equal(first, second):
+                raise ValueError(f"{path}.{name} is random, and was not saved; make it a buffer, and train again")
+            setattr(self.get_submodule(path), name, first)
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
@@ -157,7 +166,7 @@ class Backbone(StateTrackPreTrainedModel):
         return [module for module in self.layers.modules() if isinstance(module, Block)]
 
     def build_block(self, index: int) -> Block:
-        return Block(self.config, build_mixer(self.mixer_class, self.config, index), index)
+        return Block(self.config, self.config.build_mixer(self.mixer_class, index), index)
 
     def embed(self, input_ids: Tensor | None, inputs_embeds: Tensor | None) -> Tensor:
         """Returns the first block's input, from whichever of the two is given."""

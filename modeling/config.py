@@ -2,14 +2,17 @@
 
 import dataclasses
 import functools
+import inspect
 import math
 import reprlib
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
 from huggingface_hub.dataclasses import strict
 from huggingface_hub.errors import StrictDataclassClassValidationError, StrictDataclassFieldValidationError
+from torch import nn
 from transformers import PreTrainedConfig
 
 from .kernels.backends import BACKENDS
@@ -91,7 +94,6 @@ class StateTrackConfig(PreTrainedConfig):
 
     keys_to_ignore_at_inference: ClassVar = ["cache"]
     number_of_conv_states: ClassVar = 8  # how many tensors the cache of transformers will hold for one mixer
-    layer_type: ClassVar = "linear_attention"  # its name for any mixer with a state of constant size
     n_ctx: ClassVar = 2**31 - 1  # there is no limit. lm-evaluation-harness would otherwise cut inputs to 2,048 tokens
     any_sign: ClassVar[tuple[str, ...]] = ("pad_token_id", "bos_token_id", "eos_token_id")  # other numbers must be > 0
 
@@ -162,14 +164,23 @@ class StateTrackConfig(PreTrainedConfig):
         """Returns the config that the layers with this mixer are built from."""
         return self
 
+    def build_mixer(self, kind: Callable[..., nn.Module], depth: int) -> nn.Module:
+        """Returns a new mixer. One that asks for `depth` is told how many of its kind come before it."""
+        return kind(self, depth=depth) if "depth" in inspect.signature(kind).parameters else kind(self)
+
     @property
     def mlp_size(self) -> int:
         return self.intermediate_size or 2 * self.hidden_size
 
+    @staticmethod
+    def layer_type() -> str:
+        """Returns the name in transformers for a state of constant size, or `full_attention` for one that grows."""
+        return "linear_attention"
+
     @property
     def layer_types(self) -> list[str]:
         """Tells the cache of transformers what to keep for each layer."""
-        return [self.layer_type] * self.num_hidden_layers
+        return [self.layer_type()] * self.num_hidden_layers
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the fields as a dict, and gives PEFT this model type's default targets for LoRA.

@@ -209,7 +209,9 @@ def module_calls(model: CausalLM) -> None:
     ids = _tokens()
     expected = model(ids).logits
     for block in model.model.blocks():
-        for module in block.attn.modules():
+        # torch's attention reads the weights of its own output projection.
+        read = {module.out_proj for module in block.attn.modules() if isinstance(module, nn.MultiheadAttention)}
+        for module in set(block.attn.modules()) - read:
             if type(module).forward is not nn.Module.forward:  # and so not a mere container
                 _hide_weights_between_calls(module)
     _same(model(ids).logits, expected, "a module's weights are read from outside; call the module instead")

@@ -88,7 +88,7 @@ def causality(probe: Probe) -> str | None:
     """Changes each row from its own cut on. If rows affect each other, that is for the next check to say."""
     for mode in probe.modes:
         for length in probe.lengths:
-            cuts = torch.tensor(CUTS.get(length, (1, length // 2)))
+            cuts = torch.tensor(CUTS.get(length, (1, length // 2, length - 1)))
             kept = torch.arange(length) < cuts.unsqueeze(1)
             x = probe.inputs(len(cuts), length)
             if probe.first_leak(x, mode, kept) is None:

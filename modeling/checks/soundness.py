@@ -4,6 +4,7 @@ A mixer that sees the next token solves every task, so it is tested before it is
 the mixer alone, with random inputs, so it takes neither a tokenizer nor a second copy of the model.
 """
 
+import bisect
 import copy
 import random
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from ...errors import InputError, first_line
 from ..backbone import Backbone, Block
 from ..bundle import users_mixers
 from ..kernels.backends import full_precision
+from ..sequences.plain import run_plain
 from ..sequences.recurrence import run_recurrent
 from .properties import CUTS, PROPERTIES, Probe, distance
 
@@ -49,11 +51,11 @@ def require_sound(model: nn.Module) -> list[str]:
 
 
 def check_mixer(backbone: Backbone, name: str) -> list[str]:
-    """Runs the checks on the first three layers that have the named mixer, and on the last. Returns their names."""
+    """Runs the checks on every layer that has the named mixer. Returns their names."""
     names = backbone.config.mixer_names()
-    blocks = [block for block in backbone.blocks() if block.recurrent and names[block.index] == name]
+    blocks = [block for block in backbone.blocks() if names[block.index] == name]
     width = backbone.config.hidden_size
-    for block in dict.fromkeys(blocks[:3] + blocks[-1:]):
+    for block in blocks:
         device = block.attn_norm.weight.device
         try:
             with (
@@ -83,6 +85,7 @@ class MixerProbe(Probe):
     def __init__(self, backbone: Backbone, block: Block, width: int) -> None:
         self.config = backbone.config
         self.layer = block.index
+        self.run_mixer = run_recurrent if block.recurrent else run_plain
         self.width = width
         self.device = block.attn_norm.weight.device
         self.dtype = torch.promote_types(backbone.dtype, torch.float32)
@@ -95,7 +98,12 @@ class MixerProbe(Probe):
         if not y.isfinite().all():
             raise FloatingPointError("its output is not finite")
         self.output_width = y.shape[-1]
+        wanted = (1, shortest, self.output_width if getattr(block.attn, "passes_on", False) else width)
+        if y.shape != wanted:  # adding it to the residual stream could broadcast it without a word
+            raise ValueError(f"its output has shape {list(y.shape)}, expected {list(wanted)}")
         self.lengths = [shortest, *filter(self.takes, longer)]
+        if (limit := self.limit()) and self.takes(limit):
+            self.lengths.append(limit)
 
     def wide_copy(self, mixer: nn.Module) -> nn.Module:
         mixer = _copy(mixer).eval()
@@ -112,10 +120,22 @@ class MixerProbe(Probe):
 
     def takes(self, length: int) -> bool:
         """Returns whether the mixer gives numbers at this length. If not, it cannot be given a score there either."""
+        y = self.attempt(length)
+        return y is not None and bool(y.isfinite().all())
+
+    def attempt(self, length: int) -> Tensor | None:
         try:
-            return bool(self.run(self.inputs(1, length)).isfinite().all())
+            return self.run(self.inputs(1, length))
         except Exception:  # such as the end of its table of positions
-            return False
+            return None
+
+    def limit(self) -> int | None:
+        """Returns the longest input that the mixer runs on, if that lies between two of the usual lengths."""
+        untested = range(self.lengths[-1] + 1, max(CUTS))
+        if not untested or self.attempt(max(CUTS)) is not None:
+            return None
+        count = bisect.bisect_left(untested, True, key=lambda length: self.attempt(length) is None)
+        return untested[count - 1] if count else None
 
     def noise(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator).to(self.device, self.dtype)
@@ -132,11 +152,11 @@ class MixerProbe(Probe):
         differentiable = mode == "train" and x.shape[1] < max(CUTS)  # the longest input's graph could take gigabytes
         with keeping_random_state(self.device), torch.set_grad_enabled(differentiable):
             x = x.detach().requires_grad_(differentiable).clone()
-            return run_recurrent(mixer, x, None, None, self.layer).detach()
+            return self.run_mixer(mixer, x, None, None, self.layer).detach()
 
     def run_in_pieces(self, pieces: Sequence[Tensor]) -> list[Tensor]:
         cache = DynamicCache(config=self.config)
-        return [run_recurrent(self.mixer, piece, None, cache, self.layer) for piece in pieces]
+        return [self.run_mixer(self.mixer, piece, None, cache, self.layer) for piece in pieces]
 
     def rounding(self, x: Tensor, mode: str, expected: Tensor) -> Tensor:
         """A chaotic recurrence magnifies rounding, so more is allowed where a jitter of x shows the mixer to be one."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import nn
 
-from ..backbone import build_mixer, model_classes
+from ..backbone import model_classes
 from ..config import LIMITS, HeadsConfig, StateTrackConfig, refuse
 from .table import MIXERS
 
@@ -73,13 +73,13 @@ class HybridConfig(HeadsConfig):
 
     @property
     def layer_types(self) -> list[str]:
-        return [MIXERS[name].config_class.layer_type for name in self.mixer_names()]
+        return [MIXERS[name].config_class.layer_type() for name in self.mixer_names()]
 
 
 def mixer_of_layer(config: HybridConfig, depth: int) -> nn.Module:
     names = config.mixer_names()
     name = names[depth]
-    return build_mixer(MIXERS[name].backbone_class.mixer_class, config.mixer_config(name), names[:depth].count(name))
+    return config.mixer_config(name).build_mixer(MIXERS[name].backbone_class.mixer_class, names[:depth].count(name))
 
 
 HybridModel, HybridForCausalLM = model_classes(HybridConfig, mixer_of_layer)

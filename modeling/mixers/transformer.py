@@ -29,9 +29,12 @@ class TransformerConfig(HeadsConfig):
     """
 
     model_type = "statetrack_transformer"
-    layer_type = "full_attention"
 
     rope_theta: float | int = 10_000.0
+
+    @staticmethod
+    def layer_type() -> str:
+        return "full_attention"
 
     def validate_rotation(self) -> None:
         self.require_of_heads(self.key_size % 2 == 0, "even heads")
@@ -40,6 +43,7 @@ class TransformerConfig(HeadsConfig):
 class Attention(nn.Module):
     """The one built-in mixer that is not recurrent. It reads the mask, and keeps its keys and values in the cache."""
 
+    reads_mask = True
     runs_whole = False
 
     def __init__(self, config: TransformerConfig) -> None:

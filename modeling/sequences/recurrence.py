@@ -5,6 +5,8 @@ tuple of tensors with the batch first, or None at the start. A state of zeros mu
 never sees padding in front of a real token, nor any that could reach a state that is kept.
 """
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -16,13 +18,10 @@ from .cache import State, read_state, write_state
 
 def run_recurrent(mixer: nn.Module, x: Tensor, real: Tensor | None, cache: Cache | None, layer: int) -> Tensor:
     """Returns the mixer's output. `real` [B,T] marks the tokens that are not padding; None means all of them."""
-    if real is not None:
-        order = real.logical_not().byte().argsort(dim=1, stable=True)  # real tokens first
-        x = _columns(x * real.unsqueeze(-1), order)
 
-    if cache is None:
-        y, _ = mixer(x, None)
-    else:
+    def mix(x: Tensor) -> Tensor:
+        if cache is None:
+            return mixer(x, None)[0]
         state = read_state(cache, layer)
         if state is not None and state[0].shape[0] != x.shape[0]:  # torch's LSTM would write out of bounds
             raise ValueError(f"the cache has a batch size of {state[0].shape[0]}, but the input has {x.shape[0]}")
@@ -32,7 +31,17 @@ def run_recurrent(mixer: nn.Module, x: Tensor, real: Tensor | None, cache: Cache
             run = _run_in_binary if is_traced() else _run_by_length
             y, state = run(mixer, x, real.sum(1), state)
         write_state(cache, layer, state, x)
-    return y if real is None else _columns(y, order.argsort(dim=1))
+        return y
+
+    return without_padding(mix, x, real)
+
+
+def without_padding(mix: Callable[[Tensor], Tensor], x: Tensor, real: Tensor | None) -> Tensor:
+    """Calls `mix` with each row's real tokens first and zeros after them, and returns its outputs in their places."""
+    if real is None:
+        return mix(x)
+    order = real.logical_not().byte().argsort(dim=1, stable=True)
+    return _columns(mix(_columns(x * real.unsqueeze(-1), order)), order.argsort(dim=1))
 
 
 def _columns(x: Tensor, columns: Tensor) -> Tensor:

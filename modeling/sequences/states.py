@@ -30,7 +30,7 @@ def recurrent_states(
         cache: Where to start: what `start_cache` or the model returned. It is updated in place.
 
     Returns:
-        For the index of each layer but those of attention, the tensors of its mixer's state, each as [B,T,…].
+        For the index of each layer that is recurrent, the tensors of its mixer's state, each as [B,T,…].
     """
     backbone = _recurrent_backbone(model)
     x = backbone.embed(input_ids, inputs_embeds)
@@ -91,7 +91,7 @@ def _recurrent_backbone(model: nn.Module) -> Backbone:
         advice = "take it out of any wrapper, as PEFT's get_base_model() does"
         raise TypeError(f"model is a {type(model).__name__}, but must be one of statetrack's; {advice}")
     if not any(block.recurrent for block in backbone.blocks()):
-        raise ValueError("this model has only attention, which has no recurrent state")
+        raise ValueError("this model has only attention or plain mixers, which have no recurrent state")
     return backbone
 
 
