@@ -25,13 +25,15 @@ ROWS = 5  # on which a mixer is tried
 
 def config_class(name: str, mixer: type[nn.Module], declared: dict[str, Any]) -> type[StateTrackConfig]:
     """Returns the config that a built-in architecture's file would spell out, with the `declared` settings."""
-    sources, settings = _read_constructor(mixer, declared)
+    own = {} if mixer.__init__ is nn.Module.__init__ else inspect.signature(mixer.__init__).parameters
+    parameters = [each for each in list(own.values())[1:] if each.kind is not Parameter.VAR_KEYWORD]
+    takes_config = bool(parameters) and parameters[0].name not in declared and _is_config(parameters[0], mixer)
+    parameters = [each for each in parameters[takes_config:] if each.kind is not Parameter.VAR_POSITIONAL]
+    sources, settings = _read_arguments(parameters, declared, takes_config)
 
     def build_mixer(config: StateTrackConfig, kind: type[nn.Module], depth: int) -> nn.Module:
-        given = {"config": config, "depth": depth}
-        values = {key: given.get(source, getattr(config, source, None)) for key, source in sources.items()}
-        positional = [values.pop(key) for key, source in sources.items() if source == "config"]
-        return kind(*positional, **values)
+        values = {key: depth if field is None else getattr(config, field) for key, field in sources.items()}
+        return kind(config, **values) if takes_config else kind(**values)
 
     @functools.cache
     def layer_type() -> str:
@@ -55,31 +57,25 @@ def config_class(name: str, mixer: type[nn.Module], declared: dict[str, Any]) ->
     )
 
 
-def _read_constructor(mixer: type[nn.Module], declared: dict[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
-    """Returns what each argument gets (`config`, `depth` or a field of the config), and the settings with defaults."""
-    own = {} if mixer.__init__ is nn.Module.__init__ else inspect.signature(mixer.__init__).parameters
-    parameters = [each for each in list(own.values())[1:] if each.kind is not Parameter.VAR_KEYWORD]
-    sources = {}
+def _read_arguments(
+    parameters: list[Parameter], declared: dict[str, Any], takes_config: bool
+) -> tuple[dict[str, str | None], dict[str, Any]]:
+    """Returns the field of the config that each argument gets, or None for the depth, and all the mixer's settings."""
+    free = [each.name for each in parameters if each.name not in declared and each.name not in DEPTHS]
+    required = [each.name for each in parameters if each.name in free and each.default is Parameter.empty]
+    width = None if takes_config else next(iter([name for name in WIDTHS if name in free] + required), None)
+    sources: dict[str, str | None] = {}
     settings = dict(declared)
-    takes_config = bool(parameters) and _is_config(parameters[0], mixer) and parameters[0].name not in declared
-    if takes_config:
-        sources[parameters.pop(0).name] = "config"
-    else:
-        names = [each.name for each in parameters if each.name not in declared]
-        required = (each.name for each in parameters if each.name in names and each.default is Parameter.empty)
-        if width := next((name for name in WIDTHS if name in names), next(required, None)):
-            sources[width] = "hidden_size"
-
     for parameter in parameters:
         name, default = parameter.name, parameter.default
-        if name in sources or parameter.kind is Parameter.VAR_POSITIONAL:
-            continue
-        if name in declared:
+        if name in DEPTHS and (takes_config or (name not in declared and default in (Parameter.empty, None, 0))):
+            sources[name] = None
+        elif name in declared:
             sources[name] = name
-        elif name in DEPTHS and (takes_config or default in (Parameter.empty, None, 0)):
-            sources[name] = "depth"
-        elif default is Parameter.empty:
-            sources[name] = _source_of_required(name, mixer)
+        elif name == width or (name in required and name in WIDTHS):
+            sources[name] = "hidden_size"
+        elif name in required:
+            raise TypeError(f"the mixer needs a value for {name}; give one, as in register_mixer(name, {name}=…)")
         elif not takes_config and isinstance(default, SETTING_TYPES) and name not in dir(StateTrackConfig):
             sources[name] = name
             settings[name] = default
@@ -90,12 +86,6 @@ def _is_config(first: Parameter, mixer: type[nn.Module]) -> bool:
     """Returns whether a constructor's first argument is the config. Beside `forward(x, state)` it may have any name."""
     is_number = first.name in WIDTHS or first.annotation in (int, "int") or isinstance(first.default, SETTING_TYPES)
     return first.name in CONFIGS or (not is_number and len(forward_parameters(mixer)) > 1)
-
-
-def _source_of_required(name: str, mixer: type[nn.Module]) -> str:
-    if name not in WIDTHS:
-        raise TypeError(f"{mixer.__name__} needs a value for {name}; give one, as in register_mixer(name, {name}=…)")
-    return "hidden_size"
 
 
 def _keeps_state(mixer: type[nn.Module], config: type[StateTrackConfig]) -> bool:

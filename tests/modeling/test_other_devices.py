@@ -1,5 +1,7 @@
 """What cuDNN and MPS do to a model, reproduced on the CPU."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from accelerate import Accelerator
@@ -78,7 +80,7 @@ def test_cudnn_takes_tf32_only_if_the_user_chose_it(matmul, expected, monkeypatc
         return cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
 
     monkeypatch.setattr(cudnn, "is_acceptable", lambda x: True)
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", matmul)
+    monkeypatch.setattr(torch.backends.cuda, "matmul", SimpleNamespace(fp32_precision=matmul))
     model, seen, before = small_model("sharing", num_hidden_layers=1), set(), precisions()
     model.model.layers[0].attn.register_forward_hook(lambda *_: seen.add(precisions()))
     model(IDS)
