@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ..errors import InputError, brief, check_names
 from ..records import CorpusText
+from ..storage.files import without_folders
 from .draws import rng_for
 from .language import Language
 from .tokenizer import build_tokenizer
@@ -116,7 +117,8 @@ class Task(ABC):
 
     def config_name(self, settings: AnySettings) -> str:
         usual = self.own_settings(self.Settings())
-        changed = [f"{name}-{value}" for name, value in self.own_settings(settings).items() if value != usual[name]]
+        own = self.own_settings(settings)
+        changed = [f"{name}-{without_folders(value)}" for name, value in own.items() if value != usual[name]]
         return re.sub(r"[^\w.-]+", "_", "-".join([self.name, *changed]))[:100]
 
     def splits(self, settings: AnySettings) -> dict[str, AnySettings]:

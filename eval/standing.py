@@ -20,6 +20,14 @@ class Standing(Enum):
     FITTED = ""
 
 
+WARNINGS = {
+    Standing.UNDERTRAINED: "The model has not learnt its task, so its scores are no evidence against its architecture.",
+    Standing.NOT_VALIDATED: "The model was not validated, so nothing shows whether it has learnt its task.",
+    Standing.STALLED: "The model has not learnt its task: it never reached the last stage of its curriculum.",
+    Standing.NOT_FITTED: "The model has not learnt its longest traces, so its scores say little of its architecture.",
+}
+
+
 def standing(run: TrainedRun) -> Standing:
     if not run["validation"]:
         return Standing.NOT_VALIDATED

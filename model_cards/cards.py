@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..plurals import counted
 from ..records import RunResults, Test, Verification
 from ..settings.yaml_files import dump_yaml
+from .privacy import PLACEHOLDER, as_written
 
 TAGS = ["statetrack", "state-tracking"]
 VERDICT_STARTS, VERDICT_ENDS = "<!-- statetrack verify -->", "<!-- end of statetrack verify -->"
@@ -119,22 +120,25 @@ def model_card(results: RunResults, name: str) -> str:
     recipe = in_use(results["recipe"])
     if "curriculum" in recipe:
         recipe["curriculum"] = list(map(in_use, recipe["curriculum"]))
-    card = _render("model.md", metadata, name=name, recipe_yaml=dump_yaml(recipe), **results)
-    return with_verdict(card, results["verification"]) if "verification" in results else card
+    card = _render("model.md", metadata, name=name, recipe_yaml=dump_yaml(recipe), placeholder=PLACEHOLDER, **results)
+    return with_verdict(card, results.get("verification"))
 
 
 def has_verdict(card: str) -> bool:
     return VERDICT_STARTS in card or VERDICT_ENDS in card
 
 
-def with_verdict(card: str, verification: Verification) -> str:
-    """Returns the card with a section for the verdict, in place of any older one. The rest stays as it is."""
-    section = f"{VERDICT_STARTS}\n{_fill('verdict.md', **verification)}{VERDICT_ENDS}"
+def with_verdict(card: str, verification: Verification | None) -> str:
+    """Returns the card with a section for the verdict, or none, in place of any older one. The rest stays as it is."""
+    section = f"{VERDICT_STARTS}\n{_fill('verdict.md', **verification)}{VERDICT_ENDS}" if verification else ""
     if has_verdict(card):
         before, _, rest = card.partition(VERDICT_STARTS)
         if card.count(VERDICT_STARTS) != 1 or card.count(VERDICT_ENDS) != 1 or VERDICT_ENDS not in rest:
             raise InputError(f"the card's verdict must stand once between {VERDICT_STARTS} and {VERDICT_ENDS}")
-        return before + section + rest.partition(VERDICT_ENDS)[2]
+        after = rest.partition(VERDICT_ENDS)[2]
+        return before + section + (after if section else after.removeprefix("\n\n"))
+    if not section:
+        return card
     before, found, after = card.rpartition("\n## Training\n")
     return f"{before}\n{section}\n{found}{after}" if found else f"{card}\n{section}\n"
 
@@ -145,5 +149,5 @@ def renamed(card: str, name: str) -> str:
     if line is None:
         return card
     card = card.replace(f"\n# {as_text(line[1])}\n", f"\n# {as_text(name)}\n", 1)
-    card = re.sub(rf"\n(- name|model_name): '?{re.escape(line[1])}'?(?=\n)", rf"\n\1: {name!r}", card)
+    card = re.sub(rf"\n(- name|model_name): ['\"]?{as_written(line[1])}['\"]?(?=\n)", rf"\n\1: {name!r}", card)
     return card.replace(line[0], f"name = {name!r}", 1)

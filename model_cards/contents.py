@@ -1,16 +1,18 @@
 """Which files of a folder belong to a model, a corpus or the metric. All else stays behind when it is published."""
 
-import re
+import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..errors import InputError
-from ..storage.files import read_json
+from ..records import RunResults
+from ..storage.files import read_json, without_folders
 from ..storage.formats import MANIFEST
-from ..storage.model_files import CARD, CONFIG, MODEL_FILES, matching, weight_files
+from ..storage.model_files import CARD, CONFIG, MODEL_FILES, RESULTS, code_files, matching, weight_files
 from ..storage.text_files import read_text
 from ..storage.upgrades import read_record
 from .cards import renamed
+from .privacy import public_card, public_config, public_results
 from .verdicts import require_current_verdict
 
 METRIC = "state_reveal_accuracy.py"
@@ -47,7 +49,10 @@ def contents(folder: Path, repo_id: str) -> Contents:
 
 def _corpus(folder: Path, repo_id: str) -> Files:
     files: Files = {MANIFEST: folder / MANIFEST}
-    for config, content in read_record(folder / MANIFEST, "corpus")["configs"].items():
+    configs = read_record(folder / MANIFEST, "corpus")["configs"]
+    if without_folders(configs) != configs:
+        raise InputError(f"the rows of {folder} hold a path of yours, among their settings; build the corpus again")
+    for config, content in configs.items():
         for split in content["splits"]:
             name = f"{Path(config).name}/{Path(split).name}.parquet"
             files[name] = folder / name
@@ -65,22 +70,21 @@ def _metric(folder: Path, repo_id: str) -> Files:
 
 
 def _model(folder: Path, repo_id: str) -> Files:
-    paths = [*weight_files(folder), *matching(folder, [*MODEL_FILES, "LICENSE*"]), *_model_code(folder)]
+    paths = [*weight_files(folder), *matching(folder, [*MODEL_FILES, "LICENSE*"]), *code_files(folder)]
     files: Files = {path.name: path for path in paths}
     require_current_verdict(folder)
+    for name in files.keys() & {CONFIG, "tokenizer_config.json"}:
+        config = read_json(folder / name)
+        if public_config(config) != config:
+            files[name] = _as_json(public_config(config))
+    results = cast(RunResults, read_record(folder / RESULTS, "run")) if RESULTS in files else None
+    if results:
+        files[RESULTS] = _as_json(public_results(results))
     if (folder / CARD).is_file():
-        files[CARD] = renamed(read_text(folder / CARD), repo_id).encode()
+        card = renamed(read_text(folder / CARD), repo_id)
+        files[CARD] = (public_card(card, results) if results else card).encode()
     return files
 
 
-def _model_code(folder: Path) -> set[Path]:
-    """Returns the modules that a model's config names, and all the modules beside them that they import."""
-    classes = read_json(folder / CONFIG).get("auto_map", {}).values()
-    modules = [match[1] for name in classes if (match := re.fullmatch(r"(\w+)\.\w+", str(name)))]
-    found = set()
-    while modules:
-        file = folder / f"{modules.pop()}.py"
-        if file not in found:
-            found.add(file)
-            modules += re.findall(r"^\s*from \.(\w+) import", file.read_text(encoding="utf-8"), re.MULTILINE)
-    return found
+def _as_json(content: Any) -> bytes:
+    return json.dumps(content, indent=2).encode() + b"\n"

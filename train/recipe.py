@@ -123,7 +123,7 @@ class Recipe:
     max_train_steps: Steps = 2000
     """The optimiser steps, from the start or from a restart. With 0, a run only tests."""
     max_restarts: Annotated[int, Field(ge=0, le=100)] = 0
-    """Start again from new weights, at most this often, if the last validation has any answer wrong."""
+    """Start again from new weights, at most this often, while validation has an answer wrong. The best is kept."""
     tokens_per_step: Annotated[int, Field(gt=0, le=2**27)] = 2048
     """The global batch, over all processes."""
     optimizer: Literal["adamw", "muon", "muon_stacks"] = "adamw"

@@ -13,9 +13,11 @@ from pathlib import Path
 from accelerate.tracking import get_available_trackers
 
 from statetrack.errors import InputError, check_names
+from statetrack.model_cards.verdicts import is_current, set_verdict
 from statetrack.records import RunResults
+from statetrack.storage.model_files import WEIGHT_FILES, matching
 from statetrack.train.folder.fingerprint import fingerprint, first_change
-from statetrack.train.folder.recorded_run import RecordedRun
+from statetrack.train.folder.recorded_run import RecordedRun, verdict_on_saved
 from statetrack.train.folder.run_folder import LOGS, RunFolder
 from statetrack.train.loop import machine
 from statetrack.train.loop.run import open_run
@@ -46,7 +48,7 @@ def train(
         report_to: Accelerate's trackers, such as tensorboard.
         num_threads: CPU threads for each process.
         trust_remote_code: run the code that comes with the model to fine-tune.
-        device: such as cpu, cuda:1 or mps. By default it is CUDA if there is one, and otherwise the CPU.
+        device: such as cpu, cuda:1 or mps. By default the CPU for a small model, or else CUDA if there is one.
         mixed_precision: no, bf16 or fp16, for training alone. By default it is the launcher's.
 
     Returns:
@@ -58,6 +60,7 @@ def train(
     resuming = resume and folder.started
     if resuming and (results := _finished(folder, recipe)):
         logger.info("The run in %s has already finished.", folder.path)
+        _renew_verdict(folder.path, results, recipe.verify, device, trust_remote_code)
         return results
 
     saved = folder.checkpoints.record() if resuming else None
@@ -67,7 +70,7 @@ def train(
         mixed_precision=mixed_precision,
         num_threads=num_threads,
         trust_remote_code=trust_remote_code,
-        by_position=bool(saved and saved["validation_by_position"]),
+        held_out_by=saved["held_out_by"] if saved else "content",
         log_with=list(report_to) or None,
         project_dir=folder.path / LOGS,
     )
@@ -99,12 +102,28 @@ def _finished(folder: RunFolder, recipe: Recipe) -> RunResults | None:
         changed = None
     if changed:
         raise InputError(f"{changed} has changed since the run in {folder.path} finished; choose another --output_dir")
-    before = Recipe.from_dict(results["recipe"])
-    if all(getattr(before, name) == getattr(recipe, name) for name in TEST_FIELDS):
+    before = Recipe.from_dict({name: results["recipe"][name] for name in TEST_FIELDS if name in results["recipe"]})
+    same_tests = all(getattr(before, name) == getattr(recipe, name) for name in TEST_FIELDS)
+    can_go_on = folder.checkpoints.latest() or not recipe.max_train_steps
+    if same_tests and (recipe.max_train_steps <= results["steps"] or not can_go_on):
         return results
-    if recipe.max_train_steps and not folder.checkpoints.latest():
+    if not can_go_on:
         raise InputError(f"the run in {folder.path} has no checkpoint left to test again; use statetrack eval")
     return None
+
+
+def _renew_verdict(folder: Path, results: RunResults, verify: bool, device: str | None, trust: bool) -> None:
+    """Drops a verdict on other files than the folder's, and reaches one if the recipe asks and there is none."""
+    older = results.get("verification")
+    if os.environ.get("RANK", "0") != "0" or not (older or verify) or not matching(folder, WEIGHT_FILES):
+        return
+    if older and is_current(older, folder):
+        return
+    if results.pop("verification", None):
+        logger.warning("The model's files have changed since its verdict, which is dropped.")
+    if verify and (found := verdict_on_saved(folder, machine.choose_device(device), trust)):
+        results["verification"] = found
+    set_verdict(folder, results.get("verification"))
 
 
 if __name__ == "__main__":

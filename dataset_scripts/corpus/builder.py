@@ -7,6 +7,7 @@ from typing import Any
 
 import datasets
 
+from ...storage.files import without_folders
 from ...storage.formats import CORPUS_FORMAT
 from ..baselines import Baselines
 from ..task import AnySettings, Task, generate_trace, task_of
@@ -36,7 +37,7 @@ class CorpusConfig(datasets.BuilderConfig):
         """Yields the split's rows, and adds each one's trace to the baselines."""
         task = task_of(self.settings)
         settings, count = self.splits()[split]
-        shared = task.settings_row(settings) | {"seed": self.seed, "format_version": CORPUS_FORMAT}
+        shared = without_folders(task.settings_row(settings)) | {"seed": self.seed, "format_version": CORPUS_FORMAT}
         for index in range(count):
             trace = generate_trace(settings, seed=self.seed, split=split, index=index)
             if baselines:

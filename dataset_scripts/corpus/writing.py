@@ -15,7 +15,7 @@ from ...errors import InputError
 from ...model_cards.cards import dataset_card
 from ...progress import progress
 from ...settings.validation import require_whole
-from ...storage.files import folder_name, remove, require_empty, staged_files, write_json
+from ...storage.files import folder_name, remove, require_empty, staged_files, without_folders, write_json
 from ...storage.formats import MANIFEST
 from ...storage.upgrades import newest, read_record
 from ..baselines import Baselines
@@ -112,7 +112,7 @@ def _write_config(config: CorpusConfig, corpus: Path, as_csv: bool) -> dict[str,
             _write_csv(config, split, file.with_suffix(".csv"))
         with file.open("rb") as stream:
             checksum.update(hashlib.file_digest(stream, "sha256").digest())
-        splits[split] = task.settings_row(settings) | {"traces": count}
+        splits[split] = without_folders(task.settings_row(settings)) | {"traces": count}
         if baselines:
             splits[split]["baselines"] = baselines.figures()
     return {"sha256": checksum.hexdigest(), "splits": splits}

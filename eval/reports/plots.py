@@ -156,6 +156,12 @@ def _longest(runs: Iterable[TrainedRun]) -> int:
     return max(run["longest"] for run in runs)
 
 
+def _stalled_lines(axes: Axes, runs: Sequence[TrainedRun]) -> None:
+    """Marks the lengths at which runs ended that never reached the longest."""
+    for length in sorted({run["longest"] for run in runs} - {0, _longest(runs)}):
+        axes.axvline(length, color="silver", linewidth=1, linestyle="-.", label="longest in a run that stalled")
+
+
 def plot_models(runs: Runs, title: str, path: Target) -> None:
     """Draws a panel for each model, and in it a line for each seed."""
     seeds = sorted({seed for by_seed in runs.values() for seed in by_seed})
@@ -168,6 +174,7 @@ def plot_models(runs: Runs, title: str, path: Target) -> None:
                 axes.plot(lengths, accuracies, f"{colour}o-", label=f"seed {seed}", ms=3)
                 interval_band(axes, run["tests"], colour)
             baselines(axes, tests, _longest(by_seed.values()))
+            _stalled_lines(axes, list(by_seed.values()))
             axes.set(title=_label(model, runs), xlabel="length, blind", ylabel="accuracy")
             axes.tick_params(axis="x", labelrotation=90 if len(tests) > 5 else 0)
 
@@ -213,6 +220,8 @@ def plot_together(runs: Runs, title: str, path: Target) -> None:
         for axes, (name, x, chosen) in zip(grid, plan, strict=True):
             tests = _seed_lines(axes, runs, x, "reveal_accuracy", **chosen)
             baselines(axes, tests, _longest(_every(runs)) if x == "length" else None, x)
+            if x == "length":
+                _stalled_lines(axes, _every(runs))
             axes.set(title=name, xlabel="commands between reveals" if x == "spacing" else x, ylabel="reveal accuracy")
 
 
@@ -226,5 +235,6 @@ def plot_excess(runs: Runs, title: str, path: Target) -> None:
             lengths = column(tests, "length")
             axes.plot(lengths, column(tests, "chance_excess_log_loss"), "--", color="grey", label="chance")
             training_line(axes, _longest(_every(runs)))
+            _stalled_lines(axes, _every(runs))
             axes.set(title=stream, yscale="log", xlabel="commands", ylabel="excess log-loss, nats")
             log_ticks(axes, lengths)

@@ -96,7 +96,7 @@ class _Numbers:
     """A copy of the model in one precision, with the features of each window and every content."""
 
     def __init__(self, model: PreTrainedModel, dtype: torch.dtype, windows: Sequence[Window]) -> None:
-        self.model = copy.deepcopy(model).to("cpu", dtype).requires_grad_(False)
+        self.model = copy.deepcopy(model).cpu().to(dtype).requires_grad_(False)  # in that order: MPS has no float64
         (self.block,) = self.model.model.blocks()
         for module in self.model.modules():
             if hasattr(module, "backend"):

@@ -23,6 +23,7 @@ from ..scoring.scores import mixer_checks, own_settings, trained_on
 from .hunt import Failure, Hunter
 from .machine import NoProof
 from .proof import prove
+from .saved_files import require_files_as_proved
 
 MAX_TOKENS = 2_000_000
 RECURRENT_LENGTH, ATTENTION_LENGTH = 8192, 512
@@ -115,6 +116,8 @@ def _proof_or_failure(hunter: Hunter) -> tuple[Proof | None, Failure | None]:
             "some prediction is near a tie, or does not end a value with the line, or is wrong only where no true "
             "trace was found"
         )
+    if proof:
+        require_files_as_proved(hunter.model)
     return proof, failure
 
 

@@ -85,6 +85,11 @@ class Hunted(TypedDict):
     patterns: list[str]
 
 
+class VerifiedFiles(TypedDict):
+    checksum: str  # of the weights, the config and the tokenizer
+    code_checksum: str  # of the code that the model carries, and its generation settings
+
+
 class Verification(TypedDict):
     """What `statetrack verify` finds."""
 
@@ -96,7 +101,8 @@ class Verification(TypedDict):
     assumes: NotRequired[list[str]]
     no_proof: NotRequired[str]  # why there is none
     hunted: NotRequired[Hunted]  # all that the model got right
-    checksum: NotRequired[str]  # in a run's results, of the model's files
+    checksum: NotRequired[str]  # a run's results add the VerifiedFiles
+    code_checksum: NotRequired[str]
 
 
 class TrainedRun(Validation):
@@ -111,6 +117,7 @@ class TrainedRun(Validation):
     finished_curriculum: bool
     longest: int
     restarts: NotRequired[int]  # if the recipe allows any. Steps, tokens and seconds include them
+    kept_start: NotRequired[int]  # likewise: the one that did best in validation, from 1
     mixer_checks: NotRequired[list[str]]
     tests: list[Test]
     spaced_tests: list[Test]
@@ -144,7 +151,7 @@ class RunResults(TrainedRun):
     model_type: str
     carries_code: bool
     trained_on: dict[str, Any] | None
-    example: Example
+    example: Example | None  # None if it would be one of the user's own rows
     about: ModelText | None  # None if the card cannot be made again
     files: list[str]
 

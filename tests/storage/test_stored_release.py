@@ -6,8 +6,10 @@ import shutil
 import pytest
 import torch
 
+from statetrack.errors import InputError
 from statetrack.eval import load_model
 from statetrack.model_cards import push
+from statetrack.model_cards.verdicts import set_verdict
 from statetrack.plugins import load_plugins
 from statetrack.storage.upgrades import read_record
 from statetrack.train import Recipe, load_recipe
@@ -50,6 +52,21 @@ def test_a_folder_can_be_published(folder):
 
 def test_a_corpus_is_scored(cli):
     assert cli("eval", "plugins/finished", "programs", "--json").json["traces"] == 1
+
+
+@pytest.mark.parametrize("name", ["statetrack_mixers_register.py", "generation_config.json"])
+def test_a_proof_does_not_cover_files_that_were_edited(stored, name):
+    file = stored / "proved" / name
+    file.write_text(file.read_text().replace("argmax", "argmin").replace('"do_sample": false', '"do_sample": true'))
+    with pytest.raises(InputError, match="verify it again"):
+        push("proved", "org/name", dry_run=True)
+
+
+def test_a_run_that_was_stopped_in_its_verify_gets_its_verdict(stored, cli):
+    set_verdict(stored / "proved", None)
+    assert "**proved**" not in (stored / "proved/README.md").read_text()
+    assert cli("train", "--resume", "--output_dir", "proved", "--json").json["verification"]["verdict"] == "proved"
+    assert "**proved**" in (stored / "proved/README.md").read_text()
 
 
 def test_a_proof_is_kept_and_published(stored, cli):

@@ -5,6 +5,7 @@ import torch
 from accelerate.commands.config.config_args import load_config_from_file
 
 from statetrack.cli import build_parser
+from statetrack.dataset_scripts import load_automaton
 from statetrack.dataset_scripts.task import TASKS
 from statetrack.errors import InputError
 from statetrack.settings.yaml_files import dump_yaml, parse_yaml
@@ -160,3 +161,11 @@ def test_another_model_type_does_not_hide_a_misspelt_setting():
 def test_a_hybrid_does_not_inherit_a_single_layer(mixers):
     model, _ = starting_model(load_recipe(model_type="hybrid", model={"mixers": mixers} if mixers else {}))
     assert model.config.mixers == (mixers or ["gated_deltanet", "transformer"])
+
+
+def test_an_automaton_among_the_settings_is_loaded_or_named():
+    settings = TASKS["pfsa"].Settings
+    assert settings(automaton=3).automaton.checksum == load_automaton(3).in_digits.checksum
+    for bad, cause in (("nowhere.json", "is not a file"), (1.5, "a file's name, or a seed")):
+        with pytest.raises(InputError, match=cause):
+            settings(automaton=bad)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..loop.run import Run
 
 PROGRESS = "progress.json"
-REQUIRED = {"progress", "data", "validation_by_position", "fingerprint", "conditions", "checksums"}
+REQUIRED = {"progress", "data", "held_out_by", "fingerprint", "conditions", "checksums"}
 
 
 class Checkpoints:
@@ -42,16 +42,17 @@ class Checkpoints:
             _damaged(latest, f"{PROGRESS} has no {min(missing)}")
         return record
 
-    def save(self, run: "Run", fingerprint: dict[str, str] | None = None) -> None:
-        """Older checkpoints are removed only once the new one is on the disk."""
+    def save(self, run: "Run", fingerprint: dict[str, str] | None = None, **notes: Any) -> None:
+        """Older checkpoints are removed only once the new one is on the disk. `notes` go into its record."""
         accelerator = run.accelerator
         record = {
             "format_version": newest("checkpoint"),
             "progress": asdict(run.progress),
             "data": run.source.checksum,
-            "validation_by_position": run.source.by_position,
+            "held_out_by": run.source.held_out_by,
             "fingerprint": fingerprint or {},
             "conditions": run.conditions(),
+            **notes,
         }
         final = self.folder / f"step-{run.progress.step}"
         partial = final.with_name(PARTIAL + final.name)  # the same in every process

@@ -28,14 +28,17 @@ MEANINGS = {
 }
 
 
-def fingerprint(recipe: Recipe, plugins: Sequence[str | os.PathLike] = ()) -> dict[str, str]:
+def fingerprint(
+    recipe: Recipe, plugins: Sequence[str | os.PathLike] = (), *, training: str | None = None
+) -> dict[str, str]:
     """Returns a checksum for each key of MEANINGS that applies.
 
     Args:
         recipe: one whose mixers and task are registered.
         plugins: the files that stand for a user's mixers. By default they are those that define their classes.
+        training: the checksum of the training data, if that has been read already.
     """
-    found = data_checksums(recipe) | _code(recipe, [Path(file) for file in plugins])
+    found = data_checksums(recipe, training) | _code(recipe, [Path(file) for file in plugins])
     if automaton := recipe.load_automaton():
         found["automaton"] = automaton.checksum
     if recipe.model_name_or_path and Path(recipe.model_name_or_path).is_dir():

@@ -2,15 +2,19 @@
 
 import itertools
 import logging
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+import torch
 
 from ...errors import InputError, StateTrackError
 from ...eval.loading import load_model
 from ...eval.verification.verdict import require_verifiable, verify_model
-from ...model_cards.verdicts import record_verdict
+from ...model_cards.verdicts import is_current, set_verdict
 from ...progress import progress as progress_bar
-from ...records import RunResults, Validation
-from ...storage.model_files import checksum
+from ...records import RunResults, Validation, Verification
+from ...storage.model_files import verified_files
 from ..loop import machine
 from ..loop.final_tests import FinalTests
 from ..loop.run import Run
@@ -32,14 +36,17 @@ class RecordedRun:
         self.tests = FinalTests(run.source.test_settings, run.recipe)
         if run.recipe.verify:
             require_verifiable(run.source.test_settings)
-        self.fingerprint = fingerprint(run.recipe)
+        self.fingerprint = fingerprint(run.recipe, training=run.source.whole_checksum)
         self.validated: Validation | None = None  # the latest figures; none yet if the run has just resumed
+        self.before: RunResults | None = None  # of a finished run that is tested again, or trains on
+        self.kept_start = 0
         if saved:
             changed = first_change(saved["fingerprint"], self.fingerprint)
             if changed or saved["data"] != run.source.checksum:
                 raise InputError(f"{changed or 'the training data'} has changed since the run in {folder.path} began")
 
     def restore(self) -> None:
+        self.before = self.folder.results()
         if before := self.folder.checkpoints.record():
             self.folder.checkpoints.load(self.run)
             logger.info("Resuming at step %d.", self.run.progress.step)
@@ -51,19 +58,44 @@ class RecordedRun:
 
     def fit(self) -> None:
         """Trains to the end, and again from new weights as often as the recipe allows while an answer is wrong."""
-        recipe = self.run.recipe
-        for restarts in itertools.count(self.run.progress.restarts(recipe)):
-            self._fit_until((restarts + 1) * recipe.max_train_steps)
-            if restarts >= recipe.max_restarts or not self._needs_restart():
-                return
-            logger.info("Validation has wrong answers. Restart %d of at most %d.", restarts + 1, recipe.max_restarts)
-            self.run.restart(restarts + 1)
+        run = self.run
+        if self.before and self.writes and run.progress.step < run.recipe.max_train_steps:
+            set_verdict(self.folder.path, None)  # it is about weights that are to be replaced
+        for restarts in itertools.count(run.progress.restarts(run.recipe)):
+            self._fit_until((restarts + 1) * run.recipe.max_train_steps)
+            if restarts >= run.recipe.max_restarts or not self._needs_restart():
+                break
+            if (best := self.folder.best_start.record()) is None or self._merit() > best["merit"]:
+                self.folder.best_start.save(run, merit=self._merit())
+            logger.info(
+                "Validation has wrong answers. Restart %d of at most %d.", restarts + 1, run.recipe.max_restarts
+            )
+            run.restart(restarts + 1)
+        self._keep_best_start()
+
+    def _validation(self) -> Validation:
+        self.validated = self.validated or self.run.validate()
+        return self.validated
 
     def _needs_restart(self) -> bool:
-        if not self.run.recipe.max_train_steps or self.folder.results():  # a finished run is only tested again
-            return False
-        self.validated = self.validated or self.run.validate()
-        return any(self.validated["validation"].get(name) != 1 for name in self.run.validation)
+        if not self.run.progress.step or (self.before and self.before["steps"] == self.run.progress.step):
+            return False  # a finished run is only tested again
+        return any(self._validation()["validation"].get(name) != 1 for name in self.run.validation)
+
+    def _merit(self) -> list[float]:
+        """Ranks a start by its accuracy on all validation sets, and then by its loss."""
+        figures = self._validation()
+        return [sum(figures["validation"].values()), -sum(figures.get("validation_loss", {}).values())]
+
+    def _keep_best_start(self) -> None:
+        """Goes back to the weights and the stage of an earlier start that did better. The totals still count all."""
+        run = self.run
+        last = run.progress
+        if (best := self.folder.best_start.record()) and best["merit"] > self._merit():
+            self.folder.best_start.load(run)
+            self.validated = None
+        self.kept_start = run.progress.restarts(run.recipe) + 1
+        run.progress = replace(last, stage=run.progress.stage, stage_steps=run.progress.stage_steps)
 
     def _fit_until(self, end: int) -> None:
         recipe = self.run.recipe
@@ -104,26 +136,35 @@ class RecordedRun:
         """Saves the model before it is tested, so that no failure in a test can cost it."""
         run = self.run
         model = run.whole_model()
-        older = before.get("verification") if (before := self.folder.results()) else None
         files = write_model(self.folder.path, model, run.tokenizer) if self.writes else []
-        results = results_of(run, self.tests, self.validated or run.validate(), self.fingerprint)
+        results = results_of(run, self.tests, self._validation(), self.fingerprint)
+        if run.recipe.max_restarts:
+            results["restarts"] = run.progress.restarts(run.recipe)
+            results["kept_start"] = self.kept_start
         if self.writes:
-            if older and older.get("checksum") == checksum(self.folder.path):  # the run has only been tested again
-                results["verification"] = older
-            write_results(self.folder.path, results, files)
-            if run.recipe.verify:
-                self._verify_saved(results)
+            if verification := self._verdict():
+                results["verification"] = verification
+            write_results(self.folder.path, results, self.before, files)
         run.accelerator.wait_for_everyone()
         return results
 
-    def _verify_saved(self, results: RunResults) -> None:
-        """The verdict is about the files, so it is reached on the model as anyone would load it."""
-        folder = self.folder.path
-        verified = checksum(folder)
-        try:
-            model, tokenizer = load_model(folder, trust_remote_code=self.run.trust_remote_code)
-            found = verify_model(model.to(self.run.accelerator.device), tokenizer)
-            if record_verdict(folder, found, verified):
-                results["verification"] = found | {"checksum": verified}
-        except StateTrackError as error:
-            logger.warning("The model has no verdict: %s.", error)
+    def _verdict(self) -> Verification | None:
+        """A run that is only tested again keeps its verdict, or gets a new one if its files now differ."""
+        is_retest = self.before and self.before["steps"] == self.run.progress.step
+        older = self.before.get("verification") if self.before and is_retest else None
+        if older and is_current(older, self.folder.path):
+            return older
+        if older or self.run.recipe.verify:
+            return verdict_on_saved(self.folder.path, self.run.accelerator.device, self.run.trust_remote_code)
+        return None
+
+
+def verdict_on_saved(folder: Path, device: torch.device, trust_remote_code: bool) -> Verification | None:
+    """A verdict is about the files, so it is reached on the model as anyone would load it."""
+    verified = verified_files(folder)
+    try:
+        model, tokenizer = load_model(folder, trust_remote_code=trust_remote_code)
+        return cast(Verification, verify_model(model.to(device), tokenizer) | verified)
+    except StateTrackError as error:
+        logger.warning("The model has no verdict: %s.", error)
+        return None

@@ -1,6 +1,7 @@
 """Tests a run's model, and writes it out with its results, plot and card."""
 
 import logging
+import shutil
 from pathlib import Path
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -10,15 +11,18 @@ from ...dataset_scripts.task import task_of
 from ...dataset_scripts.trained_on import rewrite_for
 from ...eval.reports.plots import plot_run
 from ...eval.scoring.scores import mixer_checks, trained_on
-from ...eval.standing import Standing, standing
-from ...model_cards.cards import model_card
+from ...eval.standing import WARNINGS, standing
+from ...model_cards.cards import model_card, with_verdict
+from ...model_cards.edits import updated
+from ...model_cards.privacy import public_card, public_results
 from ...modeling import users_mixers
 from ...modeling.architectures import ARCHITECTURES
 from ...modeling.backbone import CausalLM
 from ...plugins import REGISTERED_BY
 from ...records import Example, ModelText, RunResults, Validation
-from ...storage.files import folder_name, remove, staged_files, write_json, writing
+from ...storage.files import file_checksum, folder_name, remove, staged_files, write_json, writing
 from ...storage.model_files import CARD, CONFIG, RESULTS
+from ...storage.text_files import read_text
 from ...storage.upgrades import newest
 from ..loop import machine
 from ..loop.final_tests import FinalTests
@@ -30,11 +34,6 @@ from ..recipe_files import DECIDED_BY_AUTOMATON, DECIDED_BY_DATA, DECIDED_BY_MOD
 logger = logging.getLogger(__name__)
 PLOT = "accuracy.png"
 DATA_FIELDS = ("dataset_name", "dataset_config_name", "train_file", "validation_file", "trust_outputs")
-WARNINGS = {
-    Standing.UNDERTRAINED: "The model is undertrained, so its scores are no evidence against its architecture.",
-    Standing.NOT_VALIDATED: "The model was not validated, so nothing shows whether it has learnt its task.",
-    Standing.NOT_FITTED: "The model has not fitted its training data, so its scores say little of its architecture.",
-}
 
 
 def results_of(run: Run, final_tests: FinalTests, validated: Validation, fingerprint: dict[str, str]) -> RunResults:
@@ -43,7 +42,7 @@ def results_of(run: Run, final_tests: FinalTests, validated: Validation, fingerp
     progress = run.progress
     checks = mixer_checks(model)  # again, since training may have opened a leak that was shut at first
     tests, spaced_tests = final_tests.run(model, run.tokenizer, run.accelerator)
-    longest = run.source.longest(progress.stage) if progress.step else 0
+    longest = run.source.longest(progress) if progress.step else 0
     results: RunResults = {
         "format_version": newest("run"),
         "recipe": run.recipe.as_dict(),
@@ -66,15 +65,13 @@ def results_of(run: Run, final_tests: FinalTests, validated: Validation, fingerp
         "about": model_text(model, run.recipe, run.source, longest),
         "files": [],
     }
-    if run.recipe.max_restarts:
-        results["restarts"] = progress.restarts(run.recipe)
     if checks:
         results["mixer_checks"] = checks
     if progress.step and not results["finished_curriculum"]:
         logger.warning("The run ended in stage %d of %d.", progress.stage + 1, run.source.stages)
     if warning := WARNINGS.get(standing(results)):
         logger.warning(warning)
-    return results
+    return public_results(results)
 
 
 def example(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, source: Source) -> Example:
@@ -99,13 +96,10 @@ def model_text(model: PreTrainedModel, recipe: Recipe, source: Source, longest: 
 
 
 def _plugins(model: PreTrainedModel) -> list[str]:
-    """A card may be published, so it has only the name of a file that lies outside the working folder."""
     lms = [ARCHITECTURES[name] for name in users_mixers(model.config)]
     if not all(lm in REGISTERED_BY for lm in lms):
         return []
-    files = dict.fromkeys(REGISTERED_BY[lm] for lm in lms)
-    here = Path.cwd()
-    return [file.relative_to(here).as_posix() if file.is_relative_to(here) else file.name for file in files]
+    return list(dict.fromkeys(REGISTERED_BY[lm].name for lm in lms))
 
 
 def _unused_fields(recipe: Recipe, tested: bool) -> list[str]:
@@ -133,13 +127,30 @@ def write_model(folder: Path, model: PreTrainedModel, tokenizer: PreTrainedToken
         return [entry.name for entry in staging.iterdir()]
 
 
-def write_results(folder: Path, results: RunResults, model_files: list[str]) -> None:
+def write_results(folder: Path, results: RunResults, before: RunResults | None, model_files: list[str]) -> None:
     """`results` gains the list of the run's files. It is written last, and marks the run as finished."""
+    card = _card(folder, results, before)
     with staged_files(folder, last=RESULTS) as staging:
         if results["tests"]:
             plot_run(results, staging / PLOT)
         else:
             remove(folder / PLOT)
-        (staging / CARD).write_text(model_card(results, folder_name(folder)), encoding="utf-8")
+        (staging / CARD).write_text(card, encoding="utf-8")
         results["files"] = sorted([*model_files, *(entry.name for entry in staging.iterdir())])
         write_json(staging / RESULTS, results)
+
+
+def _card(folder: Path, results: RunResults, before: RunResults | None) -> str:
+    """A card that is there may have been edited. It takes the changes since the results `before`, or is set aside."""
+    name = folder_name(folder)
+    card = model_card(results, name)
+    if not (folder / CARD).is_file() or (own := read_text(folder / CARD)) == card:
+        return card
+    if before is None:
+        aside = shutil.copy(folder / CARD, folder / f"README-{file_checksum(folder / CARD)[:8]}.md")
+        logger.warning("The card that was there is now %s.", aside)
+        return card
+    earlier = public_results(before)
+    earlier["about"] = earlier["about"] or results["about"]
+    texts = (public_card(own, before), model_card(earlier, name), card)
+    return with_verdict(updated(*(with_verdict(text, None) for text in texts)), results.get("verification"))

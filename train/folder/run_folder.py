@@ -32,6 +32,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoints = Checkpoints(path / CHECKPOINTS)
+        self.best_start = Checkpoints(path / CHECKPOINTS / "best")  # of those that a restart followed
 
     @property
     def started(self) -> bool:
@@ -93,7 +94,7 @@ class RunFolder:
         """Keeps other runs out, and starts afresh unless there is a run to resume. Removes only a run's own files."""
         with claimed(self.path):
             self.check(recipe, resume, overwrite)
-            for partial in self.path.glob(f"{CHECKPOINTS}/{PARTIAL}*"):
+            for partial in list(self.path.glob(f"{CHECKPOINTS}/**/{PARTIAL}*")):
                 remove(partial)
             if not (resume and self.started):
                 self._clear()

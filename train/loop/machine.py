@@ -1,6 +1,7 @@
 """Sets up the process for training: its device, its threads, its memory and its signals."""
 
 import ctypes
+import logging
 import os
 import platform
 import signal
@@ -20,6 +21,7 @@ from ...errors import InputError, check_names, first_line
 from ...modeling.kernels.backends import native
 from ...plurals import counted
 
+logger = logging.getLogger(__name__)
 PRECISIONS = ("no", "bf16", "fp16")
 
 
@@ -45,10 +47,14 @@ def start_accelerator(device: str | None, mixed_precision: str | None, **options
     """Under a launcher of several processes, each takes its own GPU."""
     check_names([mixed_precision or "no"], PRECISIONS, "a mixed_precision")
     alone = int(os.environ.get("WORLD_SIZE", 1)) == 1
+    chosen = (
+        choose_device(device) if alone else torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    )
+    if chosen.type == "cpu" and (mixed_precision or os.environ.get("ACCELERATE_MIXED_PRECISION")) == "fp16":
+        logger.warning("The CPU does not train in fp16, so this run is in fp32.")
+        mixed_precision = "no"
     if not alone:
-        cpu = device == "cpu" or (device is None and not torch.cuda.is_available())
-        return Accelerator(cpu=cpu, mixed_precision=mixed_precision, **options)
-    chosen = choose_device(device)
+        return Accelerator(cpu=chosen.type == "cpu", mixed_precision=mixed_precision, **options)
     if chosen.type == "cuda" and chosen.index is not None:
         torch.cuda.set_device(chosen)
     AcceleratorState._reset_state(reset_partial_state=True)  # or an earlier run's device and precision would stay

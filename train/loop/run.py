@@ -31,7 +31,7 @@ from .memory import BYTES_TO_TRAIN, require_memory, require_room_for_pass
 from .models import starting_model, switch_off_dropout
 from .optimizers import make_optimizer
 from .penalties import penalties
-from .small_models import tuned_if_small
+from .small_models import default_device, tuned_if_small
 from .sources import Generated, Source, Stored
 from .steps import take_step
 
@@ -49,7 +49,7 @@ class Run:
     A step depends on these alone, so a run that stops and goes on has the bits of one that never stopped.
     """
 
-    def __init__(self, recipe: Recipe, accelerator: Accelerator, trust_remote_code: bool, by_position: bool) -> None:
+    def __init__(self, recipe: Recipe, accelerator: Accelerator, trust_remote_code: bool, held_out_by: str) -> None:
         self.recipe = recipe
         self.accelerator = accelerator
         self.trust_remote_code = trust_remote_code
@@ -60,7 +60,7 @@ class Run:
         model, self.tokenizer = starting_model(recipe, trust_remote_code)
         mixer_checks(model)
         self.context = context_length(model)
-        self.source: Source = (Stored if recipe.stored else Generated)(recipe, Encoder(self.tokenizer), by_position)
+        self.source: Source = (Stored if recipe.stored else Generated)(recipe, Encoder(self.tokenizer), held_out_by)
         if recipe.max_train_steps or not recipe.model_name_or_path:
             model.config.trained_on = self.source.trained_on.record()
         _require_readable(model, self.source.example())
@@ -195,22 +195,24 @@ def open_run(
     mixed_precision: str | None = None,
     num_threads: int | None = None,
     trust_remote_code: bool = False,
-    by_position: bool = False,
+    held_out_by: str = "content",
     **trackers: Any,
 ) -> Iterator[Run]:
     """Sets the process up for a run, and yields the run at step 0. Any bad input shows here.
 
     Args:
         recipe, device, mixed_precision, num_threads, trust_remote_code: as for `train`.
-        by_position: choose validation traces by their place in the file, as a run that began that way needs.
+        held_out_by: as for `StoredData`.
         trackers: Accelerate's `log_with` and `project_dir`.
     """
+    if device is None and mixed_precision in (None, "no"):
+        device = default_device(recipe)
     accelerator = machine.start_accelerator(device, mixed_precision, **trackers)
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(num_threads or machine.default_threads(accelerator))
         machine.keep_freed_memory()
-        run = Run(recipe, accelerator, trust_remote_code, by_position)
+        run = Run(recipe, accelerator, trust_remote_code, held_out_by)
         stack.enter_context(tuned_if_small(run.model, recipe, accelerator))
         yield run
 

@@ -1,8 +1,10 @@
 """Which runs are small enough to gain from the native multiply, and from threads that step aside for other programs."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import torch
 from accelerate import Accelerator
 from transformers import PreTrainedModel
 
@@ -10,8 +12,25 @@ from ...eval.scoring.greedy import is_recurrent
 from ...modeling.fast_paths.switch import fast_paths
 from ...modeling.kernels.backends import native
 from ..recipe import Recipe
+from .models import count_parameters, new_tokenizer
 
 MOST_ACTIVATIONS = 2**19  # tokens in a pass × hidden_size, up to which torch's own operators gain little from threads
+# Parameters × tokens in a step. An estimate of where a CPU takes as long as a GPU needs to launch its kernels.
+MOST_WORK_FOR_CPU = 2**29
+SCORED_AT_ONCE = 2048  # tokens, roughly
+
+
+def is_faster_on_cpu(parameters: int, tokens: int = SCORED_AT_ONCE) -> bool:
+    """Judges a model of statetrack's own. Off the CPU it has no native kernels, and some mixers loop in Python."""
+    return native is not None and parameters * tokens <= MOST_WORK_FOR_CPU
+
+
+def default_device(recipe: Recipe) -> str | None:
+    """Returns cpu for a small run on a machine that has a GPU, and otherwise leaves the choice to `choose_device`."""
+    launched = int(os.environ.get("WORLD_SIZE", 1)) > 1
+    if launched or recipe.model_name_or_path or not torch.cuda.is_available():
+        return None
+    return "cpu" if is_faster_on_cpu(count_parameters(recipe, new_tokenizer(recipe)), recipe.tokens_per_step) else None
 
 
 @contextmanager

@@ -20,10 +20,10 @@ SIZED_AT = 1024  # commands; a longer trace's size is estimated from one of this
 class Generated:
     """Fresh traces at every step, through a curriculum."""
 
-    def __init__(self, recipe: Recipe, encode: Encoder, by_position: bool = False) -> None:
+    def __init__(self, recipe: Recipe, encode: Encoder, held_out_by: str = "content") -> None:
         self.recipe = recipe
         self.encode = encode
-        self.by_position = by_position
+        self.held_out_by = held_out_by
         self.task = recipe.find_task()
         self._stages = [recipe.stage_settings(index) for index in range(len(recipe.curriculum))]
         self.stages = len(self._stages)
@@ -32,7 +32,7 @@ class Generated:
         require_sound_task(self._final)
         self.trained_on = self.task.trained_on(self._final)
         self.test_settings = self.task.for_tests(self._final)
-        self.checksum = generated_checksum(recipe)
+        self.checksum = self.whole_checksum = generated_checksum(recipe)
         self._tokens = functools.cache(self._typical_tokens)
         self.most_tokens = max(self._estimated_tokens(settings) for stage in self._stages for settings in stage)
 
@@ -47,8 +47,10 @@ class Generated:
             return self._tokens(settings)
         return self._tokens(replace(settings, length=SIZED_AT)) * settings.length // SIZED_AT
 
-    def longest(self, stage: int) -> int:
-        return max(settings.length for reached in self._stages[: stage + 1] for settings in reached)
+    def longest(self, progress: Progress) -> int:
+        """Returns the greatest length that the run has reached, which in its latest stage may not be the stage's."""
+        reached = [*self._stages[: progress.stage], self._stages[progress.stage][: progress.stage_steps]]
+        return max((settings.length for stage in reached for settings in stage), default=0)
 
     def _settings(self, progress: Progress) -> AnySettings:
         choices = self._stages[progress.stage]
@@ -61,7 +63,7 @@ class Generated:
         return self.encode(generate_trace(self._settings(progress), seed=self.recipe.seed, index=index))
 
     def validation(self) -> dict[str, list[Trace]]:
-        if given := given_validation(self.recipe, self.trained_on, self.by_position):
+        if given := given_validation(self.recipe, self.trained_on, self.held_out_by, []):
             return {"validation": given}
         sets = self.task.validation_sets(self._final)
         count = self.recipe.validation_traces
@@ -76,12 +78,13 @@ class Stored:
 
     stages = 1
 
-    def __init__(self, recipe: Recipe, encode: Encoder, by_position: bool = False) -> None:
-        data = StoredData(recipe, by_position)
+    def __init__(self, recipe: Recipe, encode: Encoder, held_out_by: str = "content") -> None:
+        data = StoredData(recipe, held_out_by)
         self.recipe = recipe
-        self.by_position = by_position
+        self.held_out_by = held_out_by
         self.trained_on = data.trained_on
         self.checksum = data.checksum
+        self.whole_checksum = data.whole_checksum  # with the traces that are held out
         self.test_settings = self.trained_on.settings(data.automaton)
         self._validation = data.validation
         self._shortest = min(data.training, key=lambda trace: len(trace.text))
@@ -96,7 +99,7 @@ class Stored:
         # RandomState, since its stream is frozen across NumPy's versions.
         return np.random.RandomState([self.recipe.seed, epoch]).permutation(len(self._rows))
 
-    def longest(self, stage: int) -> int:
+    def longest(self, progress: Progress) -> int:
         return self._longest
 
     def batch_size(self, progress: Progress) -> int:

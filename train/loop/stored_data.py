@@ -1,5 +1,6 @@
 """Reads a recipe's stored traces, divides them into training and validation, and tells when they have changed."""
 
+import bisect
 import hashlib
 import logging
 import zlib
@@ -57,40 +58,55 @@ def generated_checksum(recipe: Recipe) -> str:
 
 
 class StoredData:
-    """`by_position` chooses validation traces by their place in the file, as a run that began that way needs."""
+    """A recipe's traces for training, and others for validation: none that training sees, and none twice.
 
-    def __init__(self, recipe: Recipe, by_position: bool = False) -> None:
+    A run goes on with the training traces that it began with. So `held_out_by` says what stays out of training with
+    a held-out trace: each of the same "content", or each of the same "text", or only the one at that "position".
+    """
+
+    def __init__(self, recipe: Recipe, held_out_by: str = "content") -> None:
         assert recipe.stored
         traces = read_split(recipe, recipe.stored, "train", recipe.dataset_config_name)
+        self.whole_checksum = checksum(traces, marks=True)
         self.automaton = getattr(traces[0], "automaton", None)
         self.trained_on = trained_on_stored(traces, recipe.stage_settings(0, read_files=False)[0])
         self.training = _as_shown(traces, self.trained_on)
         if any(shown.text != trace.text for shown, trace in zip(self.training, traces, strict=True)):
             logger.info("The traces were rewritten in one standard form.")
 
-        self.validation = given_validation(recipe, self.trained_on, by_position)
-        if not self.validation:
-            held, left_out = _held_out(self.training, recipe.validation_traces, by_position)
-            self.validation = [traces[index] for index in held]
+        self.validation = given_validation(recipe, self.trained_on, held_out_by, self.training)
+        if not self.validation and (held_out_by == "content" or not _validation_traces(recipe)):
+            held, left_out = _held_out(self.training, recipe.validation_traces, held_out_by)
             self.training = [trace for index, trace in enumerate(self.training) if index not in left_out]
+            self.validation = _unseen([traces[index] for index in held], self.trained_on, self.training)
             if held:
-                logger.info("There is no validation data. Holding out %s.", counted(len(held), "trace"))
-        else:
-            seen = {trace.text for trace in self.training}
-            if both := sum(trace.text in seen for trace in _as_shown(self.validation, self.trained_on)):
-                logger.warning(
-                    "Training also sees %d of the %s.", both, counted(len(self.validation), "validation trace")
-                )
+                logger.info("There is no other validation data. Holding out %s.", counted(len(held), "trace"))
         self.checksum = checksum(self.training, marks=isinstance(self.trained_on, TrainedOnText))
 
 
-def given_validation(recipe: Recipe, trained_on: TrainedOn, by_position: bool = False) -> list[Trace]:
+def given_validation(recipe: Recipe, trained_on: TrainedOn, held_out_by: str, training: list[Trace]) -> list[Trace]:
     """Returns a sample of the recipe's validation file, or of its corpus's split. It is empty if there is neither."""
-    traces = _validation_traces(recipe)
+    traces = _unseen(_validation_traces(recipe), trained_on, training)
     count = recipe.validation_traces
-    sample = traces[:count] if by_position else _spread(sorted(traces, key=_size_then_chance), count)
-    _as_shown(sample, trained_on)  # refuses now what could not be scored later
-    return sample
+    return traces[:count] if held_out_by == "position" else _spread(sorted(traces, key=_size_then_chance), count)
+
+
+def _unseen(traces: list[Trace], trained_on: TrainedOn, training: list[Trace]) -> list[Trace]:
+    """Returns one copy of each trace that no training trace starts with."""
+    seen = sorted(map(_content, training)) if traces else []
+    unseen: dict[str, Trace] = {}
+    for content, trace in zip(map(_content, _as_shown(traces, trained_on)), traces, strict=True):
+        place = bisect.bisect_left(seen, content)
+        if place == len(seen) or not seen[place].startswith(content):
+            unseen.setdefault(content, trace)
+    if dropped := len(traces) - len(unseen):
+        logger.warning("Validation leaves out %s that training sees, or that repeat.", counted(dropped, "trace"))
+    return list(unseen.values())
+
+
+def _content(trace: Trace) -> str:
+    """Returns what copies have in common: the words up to the last answer, each with one space after it."""
+    return " ".join(trace.text[: trace.reveals[-1].end].split()) + " "
 
 
 def _validation_traces(recipe: Recipe) -> list[Trace]:
@@ -106,16 +122,17 @@ def _as_shown(traces: Iterable[Trace], trained_on: TrainedOn) -> list[Trace]:
     return [rewrite_for(trained_on.admit(trace), trained_on).trace for trace in traces]
 
 
-def _held_out(traces: Sequence[Trace], most: int, by_position: bool) -> tuple[list[int], set[int]]:
+def _held_out(traces: Sequence[Trace], most: int, by: str) -> tuple[list[int], set[int]]:
     """Returns the indices to validate on, of every size of trace, and those to keep from training: their copies too."""
-    if by_position:
+    if by == "position":
         held = list(range(HELD_OUT - 1, len(traces), HELD_OUT))[:most]
         return held, set(held)
-    index_of = {trace.text: index for index, trace in enumerate(traces)}
+    keys = [_content(trace) if by == "content" else trace.text for trace in traces]
+    index_of = {key: index for index, key in enumerate(keys)}
     by_size = sorted(index_of.values(), key=lambda index: _size_then_chance(traces[index]))
     held = _spread(by_size, min(len(by_size) // HELD_OUT, most))
-    texts = {traces[index].text for index in held}
-    return held, {index for index, trace in enumerate(traces) if trace.text in texts}
+    held_keys = {keys[index] for index in held}
+    return held, {index for index, key in enumerate(keys) if key in held_keys}
 
 
 def _size_then_chance(trace: Trace) -> tuple[int, int]:
@@ -129,9 +146,11 @@ def _spread(items: Sequence[Item], count: int) -> list[Item]:
     return [items[(2 * part + 1) * len(items) // (2 * count)] for part in range(count)]
 
 
-def data_checksums(recipe: Recipe) -> dict[str, str]:
-    """Hashes all the data that a recipe names, by its use."""
-    if recipe.stored:
+def data_checksums(recipe: Recipe, training: str | None = None) -> dict[str, str]:
+    """Hashes all the data that a recipe names, by its use. `training` saves reading the training data again."""
+    if training:
+        found = {"train": training}
+    elif recipe.stored:
         found = {"train": checksum(read_split(recipe, recipe.stored, "train", recipe.dataset_config_name), marks=True)}
     else:
         found = {"train": generated_checksum(recipe)}

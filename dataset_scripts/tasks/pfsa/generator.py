@@ -5,18 +5,25 @@ import itertools
 from collections.abc import Sequence
 from typing import Annotated
 
-from pydantic import Field, InstanceOf
+from pydantic import BeforeValidator, Field, InstanceOf
 
-from ....settings.validation import AS_TUPLE, checked, require_whole
+from ....settings.validation import AS_TUPLE, checked, require, require_whole
 from ...draws import Gap, Uniform, distinct_values, gaps, pick
 from ...trace import MAX_LENGTH
-from ..transcripts.automata import Automaton
+from ..transcripts.automata import Automaton, load_automaton
 from ..transcripts.joint import MAX_JOINT_VARIABLES, States
 from ..transcripts.session import Session, Transcript
 from ..transcripts.statements import NAMES, Assign, Command, Observe, Print, Step, UnobservedSwap
 
 SWAP_FIELDS = ("variables", "swap_probabilities", "random_start")  # an automaton takes their place
 Probabilities = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(min_length=1), AS_TUPLE]
+
+
+def _as_automaton(given: object) -> Automaton | None:
+    if given is None or isinstance(given, Automaton):
+        return given
+    require("automaton", given, type(given) in (str, int), "a file's name, or a seed")
+    return load_automaton(given if isinstance(given, int) else str(given)).in_digits
 
 
 @checked()
@@ -39,7 +46,7 @@ class PfsaSettings:
     """Start from distinct random digits, and not from 0, 1, 2..."""
     adversarial: bool = False
     """Force the outcomes. Such traces are for evaluation only."""
-    automaton: InstanceOf[Automaton] | None = None
+    automaton: Annotated[InstanceOf[Automaton] | None, BeforeValidator(_as_automaton)] = None
     """A JSON or YAML file, or a seed. It takes the place of the variables and their swaps."""
 
     def __post_init__(self) -> None:

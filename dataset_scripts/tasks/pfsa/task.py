@@ -30,9 +30,6 @@ class PfsaTask(TranscriptTask):
     def generate(self, settings: PfsaSettings, rng: random.Random) -> Transcript:
         return pfsa_trace(settings, rng.random)
 
-    def training_settings(self, automaton: str | int | None = None, **options: Any) -> PfsaSettings:
-        return PfsaSettings(automaton=None if automaton is None else load_automaton(automaton).in_digits, **options)
-
     def trained_on(self, settings: PfsaSettings) -> TrainedOnTranscripts:
         certain = TrainedOnTranscripts(settings.variables, swaps=True, permutations=False, digits=1)
         probabilities = () if settings.automaton else settings.swap_probabilities

@@ -72,7 +72,9 @@ class Parser(argparse.ArgumentParser):
         self.flag("plugin", str, help, action="append", default=[], metavar="FILE")
 
     def device(self) -> None:
-        self.flag("device", str, "Such as cpu, cuda or cuda:1. Default: cuda if there is one, and otherwise cpu.")
+        self.flag(
+            "device", str, "Such as cpu, cuda or cuda:1. Default: cpu for a small model, or else cuda if there is one."
+        )
 
     def mixed_precision(self) -> None:
         self.flag("mixed_precision", str, "Of training. Scores are always in fp32.", choices=["no", "bf16", "fp16"])

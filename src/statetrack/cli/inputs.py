@@ -75,12 +75,16 @@ def traces(arguments: Namespace) -> Iterator[Trace]:
 
 def model(arguments: Namespace) -> tuple["PreTrainedModel", "PreTrainedTokenizerBase"]:
     from ..eval import load_model
+    from ..modeling.backbone import CausalLM
     from ..train.loop.machine import choose_device
+    from ..train.loop.small_models import is_faster_on_cpu
 
     hide_loading_bars()
     load_plugins(arguments.plugin)
     device = choose_device(arguments.device)
     loaded, tokenizer = load_model(arguments.model, trust_remote_code=arguments.trust_remote_code)
+    if not arguments.device and isinstance(loaded, CausalLM) and is_faster_on_cpu(loaded.num_parameters()):
+        return loaded, tokenizer
     return loaded.to(device), tokenizer
 
 

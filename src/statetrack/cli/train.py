@@ -11,6 +11,7 @@ from typing import Any
 from ..dataset_scripts.tasks.built_in import BUILT_IN_TASKS
 from ..errors import InputError
 from ..eval.reports.terminal import length_table, verdict_text
+from ..eval.standing import WARNINGS, standing
 from ..plugins import load_plugins
 from ..plurals import counted
 from ..records import RunResults
@@ -108,4 +109,6 @@ def trained(results: RunResults, folder: Path) -> Result:
         text += f"\nIts validation accuracy is {results['validation']['validation']:.3f}."
     if "verification" in results:
         text += f"\n\n{verdict_text(results['verification'])}"
+    if warning := WARNINGS.get(standing(results)):
+        text += f"\n\n{warning}"
     return results, text

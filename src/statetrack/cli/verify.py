@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..errors import InputError, first_line
 from ..eval.reports.terminal import verdict_text
-from ..storage.model_files import checksum
+from ..storage.model_files import verified_files
 from . import inputs
 from .flags import Parser, Result, positive
 
@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> Result:
 
     folder = Path(arguments.model)
     is_own_task = not (arguments.task or arguments.task_settings)
-    verified = checksum(folder) if arguments.card and is_own_task and takes_verdict(folder) else None
+    verified = verified_files(folder) if arguments.card and is_own_task and takes_verdict(folder) else None
     model, tokenizer = inputs.model(arguments)
     found = verify_model(
         model,

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import filelock
@@ -16,6 +17,7 @@ from ..errors import InputError, first_line
 
 PARTIAL = ".partial-"  # starts the name of anything that is still being written
 LOCK = ".lock"
+PATH = re.compile(r"(~|\.\.?|[A-Za-z]:|[/\\]+[\w.][^/\\]*)[/\\].+")  # one that cannot be a Hub id
 
 
 def remove(path: Path) -> None:
@@ -136,6 +138,22 @@ def read_json(path: Path) -> dict[str, Any]:
 def file_checksum(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def file_name(path: str) -> str:
+    """Returns the last part of any system's path."""
+    return PureWindowsPath(path).name or path
+
+
+def without_folders(value: Any) -> Any:
+    """Returns a copy of JSON in which each text that is a path is cut to its last name. A Hub id stays."""
+    if isinstance(value, dict):
+        return {name: without_folders(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(without_folders, value))
+    if isinstance(value, str) and (PATH.fullmatch(value) or os.path.exists(value)):  # noqa: PTH110  (it never raises)
+        return file_name(value)
+    return value
 
 
 def folder_name(folder: Path) -> str:

@@ -4,6 +4,7 @@ The rest of the code knows only that format. To change one, add a step to its ki
 A model's own version is in modeling/config.py, which a saved model carries.
 """
 
+import re
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +14,11 @@ from urllib.parse import quote
 from ..errors import InputError
 from .files import file_checksum, read_json
 from .formats import check_format
+from .model_files import code_digest, code_files, unlike_a_proof, verified_files
 
 Record = dict[str, Any]
 STUDY_TERMS = ("parameters", "data", "marking", "plugin")  # what a study of format 1 kept beside a task's recipe
+RELEASED_REGISTER_CODE = "16645c5a6eba56bc232dd3eff0d25f4711116fde96e2a05551eb6dff34f4031c"  # as format 1 saved it
 
 
 def read_record(path: Path, kind: str) -> Record:
@@ -40,14 +43,31 @@ def trained_run_2(run: Record) -> Record:
     # Where answers are certain, the accuracy tells whether the last stage was fitted.
     fitted = "validation_excess" in run or run["validation"].get("validation", 1) >= 0.9
     defaults: Record = {"fitted": fitted and bool(run["validation"]) and not run["undertrained"], "spaced_tests": []}
-    return defaults | run | {"hardware": run["hardware"].replace(", 1 threads", ", 1 thread")}
+    hardware = run["hardware"].replace(", 1 threads", ", 1 thread")
+    return defaults | run | {"hardware": re.sub(r"(threads?), in fp16", r"\1", hardware)}  # no CPU ran in that
 
 
 def _run_2(results: Record, folder: Path) -> Record:
-    """The checksums of the data became part of a fingerprint."""
+    """The checksums of the data became part of a fingerprint, and a verdict came to cover the model's code."""
     results = {"about": None, "files": []} | trained_run_2(results)
     results["fingerprint"] = results.pop("data", {})
+    if results["about"]:
+        results["about"].setdefault("plugins", [])
+    if verification := results.get("verification"):
+        verification["code_checksum"] = _code_checksum(verification["verdict"], folder)
     return results
+
+
+def _code_checksum(verdict: str, folder: Path) -> str:
+    """A proof stands only if the files load as it assumed. Otherwise this matches no files."""
+    try:
+        if verdict == "proved" and (
+            unlike_a_proof(folder) or code_digest(code_files(folder)) != RELEASED_REGISTER_CODE
+        ):
+            return ""
+        return verified_files(folder)["code_checksum"]
+    except (OSError, InputError):  # the model has gone
+        return ""
 
 
 def _checkpoint_2(record: Record, folder: Path) -> Record:
@@ -57,7 +77,8 @@ def _checkpoint_2(record: Record, folder: Path) -> Record:
         archives += folder.glob("*.bin")
         record["checksums"] = {file.name: file_checksum(file) if _is_whole(file) else "" for file in archives}
     record["conditions"] = {name: record.pop(name) for name in ("processes", "threads", "mixed_precision")}
-    return {"validation_by_position": True, "fingerprint": {}} | record
+    record["held_out_by"] = "position" if record.pop("validation_by_position", True) else "text"
+    return record | {"fingerprint": {}}
 
 
 def _is_whole(file: Path) -> bool:

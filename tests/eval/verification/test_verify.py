@@ -11,7 +11,7 @@ from statetrack.errors import InputError
 from statetrack.eval import inspect_model, load_model, verify_model
 from statetrack.model_cards.contents import contents
 from statetrack.model_cards.verdicts import record_verdict
-from statetrack.storage.model_files import checksum
+from statetrack.storage.model_files import verified_files
 from statetrack.train import load_recipe, train
 from statetrack.train.experiments.grid.study import load_study
 from support.paths import ROOT
@@ -96,7 +96,7 @@ def test_a_card_without_results_cannot_keep_an_old_proof_either(cli, exact):
 
 
 def test_a_verdict_is_not_given_to_weights_that_were_saved_meanwhile(exact):
-    before, found = checksum(exact), verify_model(*load_model(exact))
+    before, found = verified_files(exact), verify_model(*load_model(exact))
     damage(exact)
     with pytest.raises(InputError, match="has changed while it was verified"):
         record_verdict(exact, found, before)

@@ -11,6 +11,7 @@ from accelerate import Accelerator
 from statetrack.errors import InputError
 from statetrack.eval import load_model
 from statetrack.train import train
+from statetrack.train.folder import recorded_run
 from statetrack.train.loop import run
 from statetrack.train.loop.final_tests import FinalTests
 from support.recipes import tiny_recipe, weights
@@ -53,7 +54,7 @@ def test_damage_to_a_checkpoint_is_named(stopped, name, damage):
 def test_damage_to_a_checkpoint_without_checksums_is_named(stopped):
     record = json.loads((stopped / STEP / "progress.json").read_text())
     del record["checksums"]
-    record |= record.pop("conditions") | {"format_version": 1}
+    record |= record.pop("conditions") | {"format_version": 1, "validation_by_position": False}
     (stopped / STEP / "progress.json").write_text(json.dumps(record))
     cut(stopped / STEP / "random_states_0.pkl")
     with pytest.raises(InputError, match="damaged: random_states_0"):
@@ -126,3 +127,47 @@ def test_a_run_that_is_fitted_in_parts_has_the_bits_of_an_ordinary_one(runs):
         bare.fit(until=12)
         trained = bare.whole_model().state_dict()
     assert all(trained[name].equal(weight) for name, weight in weights(runs / "finished").items())
+
+
+def test_a_card_keeps_its_edits_and_gets_the_new_scores(runs, tmp_path):
+    edited, plain = (shutil.copytree(runs / "finished", tmp_path / name / "runs/finished") for name in "ab")
+
+    def edit(card):
+        return card.replace("## Scores\n", "## Scores\n\nMine.\n").replace("license: mit", "license: other") + "Me.\n"
+
+    (edited / "README.md").write_text(edit((edited / "README.md").read_text()))
+    for folder in (edited, plain):
+        train(tiny_recipe(test_lengths=[1, 3]), folder, resume=True)
+    card = (plain / "README.md").read_text()
+    assert (edited / "README.md").read_text() == edit(card) and "\n| 3 | 7 |" in card and "\n| 2 | 7 |" not in card
+
+
+def test_a_card_that_was_written_for_a_stopped_run_is_set_aside(stopped):
+    (stopped / "README.md").write_text("Mine.")
+    train(tiny_recipe(), stopped, resume=True)
+    assert [file.read_text() for file in stopped.glob("README-*.md")] == ["Mine."]
+
+
+def test_a_stopped_verify_is_finished_and_training_on_drops_its_verdict(stopped, monkeypatch, cli):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def resume(*flags):
+        return cli("train", "--resume", "--output_dir", stopped, *flags)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(recorded_run, "verify_model", interrupt)
+        assert resume("--verify").status == 130
+    *_, last = resume().out.splitlines()
+    assert "has not learnt its task" in last and "**refuted**" in (stopped / "README.md").read_text()
+
+    recipe = stopped / "recipe.yaml"
+    recipe.write_text(recipe.read_text().replace("max_train_steps: 12", "max_train_steps: 14"))
+    results = resume("--no-verify", "--json").json
+    assert results["steps"] == 14 and "verification" not in results
+    assert "refuted" not in (stopped / "README.md").read_text()
+
+
+def test_a_run_that_stalls_records_the_length_that_it_reached(tmp_path):
+    stages = [{"length": 1, "spacing": 1}, {"length": [2, 50], "spacing": 1}]
+    assert train(tiny_recipe(curriculum=stages, max_train_steps=5), tmp_path)["longest"] == 2

@@ -4,9 +4,11 @@ import joblib
 import pytest
 import torch
 
+from statetrack.train import load_recipe
 from statetrack.train.experiments.pool import worker_devices
-from statetrack.train.loop.machine import hardware, processor
+from statetrack.train.loop.machine import hardware, processor, start_accelerator
 from statetrack.train.loop.memory import memory_of
+from statetrack.train.loop.small_models import default_device
 
 
 @pytest.mark.parametrize(("precision", "ending"), [("no", ", 1 thread"), ("bf16", ", 1 thread, in bf16")])
@@ -55,3 +57,13 @@ def test_a_containers_limit_on_memory_counts(tmp_path, monkeypatch, name):
     (tmp_path / "memory").mkdir()
     (tmp_path / name).write_text("1048576\n")
     assert memory_of(torch.device("cpu")) == 2**20
+
+
+def test_the_cpu_does_not_claim_fp16():
+    assert "fp16" not in hardware(start_accelerator("cpu", "fp16"))
+
+
+def test_a_small_run_stays_on_the_cpu_beside_a_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert default_device(load_recipe("quickstart")) == "cpu"
+    assert default_device(load_recipe("s5-270m")) is default_device(load_recipe(model_name_or_path="a/b")) is None

@@ -59,6 +59,23 @@ def test_it_ends_with_the_first_start_that_is_all_right(tmp_path, monkeypatch, r
     assert train(recipe(), tmp_path)["restarts"] == restarts
 
 
+def test_the_start_that_did_best_is_kept_and_is_the_one_tested_again(tmp_path, monkeypatch):
+    seen = {}
+
+    def validate(self):
+        weight = self.model.get_input_embeddings().weight
+        seen.setdefault(self.progress.step, weight.clone())
+        accuracy = 0.8 if 2 * STEPS in seen and weight.equal(seen[2 * STEPS]) else 0.3
+        return {"validation": {"validation": accuracy}, "undertrained": False, "fitted": False}
+
+    monkeypatch.setattr(run.Run, "validate", validate)
+    for lengths in ([2], [3]):
+        results = train(recipe(test_lengths=lengths), tmp_path, resume=True)
+        assert (results["kept_start"], results["steps"], results["validation"]) == (2, 3 * STEPS, {"validation": 0.8})
+        assert weights(tmp_path)["model.embeddings.weight"].equal(seen[2 * STEPS])
+    assert "those of start 2" in (tmp_path / "README.md").read_text()
+
+
 @pytest.mark.parametrize("killed_at", [7, STEPS, STEPS + 4, 2 * STEPS])
 def test_a_killed_run_resumes_to_the_same_weights(unbroken, tmp_path, monkeypatch, killed_at):
     real = run.Run.step

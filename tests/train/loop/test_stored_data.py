@@ -9,6 +9,8 @@ from statetrack.train import train
 from statetrack.train.loop.stored_data import StoredData
 from support.recipes import tiny_recipe
 
+SPELLINGS = [(" ", ""), (" ", "\n"), ("  ", "")]
+
 
 def write(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -34,11 +36,20 @@ def test_a_file_that_alternates_two_answers_has_both_held_out(tmp_path):
         assert 12 <= sum(trace.values == ["1"] for trace in data.validation) <= 28
 
 
-def test_a_validation_file_is_sampled_whole_and_its_overlap_is_told(tmp_path, caplog):
-    files = write(tmp_path / "a.jsonl", texts(9, 1)), write(tmp_path / "b.jsonl", texts(9, 1) + texts(9, 5))
+def test_a_validation_file_is_sampled_whole_less_its_copies_and_what_training_sees(tmp_path):
+    seen, short, long = texts(9, 1), texts(9, 2), texts(9, 5)
+    files = write(tmp_path / "a.jsonl", seen), write(tmp_path / "b.jsonl", 5 * seen + 3 * short + long)
     data = StoredData(tiny_recipe(train_file=files[0], validation_file=files[1], validation_traces=4))
-    assert [trace.reveals[-1].commands for trace in data.validation] == [1, 1, 5, 5]
-    assert "Training also sees 2 of the 4 validation traces" in caplog.text
+    assert [trace.reveals[-1].commands for trace in data.validation] == [2, 2, 5, 5]
+
+
+@pytest.mark.parametrize("one_file_for_both", [False, True])
+def test_no_held_out_row_is_trained_on_under_another_spelling(tmp_path, one_file_for_both):
+    rows = [{"prompt": f"key {n}{gap}is", "completion": f" a{end}"} for n in range(100) for gap, end in SPELLINGS]
+    file = write(tmp_path / "a.jsonl", rows)
+    data = StoredData(tiny_recipe(train_file=file, validation_file=file if one_file_for_both else None))
+    held, trained = ({trace.text.split()[1] for trace in part} for part in (data.validation, data.training))
+    assert (len(data.validation), len(held), len(trained), held & trained) == (5, 5, 95, set())
 
 
 def test_too_few_traces_are_not_validated_and_not_called_undertrained(tmp_path, caplog):
