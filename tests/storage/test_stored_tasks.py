@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 from statetrack.dataset_scripts import read_traces
 from statetrack.eval import load_model, score
 from statetrack.storage.upgrades import read_record
+from statetrack.train import Recipe
 from support.corpora import row_checksums
 from support.paths import FIXTURES
 from support.recipes import weights
@@ -69,6 +70,9 @@ def test_a_stopped_run_ends_as_the_finished_one_did(stored, cli, name):
     assert finished == read_record(FOLDER / name / "finished/results.json", "run")
     for changing in ("seconds", "hardware", "versions", "files", "about"):
         del finished[changing]
+    assert Recipe.from_dict(run.json["recipe"]) == Recipe.from_dict(finished.pop("recipe"))
+    if name == "repl":  # it stored 96, the longest of a stage in which it took only a step of length 40
+        finished["longest"] = 40
     assert_holds(run.json, finished)
 
 

@@ -16,7 +16,8 @@ from support.recipes import metrics, tiny_recipe, tiny_recipe_file, weights
 WORKER = """
 import json, os, signal, sys
 from accelerate import DistributedType, FullyShardedDataParallelPlugin, PartialState
-from statetrack.train import load_recipe, machine, run, train
+from statetrack.train import load_recipe, train
+from statetrack.train.loop import machine, run
 
 recipe, folder, rank = load_recipe(sys.argv[1]), sys.argv[2], os.environ["RANK"]
 seen, take_step = [], run.take_step
