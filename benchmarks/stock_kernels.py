@@ -64,7 +64,8 @@ def row(model_type: str, width: int) -> tuple[str, ...]:
     ids = torch.randint(VOCABULARY, (ROWS, LENGTH))
     with torch.no_grad():
         torch.testing.assert_close(native(ids).logits, stock(ids).logits, atol=1e-4, rtol=1e-4)
-    times = best_times({"stock": stepper(stock, ids), "native": stepper(native, ids)}, rounds=5)
+    rounds = 1 if model_type == "mamba" else 5  # its stock step can take tens of seconds
+    times = best_times({"stock": stepper(stock, ids), "native": stepper(native, ids)}, rounds)
     ratio = times["stock"] / times["native"]
     return model_type, str(width), f"{1e3 * times['stock']:.0f}", f"{1e3 * times['native']:.0f}", f"{ratio:.2f}"
 

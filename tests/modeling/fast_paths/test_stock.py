@@ -20,6 +20,8 @@ from statetrack.modeling.fast_paths.stock import StandIn
 from statetrack.modeling.fast_paths.stock_functions import FUNCTIONS
 from statetrack.modeling.fast_paths.switch import fast_paths
 from statetrack.modeling.kernels.native import operators
+from statetrack.train import load_recipe
+from statetrack.train.loop.run import open_run
 
 # A config takes those of these that it has. No size fills a vector, and groups of heads share keys.
 SIZES = {
@@ -126,7 +128,8 @@ def padded(model):
 
 def packed(model):
     positions = torch.tensor([[0, 1, 2, 3, 0, 0, 1, 2, 3]])
-    return with_gradients(model, model.train()(SHORT[:1], position_ids=positions, use_cache=False)[0])
+    options = {"logits_to_keep": torch.arange(1, 9)} if model.can_generate() else {}  # as the trainer gives it
+    return with_gradients(model, model.train()(SHORT[:1], position_ids=positions, use_cache=False, **options)[0])
 
 
 @torch.no_grad()
@@ -236,6 +239,13 @@ def test_another_device_is_left_to_the_stock_code(ran):
     assert not ran
 
 
+def test_a_compiled_layer_runs_the_stock_code(ran):
+    stock, native = (model.model.layers[0].linear_attn for model in pair("olmo_hybrid"))
+    x = torch.randn(2, 5, 24)
+    assert torch.equal(torch.compile(native, backend="eager", fullgraph=True)(x), stock(x))
+    assert not ran
+
+
 def test_boundaries_that_the_stock_code_refuses_are_refused():
     boundaries = {"seq_idx": torch.zeros_like(SHORT)}, {"cu_seq_lens_q": torch.tensor([0, 4, 9])}
     for model in pair("olmo_hybrid"):
@@ -276,3 +286,14 @@ def test_scoring_uses_the_kernels_and_leaves_the_model_as_it_was(ran):
     ran.clear()
     model(SHORT)
     assert not ran
+
+
+def test_training_uses_the_kernels(ran, fell_back, tmp_path):
+    tokenizer = build_tokenizer()
+    tokenizer.save_pretrained(tmp_path)
+    build("olmo_hybrid", vocab_size=len(tokenizer)).save_pretrained(tmp_path)
+    recipe = load_recipe("fine-tune", model_name_or_path=str(tmp_path), tokens_per_step=256)
+    with open_run(recipe, num_threads=1) as run:
+        run.fit(1)
+    assert ran["delta_rule_backward"]
+    assert not fell_back
