@@ -79,7 +79,7 @@ def initialised_in_fp32(build: Callable[..., nn.Module], *arguments: Any, **opti
     return module.half() if dtype == torch.float16 else module
 
 
-def _copy_shared_tensors(module: nn.Module, state: dict[str, Any], prefix: str, metadata: Any) -> None:
+def copy_shared_tensors(module: nn.Module, state: dict[str, Any], prefix: str, metadata: Any) -> None:
     """Gives each of a module's tensors its own storage in a state dict, since savers keep one tensor for each storage.
 
     cuDNN makes the weights of an RNN views of one buffer, and a user's mixer may tie two weights.
@@ -156,7 +156,7 @@ class Backbone(StateTrackPreTrainedModel):
         super().__init__(config)
         self.embeddings = initialised_in_fp32(nn.Embedding, config.vocab_size, config.hidden_size)
         self.layers = nn.ModuleList(initialised_in_fp32(self.build_block, i) for i in range(config.num_hidden_layers))
-        self.layers.register_state_dict_post_hook(_copy_shared_tensors)
+        self.layers.register_state_dict_post_hook(copy_shared_tensors)
         self.norm = RMSNorm(config.hidden_size, config)
         self.gradient_checkpointing = False
         self.post_init()

@@ -117,6 +117,16 @@ def test_ctrl_c_saves_and_the_resumed_run_is_the_unbroken_one(tmp_path, monkeypa
     assert_same_run(tmp_path / "unbroken", tmp_path / "broken")
 
 
+def test_a_checkpoint_keeps_all_weights_of_another_librarys_rnn(tmp_path, monkeypatch):
+    tokenizer = build_tokenizer()
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), n_embd=8, n_layer=1, n_head=1))
+    model.rnn = torch.nn.LSTM(2, 2)
+    torch.nn.utils.vector_to_parameters(torch.randn(48), model.rnn.parameters())  # views of one buffer, as by cuDNN
+    monkeypatch.setattr(run, "starting_model", lambda *_: (model, tokenizer))
+    train(tiny_recipe(max_train_steps=1), tmp_path)
+    assert sum(name.startswith("rnn.") for name in weights(tmp_path / "checkpoints/step-1")) == 4
+
+
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path, cli):
     recipe, killed = tiny_recipe_file(tmp_path, max_train_steps=150, eval_steps=50), tmp_path / "killed"
     command = [sys.executable, ROOT / "train/run_clm.py", "--recipe", recipe, "--output_dir", killed]

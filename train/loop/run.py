@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from accelerate import Accelerator, DistributedType
 from accelerate.utils import set_seed
+from torch import nn
 from transformers import PreTrainedModel
 
 from ...dataset_scripts.encoding import Encoder
@@ -22,6 +23,7 @@ from ...eval.scoring.pooling import pooled_tally
 from ...eval.scoring.scores import Asking, mixer_checks, tally, trained_on
 from ...eval.scoring.tallies import Tally
 from ...eval.standing import validation_figures
+from ...modeling.backbone import CausalLM, copy_shared_tensors
 from ...modeling.gates import gates_of
 from ...records import Scores, Validation
 from ..curriculum import Progress, learning_rate
@@ -67,6 +69,9 @@ class Run:
 
         if not recipe.dropout:
             switch_off_dropout(model)
+        for module in () if isinstance(model, CausalLM) else model.modules():
+            if isinstance(module, nn.RNNBase):  # or on a GPU, a checkpoint would keep one of its weights
+                module.register_state_dict_post_hook(copy_shared_tensors)
         # A sharded model needs every process in every forward pass, so scoring uses a whole copy of it.
         self.unsharded = copy.deepcopy(model) if self.sharded else None
         if recipe.gradient_checkpointing:
@@ -205,8 +210,7 @@ def open_run(
         held_out_by: as for `StoredData`.
         trackers: Accelerate's `log_with` and `project_dir`.
     """
-    if device is None and mixed_precision in (None, "no"):
-        device = default_device(recipe)
+    device = device or default_device([recipe], mixed_precision)
     accelerator = machine.start_accelerator(device, mixed_precision, **trackers)
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())

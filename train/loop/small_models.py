@@ -1,7 +1,7 @@
 """Which runs are small enough to gain from the native multiply, and from threads that step aside for other programs."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
@@ -25,12 +25,18 @@ def is_faster_on_cpu(parameters: int, tokens: int = SCORED_AT_ONCE) -> bool:
     return native is not None and parameters * tokens <= MOST_WORK_FOR_CPU
 
 
-def default_device(recipe: Recipe) -> str | None:
-    """Returns cpu for a small run on a machine that has a GPU, and otherwise leaves the choice to `choose_device`."""
+def default_device(recipes: Iterable[Recipe], mixed_precision: str | None) -> str | None:
+    """Returns cpu if there is a GPU, but every run is too small for it. Otherwise `choose_device` is to decide."""
     launched = int(os.environ.get("WORLD_SIZE", 1)) > 1
-    if launched or recipe.model_name_or_path or not torch.cuda.is_available():
+    if launched or mixed_precision not in (None, "no") or not torch.cuda.is_available():
         return None
-    return "cpu" if is_faster_on_cpu(count_parameters(recipe, new_tokenizer(recipe)), recipe.tokens_per_step) else None
+    return "cpu" if all(map(_is_small, recipes)) else None
+
+
+def _is_small(recipe: Recipe) -> bool:
+    if recipe.model_name_or_path:
+        return False
+    return is_faster_on_cpu(count_parameters(recipe, new_tokenizer(recipe)), recipe.tokens_per_step)
 
 
 @contextmanager

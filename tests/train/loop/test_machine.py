@@ -65,5 +65,7 @@ def test_the_cpu_does_not_claim_fp16():
 
 def test_a_small_run_stays_on_the_cpu_beside_a_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert default_device(load_recipe("quickstart")) == "cpu"
-    assert default_device(load_recipe("s5-270m")) is default_device(load_recipe(model_name_or_path="a/b")) is None
+    small = load_recipe("quickstart")
+    assert default_device([small], None) == "cpu" and default_device([small], "bf16") is None
+    for large in (load_recipe("s5-270m"), load_recipe(model_name_or_path="a/b")):
+        assert default_device([small, large], "no") is None

@@ -24,6 +24,7 @@ from ...loop.final_tests import FinalTests
 from ...loop.machine import PRECISIONS
 from ...loop.memory import require_room_for_pass
 from ...loop.models import starting_model
+from ...loop.small_models import default_device
 from ...loop.sources import Generated
 from ...recipe import Recipe
 from ...recipe_files import override
@@ -62,7 +63,7 @@ def run_study(
         plugins: the Python files that register mixers or tasks of your own. They are run.
         jobs: cells at a time, on one thread each. By default, one for each GPU, or else for each core.
         shard: (i, n) runs the i-th of n parts of the grid. The parts may share `output_dir`.
-        device: cpu, cuda for every GPU, or one device such as cuda:1. By default it is CUDA if there is one.
+        device: cpu, cuda for every GPU, or one device such as cuda:1. The default is as for `train`.
         mixed_precision: no, bf16 or fp16, for training alone.
         overwrite: replace rows that no longer belong to the study. Cells that still apply are not trained again.
     """
@@ -82,7 +83,8 @@ def run_study(
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}")
     precision = mixed_precision or "no"
     check_names([precision], PRECISIONS, "a mixed_precision")
-    devices = worker_devices(device, jobs)
+    each_recipe = (grid.recipe_for(task, model) for task, model in grid.pairs(models))
+    devices = worker_devices(device or default_device(each_recipe, precision), jobs)
 
     started: dict[str, Recipe] = {}
     if stored.get("name") == name and not overwrite:

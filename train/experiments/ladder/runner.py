@@ -16,12 +16,13 @@ from ....settings.yaml_files import dump_yaml
 from ....storage.files import claimed, has_content, remove, write_json, write_text
 from ....storage.upgrades import newest
 from ...loop.machine import PRECISIONS
+from ...loop.small_models import default_device
 from ..pool import InProcess, Worker, run_trials, worker_devices
 from ..store import TRIALS, Store
 from .policy import RESULTS, TRIES, Ladder
 from .records import ProbeResults
 from .report import probe_report, read_results
-from .rungs import Subject, chosen_rungs, ladder, recipe_of
+from .rungs import Subject, chosen_rungs, ladder, plans, recipe_of
 from .subject import checked_subject, subject_name
 
 logger = logging.getLogger(__name__)
@@ -57,7 +58,7 @@ def run_probe(
         tries: how many a rung gets, for each combination in `search`. More than the default brings new seeds.
         plugins: the Python files that register mixers of your own. They are run.
         jobs: tries at a time, on one thread each. By default, one for each GPU, or else for each core.
-        device: cpu, cuda for every GPU, or one device such as cuda:1. By default it is CUDA if there is one.
+        device: cpu, cuda for every GPU, or one device such as cuda:1. The default is as for `train`.
         mixed_precision: no, bf16 or fp16, for training alone.
         overwrite: start afresh, in place of the folder's probe.
     """
@@ -69,7 +70,8 @@ def run_probe(
     load_plugins(plugins)
     subject, checks = checked_subject(model_type, model or {}, search or {}, chosen, tries)
     subject = replace(subject, plugins=[os.fspath(file) for file in plugins], mixed_precision=mixed_precision or "no")
-    workers = _workers(subject, worker_devices(device, jobs))
+    recipes = (recipe_of(subject, rung, plan, 1) for rung in chosen for plan in plans(subject, rung, 1))
+    workers = _workers(subject, worker_devices(device or default_device(recipes, mixed_precision), jobs))
     results = ProbeResults(
         format_version=newest("probe"),
         name=subject_name(model_type, model or {}),
