@@ -18,6 +18,8 @@ from support.recipes import weights
 FOLDER = FIXTURES / "format-1/tasks"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 RUNS = ["repl", "file", "pfsa", "automaton", "words"]
+# In the place of those that format 1 stored, which were too narrow.
+INTERVALS = {"pfsa": [0.1040, 0.7921], "automaton": [0.2940, 1.0], "words": [0.1228, 0.7544]}
 
 
 @pytest.fixture
@@ -30,10 +32,7 @@ def assert_holds(actual, expected):
     """Every stored figure is there, to within rounding. There may be new ones."""
     if isinstance(expected, dict):
         for name in expected:
-            if name == "interval":  # format 1 stored some that were too narrow
-                assert actual[name][0] - 1e-9 <= expected[name][0] and expected[name][1] <= actual[name][1] + 1e-9
-            else:
-                assert_holds(actual[name], expected[name])
+            assert_holds(actual[name], expected[name])
     elif isinstance(expected, list):
         for pair in zip(actual, expected, strict=True):
             assert_holds(*pair)
@@ -56,7 +55,8 @@ def test_belief_rnn_gives_the_same_logits():
 def test_a_model_gets_the_same_scores_on_its_corpus(stored, name):
     expected = EXPECTED["scores"][name]
     traces = read_traces(expected["data"], config=expected["config"])
-    assert_holds(score(*load_model(f"{name}/finished"), traces, show_wrong=3), expected["scores"])
+    scores = score(*load_model(f"{name}/finished"), traces, show_wrong=3)
+    assert_holds(scores, expected["scores"] | {"interval": INTERVALS[name]})
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -63,3 +63,20 @@ def test_interval_allows_for_rare_traces_that_derail(traces):
         low, high = interval((generator.random((traces, 64)) < skills[:, None]).tolist())
         covered += low <= truth <= high
     assert covered >= 0.9 * 200
+
+
+@pytest.mark.parametrize("traces", [20, 100])
+@pytest.mark.parametrize("skill", [lambda size: 1 / (1 + size / 60), lambda size: np.where(size < 30, 1, 0.2)])
+def test_interval_covers_the_truth_when_long_traces_are_rare_and_harder(traces, skill):
+    generator = np.random.default_rng(0)
+    sizes = generator.lognormal(1.5, 1.2, 5000).astype(int) + 1
+    hits = generator.binomial(sizes, skill(sizes))
+    population = [count([True] * hit + [False] * (size - hit)) for hit, size in zip(hits.tolist(), sizes, strict=True)]
+    covered = 0
+    for _ in range(500):
+        total = Counter()
+        for index in generator.integers(5000, size=traces):
+            total.update(population[index])
+        low, high = figures(total)["interval"]
+        covered += low <= hits.sum() / sizes.sum() <= high
+    assert covered >= 0.9 * 500
