@@ -1,14 +1,13 @@
 """Loads a causal LM and its tokenizer, and refuses one that did not load whole."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
-from transformers.utils import find_adapter_config_file, is_peft_available
+from transformers.utils import cached_file, find_adapter_config_file, is_peft_available
 
 from ..errors import InputError, reasons
 from ..modeling.architectures import ARCHITECTURES
@@ -25,10 +24,12 @@ def load_model(
     """Returns a model in fp32, and its tokenizer. Weights must be safetensors.
 
     Args:
-        name: a folder or a Hub id. That of a PEFT adapter gives its base model, with the adapter merged in.
+        name: a folder or a Hub id. That of a PEFT adapter gives its base model, with the adapter merged in
+            or, if it is a learnt prompt, around it.
         trust_remote_code: run the code that comes with the model.
     """
     name = os.fspath(name)
+    forbid_conversion_requests()
     if Path(name).exists() and not any(Path(name, file).is_file() for file in ("config.json", ADAPTER)):
         raise InputError(f"{name} is not a model: it is not a folder with a config.json")
     with _loading(name):
@@ -72,17 +73,18 @@ def _with_adapter(name: str, base: object, trust_remote_code: bool) -> tuple[Pre
         raise InputError(f"{name} is an adapter, and loading one needs the package peft")
     if not base or not isinstance(base, str) or Path(base).resolve() == Path(name).resolve():
         raise InputError(f"the adapter {name} does not name its base model, in base_model_name_or_path")
-    if Path(name).exists() and not Path(name, "adapter_model.safetensors").is_file():
-        raise InputError(f"the adapter {name} has no weights in safetensors, and no other kind is read")
-    from peft import PeftModel
+    from .adapters import adapted
 
     model, tokenizer = load_model(base, trust_remote_code=trust_remote_code)
-    with _loading(name), warnings.catch_warnings():
-        warnings.filterwarnings("error", message=".*missing adapter keys")  # they would be left as they start
-        model = PeftModel.from_pretrained(model, name).merge_and_unload().requires_grad_()
-        if Path(name, "tokenizer_config.json").is_file():
+    with _loading(name):
+        if cached_file(name, "tokenizer_config.json", _raise_exceptions_for_missing_entries=False):
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
-    return model, tokenizer
+        return adapted(model, name), tokenizer
+
+
+def forbid_conversion_requests() -> None:
+    """Given a Hub model with only .bin weights, transformers asks a service to open a pull request on it."""
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
 
 
 @contextmanager

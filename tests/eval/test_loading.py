@@ -1,13 +1,14 @@
 import json
 import shutil
 
-import peft
 import pytest
-import torch
+from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
+from transformers import AutoConfig
 
 from statetrack.errors import InputError
 from statetrack.eval import load_model
+from support.hub import Hub, Repo
 
 
 def drop_a_weight(folder):
@@ -38,17 +39,18 @@ def test_a_damaged_model_is_refused(quickstart, tmp_path, damage, message):
         load_model(folder)
 
 
-def test_an_adapter_is_merged_into_its_base(quickstart, tmp_path):
-    base, tokenizer = load_model(quickstart.model)
-    adapted = peft.get_peft_model(base, peft.LoraConfig(init_lora_weights=False))
-    adapted.save_pretrained(tmp_path)
-    ids = tokenizer(">>> a = 1\n", return_tensors="pt").input_ids
-    loaded = load_model(tmp_path)[0]
-    torch.testing.assert_close(loaded(ids).logits, adapted(ids).logits, atol=1e-3, rtol=0)
-    assert (loaded(ids).logits - load_model(quickstart.model)[0](ids).logits).abs().max() > 0.1
-
-    tensors = load_file(tmp_path / "adapter_model.safetensors")
-    tensors.popitem()
-    save_file(tensors, tmp_path / "adapter_model.safetensors")
-    with pytest.raises(InputError, match="missing adapter keys"):
-        load_model(tmp_path)
+def test_a_hub_model_with_only_pickled_weights_is_refused_and_nothing_is_sent(monkeypatch, tmp_path):
+    hub = Hub()
+    config = AutoConfig.for_model("gpt2", n_embd=4, n_layer=1, n_head=1).to_json_string().encode()
+    hub.repos["model", "org/old"] = Repo(False, {"config.json": config, "pytorch_model.bin": b""})
+    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + "/{repo_id}/resolve/{revision}/{filename}")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    requests = []
+    monkeypatch.setattr("transformers.modeling_utils.auto_conversion", lambda *given, **_: requests.append(given))
+    with pytest.raises(InputError, match=r"model\.safetensors"):
+        load_model("org/old")
+    hub.shutdown()
+    hub.server_close()
+    assert not requests

@@ -18,6 +18,8 @@ SMALL_SIZE, SMALL_COUNT = 64, 4  # a model with no larger setting is built witho
 def starting_model(recipe: Recipe, trust_remote_code: bool = False) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     if recipe.model_name_or_path:
         model, tokenizer = load_model(recipe.model_name_or_path, trust_remote_code=trust_remote_code)
+        if not isinstance(model, PreTrainedModel):
+            raise InputError(f"{recipe.model_name_or_path} is a learnt prompt, which can be scored but not trained on")
         require_causal(model)
         return model, tokenizer
     tokenizer = new_tokenizer(recipe)
