@@ -2,14 +2,13 @@
 
 import bisect
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import InputError, brief, first_line
 from .tokenizer import tokenizes_by_line
-from .trace import Reveal, Trace
+from .trace import Trace
 
 WINDOW = 2**16  # characters of one line in a call; the library takes about 500 bytes for each
 UNSETTLED = 256  # tokens at a window's end, which may change with the text that follows
@@ -97,21 +96,12 @@ class Encoder:
         keeps_space = self.tokenizer.decode(encoded.ids[: encoded.spans[0][0]]).endswith(" ")
         return prompt if keeps_space else prompt.removesuffix(" ")
 
-    def lone_tokens(self, text: str, reveal: Reveal, values: Sequence[str], true_ids: list[int]) -> list[int] | None:
-        """Returns the token of each value in the reveal's place, if each is one and all follow the same tokens."""
-        first = text.rfind("\n", 0, reveal.start) + 1
-        place = text[first : text.find("\n", reveal.end) + 1 or None], reveal.start - first, reveal.end - first
-        true, *others = (self._lone_token(*place, value) for value in (reveal.value, *values))
-        if true is None or true_ids != [true[1]]:
-            return None
-        tokens = [other[1] for other in others if other and other[0] == true[0]]
-        return tokens if len(tokens) == len(values) else None
-
-    def _lone_token(self, line: str, start: int, end: int, value: str) -> tuple[tuple[int, ...], int] | None:
-        """Puts `value` in the place of line[start:end], and returns the tokens before it and its own, if it has one."""
-        ids, starts, ends = self._line(line[:start] + value + line[end:])
-        first, last = _overlap(starts, ends, start, start + len(value))
-        return (tuple(ids[:first]), ids[first]) if last == first + 1 else None
+    def around(self, before: str, value: str, after: str) -> tuple[list[int], list[int], int]:
+        """Returns the tokens before the value, its own, and how many characters of `after` the last of those holds."""
+        ids, starts, ends = self._line(before + value + after)
+        end = len(before) + len(value)
+        first, last = _overlap(starts, ends, len(before), end)
+        return ids[:first], ids[first:last], max(ends[last - 1] - end, 0) if last else 0
 
     def _tokenize_line(self, line: str) -> tuple[list[int], list[int], list[int]]:
         """This project's tokenizers read from left to right, so a long line can go on from any token's start."""

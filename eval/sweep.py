@@ -37,13 +37,13 @@ def sweep_lengths(
         lengths: from 0, at which there is only the opening to recall. One beyond the model's context is left out.
         settings: those of any task. By default they are those that the model was trained on, or else S5 swaps.
         traces: how many of each length.
-        output_file: a PNG, for a plot of the scores.
-        overwrite: replace that file if it exists.
+        output_file: a PNG, for a plot of the scores. A PDF goes beside it.
+        overwrite: replace those files if they exist.
         options: `raw`, `choices`, `num_fewshot` and `chat_template`, as for `score`. The examples are generated too.
     """
     require_whole("traces", traces, 1, 10**6)
     if output_file:
-        require_absent(Path(output_file), ".png", overwrite)
+        plot_files(output_file, overwrite)
     settings = own_settings(model) if settings is None else settings
     task = task_of(settings)
     asking = Asking(**options)
@@ -61,5 +61,12 @@ def sweep_lengths(
     if checks:
         sweep["mixer_checks"] = checks
     if output_file:
-        plot_sweep(sweep, Path(output_file))
+        plot_sweep(sweep, plot_files(output_file, overwrite))
     return sweep
+
+
+def plot_files(png: str | os.PathLike, overwrite: bool) -> list[Path]:
+    """Returns the PNG and the PDF beside it, if both may be written."""
+    require_absent(Path(png), ".png", overwrite)
+    require_absent(pdf := Path(png).with_suffix(".pdf"), ".pdf", overwrite)
+    return [Path(png), pdf]

@@ -1,10 +1,9 @@
 # Whether the true value is the likeliest of those in play.
-custom_dataset: !function rows.load
+class: !function task.BlindTraces
 test_split: test
-fewshot_split: train
-doc_to_text: prompt
+doc_to_text: stem
 target_delimiter: ""
-metadata: {version: 1}
+metadata: {version: 2}
 tag: statetrack_choices
 output_type: multiple_choice
 doc_to_choice: options

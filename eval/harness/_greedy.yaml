@@ -1,10 +1,9 @@
 # Whether the model, left to itself, says the true value.
-custom_dataset: !function rows.load
+class: !function task.BlindTraces
 test_split: test
-fewshot_split: train
 doc_to_text: prompt
 target_delimiter: ""
-metadata: {version: 1}
+metadata: {version: 2}
 tag: statetrack
 output_type: generate_until
 doc_to_target: target

@@ -22,11 +22,10 @@ from ...errors import InputError
 from ...progress import progress
 from ...settings.validation import require_whole
 from ...storage.files import require_absent, write_json, write_text
-from ..scoring.causality import evaluating
-from ..scoring.endings import endings
-from ..scoring.greedy import Greedy, Question, is_recurrent
+from ..scoring.causality import evaluating, require_causal
+from ..scoring.greedy import is_recurrent
 from ..scoring.lengths import Tested, score_lengths
-from ..scoring.scores import score, trained_on
+from ..scoring.scores import add_up, answered, mixer_checks, trained_on
 from .keys import swap_keys
 from .page import render_page
 from .probes import Head, ablated, delta_steps, heads, residual, state_norms, token_texts
@@ -70,6 +69,8 @@ def inspect_model(
         raise InputError(f"the figures would go in {beside}, which is no inspection; choose another name for the page")
     require_absent(beside, ".json", overwrite)
     require_whole("traces", traces, 1, 10**6)
+    mixer_checks(model)
+    require_causal(model)
     inspector = Inspector(model, tokenizer, traces, automaton)
     findings: dict[str, Any] = {"inspected": model.name_or_path, "model_type": model.config.model_type}
     findings |= {"blind": inspector.blind, "trace": None, "ablation": None, "keys": [], "programs": [], "by_length": []}
@@ -132,22 +133,21 @@ class Inspector:
 
     def shown(self, trace: Trace) -> dict[str, Any]:
         """Describes the trace as the model saw it."""
-        notes = score(self.model, self.tokenizer, [trace])["notes"]
-        shown = self._as_shown(trace)
+        (answer,) = answered(self.model, self.tokenizer, [trace])
+        assert answer.reply  # a trace beyond the context is refused
+        shown = answer.shown.trace
         encoded = self.encode(shown)
-        scored = replace(encoded, ids=encoded.ids[: encoded.spans[-1][1]])
-        (reply,) = Greedy(self.model, self.tokenizer).answers([Question(scored, endings(shown), None)])
         aligned = bool(encoded.labels)  # a word's target stands at the symbol before its span
         ids = encoded.ids[: min(SHOWN_TOKENS, len(encoded.ids) - aligned)]
         return {
             "source": trace.source,
-            "notes": notes,
+            "notes": add_up([answer]).scores()["notes"],
             "tokens": [text + " " * aligned for text in token_texts(self.tokenizer, ids)],
             "tokens_left_out": len(encoded.ids) - aligned - len(ids),
             "reveals": [
                 {"start": start - aligned, "end": end - aligned, "expected": value, "right": said is None}
                 | {"predicted": value if said is None else said}
-                for (start, end), value, said in zip(encoded.spans, shown.values, reply.mistakes, strict=True)
+                for (start, end), value, said in zip(encoded.spans, shown.values, answer.reply.mistakes, strict=True)
             ],
             "heads": [
                 head._asdict() | {"beta": _listed(steps.beta), "write": _listed(steps.write)}

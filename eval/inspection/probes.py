@@ -92,7 +92,7 @@ def state_norms(model: PreTrainedModel, ids: list[int]) -> dict[Head, float]:
     norms: dict[Head, float] = {}
     for mixer, (_, (state, *_)) in _outputs(model, recurrent, ids):
         count = _head_count(mixer) if state.shape[1:2] == (_head_count(mixer),) else 1
-        each = state.reshape(count, -1).double().norm(dim=1).tolist()
+        each = state.reshape(count, -1).cpu().double().norm(dim=1).tolist()
         norms |= {Head(recurrent[mixer], number): norm for number, norm in enumerate(each)}
     return norms
 

@@ -123,10 +123,10 @@ def plot_run(run: TrainedRun, path: Path) -> None:
         accuracy_line(axes, run["tests"], run["longest"])
 
 
-def plot_sweep(sweep: Sweep, path: Path) -> None:
+def plot_sweep(sweep: Sweep, path: Target) -> None:
     """Draws what a model says by itself, and how it chooses among the values in play."""
     tests, lengths = sweep["tests"], column(sweep["tests"], "length")
-    with panels(1, [path], f"{sweep['model']} on {sweep['config']}", size=(6.4, 3)) as (axes,):
+    with panels(1, path, f"{sweep['model']} on {sweep['config']}", size=(6.4, 3)) as (axes,):
         accuracy_line(axes, tests, None)
         if all("answers_in_play" in test for test in tests):
             axes.plot(lengths, column(tests, "answers_in_play"), "x-", color="C2", lw=1, label="answers in play")

@@ -16,12 +16,13 @@ TOLERANCE = 1e-4  # of the largest logit
 
 @contextmanager
 def evaluating(model: PreTrainedModel) -> Iterator[None]:
-    training = model.training
+    modes = {module: module.training for module in model.modules()}
     try:
         model.eval()
         yield
     finally:
-        model.train(training)
+        for module, training in modes.items():  # each after the one that holds it
+            module.train(training)
 
 
 def require_causal(model: PreTrainedModel) -> None:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from ...dataset_scripts.trace import Trace
 
 JOINERS = frozenset(".,/:_e")  # between digits, each of these makes one number of two
-LOOKED_AT = 2  # characters after a value
+LOOKED_AT = 2  # characters after a value, unless a longer choice needs more
+MOST_SPACES = 4  # that may stand between a value and the end of its line
 
 
 class Ending(NamedTuple):
@@ -20,18 +21,21 @@ class Ending(NamedTuple):
 
     def is_overrun(self, after: str) -> bool:
         """Whether saying `after` next makes it another value. Where the true text runs on too, nothing can tell."""
-        return self._runs_on(after) and not self._runs_on(self.following) and not self.following.startswith(after)
+        return self._runs_on(after) and not self._runs_on(self.following)
 
     def needs_more(self, after: str) -> bool:
-        """Whether the next character decides, as after the 1 and the point of 1.5."""
-        return self.value[-1].isdigit() and after in JOINERS and not self.whole_line
+        """Whether what comes next decides, as after the 1 and the point of 1.5."""
+        if self.whole_line:
+            return not after.strip(" ") and len(after) <= MOST_SPACES
+        if self._runs_on(after):
+            return False
+        joined = self.value[-1].isdigit() and after in JOINERS
+        return not after or joined or any(rest.startswith(after) for rest in self.longer)
 
     def _runs_on(self, after: str) -> bool:
-        if not after.lstrip(" ") and self.whole_line:
-            return bool(after)
         if self.whole_line:
-            return after.lstrip(" ")[0] not in "\r\n"
-        if after and any(rest.startswith(after) or after.startswith(rest) for rest in self.longer):
+            return bool(after) and not after.lstrip(" ").startswith(("\r", "\n"))
+        if after.startswith(self.longer):
             return True
         if self.value[-1].isdigit():
             return after[:1].isdigit() or (after[:1] in JOINERS and after[1:2].isdigit())
@@ -41,10 +45,11 @@ class Ending(NamedTuple):
 def endings(trace: Trace) -> list[Ending]:
     found = []
     for index, reveal in enumerate(trace.reveals):
-        value, following = reveal.value, trace.text[reveal.end : reveal.end + LOOKED_AT]
         choices = trace.choices(index)
-        whole_line = following[:1] in ("\r", "\n") and not choices
-        found.append(Ending(value, following, _continuations(value, choices), whole_line))
+        longer = _continuations(reveal.value, choices)
+        following = trace.text[reveal.end : reveal.end + max([LOOKED_AT, *map(len, longer)])]
+        whole_line = following.startswith(("\r", "\n")) and not choices
+        found.append(Ending(reveal.value, following, longer, whole_line))
     return found
 
 

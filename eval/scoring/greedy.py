@@ -1,29 +1,32 @@
-"""A causal LM's greedy choice at each token of a value, whether that makes the reveal right, and its log-loss."""
+"""Runs a causal LM on rows of tokens, for its greedy choices and its log-losses at the positions that are wanted."""
 
+import copy
 import functools
 import inspect
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
-from ...dataset_scripts.encoding import Encoded
 from ...errors import NotFinite
 from ...modeling.backbone import CausalLM
-from .endings import JOINERS, Ending
-from .log_loss import Term, answer_terms
 
 TOKENS_AT_ONCE = 16_384
 LOGITS_AT_ONCE = 2**26
-NOT_ASKED = -1
+FAR = 256  # tokens into a trace, beyond which a branch starts from a cache and not from the trace's beginning
 
 
 def context_length(model: PreTrainedModel) -> int | None:
     config = model.config.get_text_config()
     limits = (getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len", "seq_length"))
-    return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)
+    prompt = getattr(getattr(model, "active_peft_config", None), "num_virtual_tokens", 0)  # one that was learnt
+    return next((limit - prompt for limit in limits if isinstance(limit, int) and limit > 0), None)
 
 
 def is_recurrent(model: PreTrainedModel) -> bool:
@@ -44,132 +47,139 @@ def pad_right(rows: Sequence[Sequence[int] | np.ndarray], fill: int = 0) -> torc
     return torch.from_numpy(padded)
 
 
-class Question(NamedTuple):
-    encoded: Encoded
-    endings: list[Ending]  # without any, only the terms are wanted
-    terms: list[Term] | None
-    options: Sequence[Term] = ()  # further log-losses, numbered by themselves
+@dataclass(eq=False, slots=True)
+class Row:
+    """The first `fork` of a trace's tokens, and then any others. `Greedy.read` fills in what is wanted of it."""
 
+    ids: list[int]
+    fork: int
+    further: Sequence[int] = ()
+    wanted: set[tuple[int, int]] = field(default_factory=set)  # a position, and a token that could come after it
+    losses: dict[tuple[int, int], float] = field(default_factory=dict)  # −log of the probability of each of those
+    best: dict[int, int] = field(default_factory=dict)  # the likeliest token after each of those positions
+    best_starting_with: dict[tuple[int, str], int] = field(default_factory=dict)  # and the likeliest with that start
 
-class Reply(NamedTuple):
-    mistakes: list[str | None]  # for each reveal, None if it is right, and otherwise what the model says
-    log_losses: list[float] | None
-    option_losses: list[float]
-    answer_losses: list[float]
+    @property
+    def size(self) -> int:
+        return self.fork + len(self.further)
+
+    def branch(self, fork: int, further: Sequence[int]) -> "Row":
+        return Row(self.ids, fork, further)
 
 
 class Greedy:
+    """A model and its tokenizer. It batches rows by length, and a recurrent model reads a long one in pieces."""
+
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         self.model = model
+        self.context = context_length(model)
         self.decode = functools.partial(tokenizer.decode, clean_up_tokenization_spaces=False)
+        self.text = functools.lru_cache(maxsize=65_536)(self._text)
+        self.starting_with = functools.cache(self._starting_with)
         self.budget = max(min(TOKENS_AT_ONCE, LOGITS_AT_ONCE // len(tokenizer)), 1)
-        self.streams = is_recurrent(model)
         self.selects_logits = selects_columns(model)
         # A chat model's turn may end in a token of its own.
         stops = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
-        self.end_of_text = {tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])}
-        self._said = functools.lru_cache(maxsize=65_536)(self._said_tokens)
-        self._token = functools.cache(self.decode)
+        self.stops = {tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])}
 
-    def answers(self, questions: Sequence[Question]) -> list[Reply]:
-        answers = {}
-        for batch in self._batches([len(question.encoded.ids) for question in questions]):
-            for index, chosen, log_losses in zip(batch, *self._run([questions[i] for i in batch]), strict=True):
-                question = questions[index]
-                mistakes = self._mistakes(question, chosen) if question.endings else []
-                count = len(question.encoded.spans)
-                own, true, options = (part.tolist() for part in np.split(log_losses, [count, 2 * count]))
-                answers[index] = Reply(mistakes, own if question.terms else None, options, true)
-        return [answers[index] for index in range(len(questions))]
+    def _text(self, tokens: tuple[int, ...]) -> str:
+        """Decodes them after another token, since a tokenizer may drop the space at the start of a text."""
+        return self.decode([0, *tokens]).removeprefix(self.decode([0]))
 
-    def _mistakes(self, question: Question, chosen: np.ndarray) -> list[str | None]:
-        ids, spans, labels = question.encoded.ids, question.encoded.spans, question.encoded.labels
-        if labels:
-            tokens = [int(chosen[start - 1]) for start, _ in spans]
-            return [None if a == b else self._token(a) for a, b in zip(tokens, labels, strict=True)]
-        mistakes = []
-        for (start, end), ending in zip(spans, question.endings, strict=True):
-            said, after = self._said(tuple(ids[start - 1 : end]), tuple(chosen[start - 1 : end].tolist()), ending.value)
-            if after and ending.needs_more(after):
-                more = self._token(self._second_after(ids, end, chosen))
-                said, after = said + more, after + more
-            mistakes.append(said if after is None or ending.is_overrun(after) else None)
-        return mistakes
+    def _starting_with(self, text: str) -> list[int]:
+        return [token for token, each in enumerate(self._every_text) if each.startswith(text)]
 
-    def _said_tokens(self, true: tuple[int, ...], chosen: tuple[int, ...], value: str) -> tuple[str, str | None]:
-        """Returns what the model says, and its text after the value, or None for that if it says another value.
+    @functools.cached_property
+    def _every_text(self) -> list[str]:
+        return [self._text((token,)) for token in range(self.model.get_input_embeddings().num_embeddings)]
 
-        `true` is the token before the value and then the value's own. chosen[i] is the choice after true[i].
-        """
-        agreed = next((i for i, token in enumerate(true[1:]) if chosen[i] != token), len(true) - 1)
-        # Decoded with the token before it, since a tokenizer may drop a leading space.
-        text, truth = self.decode([true[0], *chosen[: agreed + 1]]), self.decode(true)
-        said = text[len(self.decode(true[:1])) :].removeprefix(" ")
-        if agreed < len(true) - 1:
-            return said, None
-        ended = chosen[-1] in self.end_of_text or not truth.endswith(value)  # its last token may hold what follows it
-        return said, "" if ended else text[len(truth) :]
-
-    def _second_after(self, ids: list[int], end: int, chosen: np.ndarray) -> int:
-        """Returns the model's second token after a value. If its first is not the true text's, that takes a pass."""
-        first = int(chosen[end - 1])
-        if ids[end : end + 1] == [first] and chosen[end] != NOT_ASKED:
-            return int(chosen[end])
-        if end == context_length(self.model):
-            return first
-        longer = Encoded([*ids[:end], first], [(end, end + 1)])
-        return int(self._run([Question(longer, [], None)])[0][0, end])
-
-    def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
-        order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-        while order:
-            size = max(self.budget // lengths[order[0]], 1)
-            yield order[:size]
-            order = order[size:]
+    def fits(self, tokens: int) -> bool:
+        return self.context is None or tokens <= self.context
 
     @torch.no_grad()
-    def _run(self, questions: list[Question]) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the likeliest token after each position in or before a value, and each reveal's log-loss."""
-        traces = [question.encoded for question in questions]
-        ids = pad_right([trace.ids for trace in traces])
-        wanted = np.zeros(ids.shape, dtype=bool)
-        for row, trace in zip(wanted, traces, strict=True):
-            for start, end in trace.spans:
-                joined = end < len(trace.ids) and self._token(trace.ids[end]) in JOINERS
-                row[start - 1 : end + joined] = True
+    def read(self, rows: Sequence[Row]) -> None:
+        near = []
+        far = defaultdict(list)
+        for row in rows:
+            if row.further and row.fork > FAR and self._reads_on_from_a_cache:
+                far[id(row.ids)].append(row)
+            else:
+                near.append(row)
+        for batch in self._batches(near):
+            self._read_batch(batch)
+        for branches in far.values():
+            self._read_along(branches)
 
-        listed: list[tuple[float, ...]] = [
-            (row, *term) for row, each in enumerate(questions) for term in each.terms or ()
-        ]
-        for row, each in enumerate(questions):
-            count = len(each.encoded.spans)
-            listed += ((row, count + reveal, *rest) for reveal, *rest in answer_terms(each.encoded))
-            listed += ((row, 2 * count + reveal, *rest) for reveal, *rest in each.options)
-        terms = np.array(listed).reshape(-1, 5)
-        rows, reveals, positions, tokens = terms[:, :4].T.astype(np.int64)
-        weights = terms[:, 4]
-        log_losses = np.zeros((len(traces), reveals.max(initial=0) + 1))
+    @functools.cached_property
+    def _reads_on_from_a_cache(self) -> bool:
+        """Of other models, only plain attention is sure to take several tokens after a cache."""
+        if isinstance(self.model, CausalLM):
+            return True
+        if "cache" not in inspect.signature(self.model.forward).parameters:
+            return False
+        cache = self.model(torch.tensor([[0]], device=self.model.device), use_cache=True).get("cache")
+        return type(cache) is DynamicCache and set(map(type, cache.layers)) <= {DynamicLayer, DynamicSlidingWindowLayer}
 
-        chosen, cache = np.full(ids.shape, NOT_ASKED), None
-        piece = self.budget if self.streams else ids.shape[1]
+    def _read_along(self, branches: Sequence[Row]) -> None:
+        """Reads their one trace once, and each branch from a copy of the cache, so the work stays linear."""
+        cache = None
+        done = 0
+        for fork, here in itertools.groupby(sorted(branches, key=lambda row: row.fork), lambda row: row.fork):
+            cache = self._read_batch([Row(branches[0].ids, fork - 1)], done, cache, keeps_cache=True)
+            done = fork - 1
+            for row in here:
+                self._read_batch([row], done, copy.deepcopy(cache), keeps_cache=True)
+
+    def _batches(self, rows: Sequence[Row]) -> Iterator[list[Row]]:
+        rows = sorted(rows, key=lambda row: -row.size)
+        while rows:
+            count = max(self.budget // rows[0].size, 1)
+            yield rows[:count]
+            del rows[:count]
+
+    def _read_batch(self, rows: Sequence[Row], done: int = 0, cache: Any = None, keeps_cache: bool = False) -> Any:
+        """Reads all but the first `done` tokens, which the cache holds. Returns the cache after them."""
+        ids = pad_right([[*row.ids[done : row.fork], *row.further] for row in rows])
+        wanted = np.array([(number, *each) for number, row in enumerate(rows) for each in row.wanted], dtype=np.int64)
+        wanted = wanted.reshape(-1, 3)
+        offsets = wanted[:, 1] - done
+        piece = self.budget if is_recurrent(self.model) else ids.shape[1]
+        keeps_cache |= piece < ids.shape[1]
         for start in range(0, ids.shape[1], piece):
-            columns = np.flatnonzero(wanted[:, start : start + piece].any(0))
-            keep = torch.from_numpy(columns).to(self.model.device)
-            options: dict[str, Any] = {"use_cache": False}
-            if piece < ids.shape[1]:
-                options = {"use_cache": True, "cache": cache}
-            if self.selects_logits:
-                options["logits_to_keep"] = keep
-            output = self.model(ids[:, start : start + piece].to(self.model.device), **options)
-            cache = output.get("cache")
-            logits = output.logits if self.selects_logits else output.logits[:, keep]
-            best = logits.max(-1)
-            if not best.values.isfinite().cpu().numpy()[wanted[:, start + columns]].all():
-                raise NotFinite("the model's logits are not finite, so it makes no prediction to score")
-            chosen[:, start + columns] = best.indices.cpu().numpy()
+            here = (start <= offsets) & (offsets < start + piece)
+            columns, places = np.unique(offsets[here] - start, return_inverse=True)
+            options = {"use_cache": True, "cache": cache} if keeps_cache else {"use_cache": False}
+            logits, cache = self._logits(ids[:, start : start + piece], columns, options)
+            _enter(rows, wanted[here], logits, places)
+            self._enter_openings(rows, {done + start + at: place for place, at in enumerate(columns.tolist())}, logits)
+        return cache
 
-            here = (start <= positions) & (positions < start + piece)
-            at = rows[here], np.searchsorted(columns, positions[here] - start)
-            surprise = logits.float().logsumexp(-1)[at] - logits[*at, tokens[here]]
-            np.add.at(log_losses, (rows[here], reveals[here]), weights[here] * surprise.cpu().numpy())
-        return chosen, log_losses
+    def _logits(self, ids: torch.Tensor, columns: np.ndarray, options: dict[str, Any]) -> tuple[torch.Tensor, Any]:
+        """Returns the logits at those columns, and the cache."""
+        keep = torch.from_numpy(columns).to(self.model.device)
+        if self.selects_logits:
+            options["logits_to_keep"] = keep
+        output = self.model(ids.to(self.model.device), **options)
+        logits = output.logits if self.selects_logits else output.logits[:, keep]
+        return logits.float(), output.get("cache")
+
+    def _enter_openings(self, rows: Sequence[Row], columns: dict[int, int], logits: torch.Tensor) -> None:
+        """`columns` has the column of the logits for each position that they cover."""
+        for row, own in zip(rows, logits, strict=True):
+            for position, text in row.best_starting_with:
+                if position in columns:
+                    tokens = self.starting_with(text)
+                    row.best_starting_with[position, text] = tokens[int(own[columns[position], tokens].argmax())]
+
+
+def _enter(rows: Sequence[Row], wanted: np.ndarray, logits: torch.Tensor, columns: np.ndarray) -> None:
+    """Each line of `wanted` has a row's number, a position and a token. `columns` has its column among the logits."""
+    numbers, _, tokens = wanted.T
+    best = logits.max(-1)
+    if not best.values[numbers, columns].isfinite().all():
+        raise NotFinite("the model's logits are not finite, so it makes no prediction to score")
+    choices = best.indices[numbers, columns].tolist()
+    losses = (logits.logsumexp(-1)[numbers, columns] - logits[numbers, columns, tokens]).tolist()
+    for (number, position, token), choice, loss in zip(wanted.tolist(), choices, losses, strict=True):
+        rows[number].best[position] = choice
+        rows[number].losses[position, token] = loss

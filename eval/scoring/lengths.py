@@ -10,11 +10,11 @@ from accelerate import Accelerator
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...dataset_scripts.task import PlannedTest, generate_trace, task_of
+from ...dataset_scripts.trace import Trace
 from ...errors import NotFinite
 from ...progress import progress
 from ...records import Figures, Scores, Test
 from .pooling import pooled_tally
-from .prompts import example_length
 from .scores import PLAINLY, Asking, tally
 from .tallies import BELIEF_FIGURES, Tally
 
@@ -49,14 +49,11 @@ def score_lengths(
         accelerator: its processes share the traces, and must all make this call.
         quiet: show no progress.
     """
-    shot_length = example_length([planned.settings.length for planned in plan])
     asking = replace(asking, skip_too_long=True)
 
     def tally_of(planned: PlannedTest, indices: range) -> Tally:
-        tested = (generate_trace(planned.settings, split=planned.split, index=index) for index in indices)
-        shots = (index * asking.num_fewshot + shot for index in indices for shot in range(asking.num_fewshot))
-        short = functools.partial(task_of(planned.settings).blind, planned.settings, shot_length)
-        return tally(model, tokenizer, tested, asking, examples=(generate_trace(short(), index=i) for i in shots))
+        tested, examples = planned_traces(plan, planned, indices, asking.num_fewshot)
+        return tally(model, tokenizer, tested, asking, examples)
 
     found = Tested([], [], [])
     for planned in progress(plan, "Testing", "test", quiet=quiet):
@@ -79,6 +76,21 @@ def score_lengths(
         if scores["reveal_accuracy"] < floor:
             break
     return found
+
+
+def planned_traces(
+    plan: Sequence[PlannedTest], planned: PlannedTest, indices: range, num_fewshot: int
+) -> tuple[Iterator[Trace], Iterator[Trace]]:
+    """Returns those traces of one test of the plan, and the examples of each in turn.
+
+    Examples have a short length that is not tested, so that none is the trace that follows it.
+    """
+    lengths = {each.settings.length for each in plan}
+    length = next(length for length in itertools.count(2) if length not in lengths)
+    short = functools.partial(task_of(planned.settings).blind, planned.settings, length)
+    shots = (index * num_fewshot + shot for index in indices for shot in range(num_fewshot))
+    tested = (generate_trace(planned.settings, split=planned.split, index=index) for index in indices)
+    return tested, (generate_trace(short(), index=index) for index in shots)
 
 
 def _test(planned: PlannedTest, figures: dict[str, Any]) -> Test:

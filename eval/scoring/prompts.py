@@ -1,7 +1,8 @@
 """What stands before a trace when a pretrained model is scored: solved examples, and its chat template."""
 
-import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import functools
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import jinja2
@@ -10,58 +11,22 @@ from transformers import PreTrainedTokenizerBase
 from ...dataset_scripts.trace import Trace
 from ...dataset_scripts.trained_on import Rewritten
 from ...errors import InputError, first_line
-from ...plurals import counted
 
 INSTRUCTION = "Continue this text with exactly the line that must come next."
-Shown = tuple[Trace, Rewritten]  # a trace, and the form in which the model gets it
+ANSWER = "\ue000"  # stands for the assistant's words, so that what a template puts before them can be found
+OPEN_THOUGHT = re.compile(r"([<\[])([\w:]*(?:think|thought|reason)\w*[>\]])\s*\Z", re.IGNORECASE)
 
 
-def with_prompts(
-    traces: Iterable[Shown],
-    tokenizer: PreTrainedTokenizerBase,
-    num_fewshot: int,
-    chat_template: bool,
-    examples: Iterator[Trace] | None = None,
-) -> Iterator[Shown]:
-    """Each trace takes the next few of `examples`, or without any, others of the same data."""
-    if chat_template and not tokenizer.chat_template:
-        raise InputError("the model's tokenizer has no chat template")
-    paired: Iterator[tuple[Shown, list[Trace]]]
-    if examples or not num_fewshot:
-        paired = ((each, list(itertools.islice(examples or (), num_fewshot))) for each in traces)
-    else:
-        paired = _with_neighbours(traces, num_fewshot)
-    for (trace, shown), shots in paired:
-        if trace.aligned:
-            raise InputError(f"{trace.where} is a word problem, whose answers no prompt can show")
-        prompted = _in_chat(shown.trace, shots, tokenizer) if chat_template else _after(shown.trace, shots)
-        yield trace, shown._replace(trace=prompted)
-
-
-def example_length(tested: Collection[int]) -> int:
-    """Returns a short length that is not tested, so that no generated example is the trace that follows it."""
-    return next(length for length in itertools.count(2) if length not in tested)
-
-
-def _with_neighbours(traces: Iterable[Shown], count: int) -> Iterator[tuple[Shown, list[Trace]]]:
-    """Gives each trace the latest others, or for the first few, the next ones."""
-    stream, read_ahead = iter(traces), []
-    recent: dict[str, Trace] = {}  # by text, so that a copy of a trace is never its example
-    for each in stream:
-        read_ahead.append(each)
-        recent[each[1].trace.text] = each[1].trace
-        if len(recent) > count:
-            break
-    if read_ahead and len(recent) <= count:
-        raise InputError(
-            f"num_fewshot is {count}, but the examples are other traces of the same data, which has only "
-            f"{counted(len(recent), 'different one')}"
-        )
-    for trace, shown in itertools.chain(read_ahead, stream):
-        recent.pop(shown.trace.text, None)
-        examples = list(recent.values())[-count:]
-        recent = {example.text: example for example in [*examples, shown.trace]}
-        yield (trace, shown), examples
+def in_prompt(
+    shown: Rewritten, examples: Sequence[Trace], tokenizer: PreTrainedTokenizerBase, chat_template: bool
+) -> Rewritten:
+    """Puts the trace after its examples, and all of them in the tokenizer's chat template if that is asked for."""
+    if not examples and not chat_template:
+        return shown
+    trace = shown.trace
+    if trace.aligned:
+        raise InputError(f"{trace.where} is a word problem, whose answers no prompt can show")
+    return shown._replace(trace=_in_chat(trace, examples, tokenizer) if chat_template else _after(trace, examples))
 
 
 def _after(trace: Trace, examples: Sequence[Trace]) -> Trace:
@@ -70,18 +35,32 @@ def _after(trace: Trace, examples: Sequence[Trace]) -> Trace:
 
 def _in_chat(trace: Trace, examples: Sequence[Trace], tokenizer: PreTrainedTokenizerBase) -> Trace:
     """The user's turn has the text up to the line of the first reveal. The rest is the assistant's."""
+    if not tokenizer.chat_template:
+        raise InputError("the model's tokenizer has no chat template")
     messages = []
     for each in [*examples, trace]:
         turn = _turn(each)
         messages.append({"role": "user", "content": f"{INSTRUCTION}\n\n{each.text[:turn].rstrip()}"})
         messages.append({"role": "assistant", "content": each.text[turn:].rstrip()})
-    try:
-        start = str(tokenizer.apply_chat_template(messages[:-1], tokenize=False, add_generation_prompt=True))
-    except jinja2.TemplateError as error:
-        raise InputError(f"the model's chat template fails: {first_line(error)}") from None
+    start = _up_to_the_answer(messages[:-1], tokenizer)
     if tokenizer.bos_token and tokenizer("").input_ids[:1] == [tokenizer.bos_token_id]:  # encoding will add it again
         start = start.removeprefix(tokenizer.bos_token)
     return _with_start(trace, start, replacing=_turn(trace))
+
+
+def _up_to_the_answer(messages: list[dict[str, str]], tokenizer: PreTrainedTokenizerBase) -> str:
+    """Renders the conversation up to where the assistant's answer begins, past any place for its thinking."""
+    render = functools.partial(tokenizer.apply_chat_template, tokenize=False, enable_thinking=False, thinking=False)
+    try:
+        opening = str(render(messages, add_generation_prompt=True))
+        answered = str(render([*messages, {"role": "assistant", "content": ANSWER}])).rpartition(ANSWER)[0]
+    except jinja2.TemplateError as error:
+        raise InputError(f"the model's chat template fails: {first_line(error)}") from None
+    if answered.startswith(opening):  # it may go on to name the channel of final answers, or to close a thought
+        opening = answered
+    if thought := OPEN_THOUGHT.search(opening[-100:]):
+        opening += f"{thought[1]}/{thought[2]}\n\n"
+    return opening
 
 
 def _turn(trace: Trace) -> int:

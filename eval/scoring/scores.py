@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Annotated, NamedTuple
 
@@ -19,16 +20,15 @@ from ...modeling.fast_paths.switch import fast_paths
 from ...progress import progress
 from ...records import Scores, Wrong
 from ...settings.validation import checked
+from .answers import decide
 from .causality import evaluating, require_causal
-from .choices import Contest
-from .endings import endings
-from .greedy import Greedy, Question, Reply, context_length
-from .log_loss import log_loss_terms
-from .prompts import Shown, with_prompts
+from .examples import draw_examples
+from .greedy import Greedy
+from .prompts import in_prompt
+from .questions import Question, Reply
 from .tallies import Tally
 
 TOKENS_IN_MEMORY = 2**18
-SHARED_TOKEN = "Warning: some answers share a token for this model, so each is right only if the others are too."
 
 
 @checked(kw_only=True)
@@ -78,8 +78,9 @@ def score(
     )
     checks = mixer_checks(model)
     require_causal(model)
-    with progress(traces, "Scoring", "trace") as shown:
-        total = tally(model, tokenizer, shown, asking, show_wrong)
+    answers = answered(model, tokenizer, traces, asking)
+    with progress(answers, "Scoring", "trace", total=operator.length_hint(traces) or None) as shown:
+        total = add_up(shown, show_wrong)
     scores = total.scores()
     if show_wrong:
         scores["wrong"] = total.wrong
@@ -93,14 +94,9 @@ def mixer_checks(model: PreTrainedModel) -> list[str]:
     return require_sound(model)
 
 
-class _Asked(NamedTuple):
-    trace: Trace
-    shown: Rewritten
-    questions: list[Question]  # the trace's own, and then its contest's. There are none if it is beyond the context
-    contest: Contest | None
-
-
 class Answered(NamedTuple):
+    """A trace, the form in which the model got it, and what the model made of it."""
+
     trace: Trace
     shown: Rewritten
     reply: Reply | None  # None if it is beyond the model's context
@@ -112,11 +108,14 @@ def tally(
     tokenizer: PreTrainedTokenizerBase,
     traces: Iterable[Trace],
     asking: Asking = PLAINLY,
-    show_wrong: int = 0,
     examples: Iterator[Trace] | None = None,
 ) -> Tally:
+    return add_up(answered(model, tokenizer, traces, asking, examples))
+
+
+def add_up(answers: Iterable[Answered], show_wrong: int = 0) -> Tally:
     total = Tally()
-    for trace, shown, reply, chosen in answered(model, tokenizer, traces, asking, examples):
+    for trace, shown, reply, chosen in answers:
         if reply is None:
             total.totals["skipped"] += 1
             continue
@@ -143,57 +142,71 @@ def answered(
     examples: Iterator[Trace] | None = None,
 ) -> Iterator[Answered]:
     """Yields each trace in turn, with what the model says at its reveals. `examples` are for the few shots."""
-    greedy, encode = Greedy(model, tokenizer), Encoder(tokenizer)
-    record, limit = trained_on(model), context_length(model)
-    vocabulary = model.get_input_embeddings().num_embeddings
-
-    def show(trace: Trace) -> Shown:
-        return trace, Rewritten(trace, {}, set()) if asking.raw else rewrite_for(trace, record)
-
-    def ask(trace: Trace, shown: Rewritten) -> _Asked:
-        encoded = encode(shown.trace)
-        del encoded.ids[encoded.spans[-1][1] :]  # nothing after the last value is scored
-        contest = Contest(shown.trace, encoded, encode) if asking.choices else None
-        rows = [encoded.ids, *(question.encoded.ids for question in (contest.questions if contest else ()))]
-        if max(map(max, rows)) >= vocabulary:
-            raise InputError(f"{trace.where}: the tokenizer gives ids beyond the model's vocabulary of {vocabulary}")
-        if limit and (tokens := max(map(len, rows))) > limit:
-            if not asking.skip_too_long:
-                raise InputError(
-                    f"{trace.where} has {tokens:,} tokens, but the model's context is {limit:,}; "
-                    "--skip_too_long counts such traces as skipped"
-                )
-            return _Asked(trace, shown, [], None)
-        if any(start < end for (_, end), (start, _) in itertools.pairwise(encoded.spans)):
-            shown.notes.add(SHARED_TOKEN)
-        terms = log_loss_terms(trace, shown, encoded, encode)
-        own = Question(encoded, endings(shown.trace), terms, contest.terms if contest else ())
-        return _Asked(trace, shown, [own, *(contest.questions if contest else ())], contest)
-
-    every: Iterable[Shown] = (show(admitted(trace, record)) for trace in traces)
-    if asking.num_fewshot or asking.chat_template:
-        shots = examples and (show(example)[1].trace for example in examples)
-        every = with_prompts(every, tokenizer, asking.num_fewshot, asking.chat_template, shots)
-    for group in _groups(itertools.starmap(ask, every)):
+    greedy = Greedy(model, tokenizer)
+    encode = Encoder(tokenizer)
+    every = presented(traces, trained_on(model), asking, examples)
+    prompted = ((trace, in_prompt(shown, shots, tokenizer, asking.chat_template)) for trace, shown, shots in every)
+    for group in _groups(Question(trace, shown, greedy, encode, asking.choices) for trace, shown in prompted):
+        fits = [_fits(question, greedy, asking.skip_too_long) for question in group]
+        asked = list(itertools.compress(group, fits))
         with evaluating(model), fast_paths(model):
-            replies = iter(greedy.answers([question for each in group for question in each.questions]))
-        for trace, shown, questions, contest in group:
-            if not questions:
-                yield Answered(trace, shown, None)
-                continue
-            own, *further = itertools.islice(replies, len(questions))
-            yield Answered(trace, shown, own, contest.won(own, further) if contest else None)
+            greedy.read([row for question in asked for row in question.rows])
+            decide(greedy, [answer for question in asked for answer in question.answers])
+        for question, was_asked in zip(group, fits, strict=True):
+            if was_asked:
+                yield Answered(question.trace, question.shown, question.reply(), question.chosen())
+            else:
+                yield Answered(question.trace, question.shown, None)
 
 
-def _groups(asked: Iterable[_Asked]) -> Iterator[list[_Asked]]:
-    group, tokens = [], 0
-    for each in asked:
-        group.append(each)
-        tokens += sum(len(question.encoded.ids) for question in each.questions) or len(each.trace.text)
+def presented(
+    traces: Iterable[Trace], record: TrainedOn | None, asking: Asking, examples: Iterator[Trace] | None = None
+) -> Iterator[tuple[Trace, Rewritten, list[Trace]]]:
+    """Yields each trace, the form in which a model with that record is shown it, and its examples in that form.
+
+    Each takes the next few of `examples`, or without any, others of the same data.
+    """
+
+    def show(trace: Trace) -> Rewritten:
+        trace = admitted(trace, record)
+        return Rewritten(trace, {}, set()) if asking.raw else rewrite_for(trace, record)
+
+    every = ((trace, show(trace)) for trace in traces)
+    if asking.num_fewshot and examples is None:
+        whole = list(every)
+        drawn = draw_examples([shown.trace for _, shown in whole], asking.num_fewshot)
+        yield from ((trace, shown, shots) for (trace, shown), shots in zip(whole, drawn, strict=True))
+        return
+    for trace, shown in every:
+        yield trace, shown, [show(shot).trace for shot in itertools.islice(examples or (), asking.num_fewshot)]
+
+
+def _groups(questions: Iterable[Question]) -> Iterator[list[Question]]:
+    group = []
+    tokens = 0
+    for question in questions:
+        group.append(question)
+        tokens += sum(row.size for row in question.rows)
         if tokens >= TOKENS_IN_MEMORY:
             yield group
-            group, tokens = [], 0
+            group = []
+            tokens = 0
     yield group
+
+
+def _fits(question: Question, greedy: Greedy, may_skip: bool) -> bool:
+    where = question.trace.where
+    vocabulary = greedy.model.get_input_embeddings().num_embeddings
+    wanted = (token for row in question.rows for _, token in row.wanted)
+    if max(itertools.chain(question.rows[0].ids, wanted)) >= vocabulary:
+        raise InputError(f"{where}: the tokenizer gives ids beyond the model's vocabulary of {vocabulary}")
+    tokens = max(row.size for row in question.rows)
+    if not greedy.fits(tokens) and not may_skip:
+        raise InputError(
+            f"{where} has {tokens:,} tokens, but the model's context is {greedy.context:,}; "
+            "--skip_too_long counts such traces as skipped"
+        )
+    return greedy.fits(tokens)
 
 
 def own_settings(model: PreTrainedModel) -> AnySettings:

@@ -12,7 +12,6 @@ from ...records import Scores, Wrong
 from ..state_reveal_accuracy.formulas import count, excess, figures, filter_hit
 
 BELIEF_FIGURES = ("excess_log_loss", "chance_excess_log_loss", "filter_accuracy")
-NO_LOG_LOSS = "Warning: there is no excess log-loss, since some uncertain values are several tokens for this model."
 INFINITE = "Warning: the excess log-loss is infinite, since the model rules out a value that is possible."
 FEW_IN_PLAY = 0.9
 NOT_IN_PLAY = (
@@ -74,9 +73,7 @@ class Tally:
             )
         means = {name: self._mean(name) for name in BELIEF_FIGURES if self.totals["probabilistic"]}
         notes = set(self.notes)
-        if math.isnan(loss := means.get("excess_log_loss", 0)):
-            notes.add(NO_LOG_LOSS)
-        elif math.isinf(loss):
+        if math.isinf(means.get("excess_log_loss", 0)):
             notes.add(INFINITE)
         means = {name: mean for name, mean in means.items() if math.isfinite(mean)}
         by_position = [

@@ -35,8 +35,8 @@ def add_flags(parser: Parser) -> None:
     parser.flag("lengths", int, "In place of DATA, generate blind traces of these lengths, and plot.", nargs="+")
     inputs.add_task_flags(parser, "With --lengths. Default: the model's own, or else S5 swaps.")
     parser.flag("test_traces", positive, f"With --lengths, how many of each. Default: {TRACES}.")
-    parser.flag("output_file", str, f"With --lengths, the plot. Default: {PLOT}.")
-    parser.switch("overwrite", "Replace that file if it exists.")
+    parser.flag("output_file", str, f"With --lengths, the plot, with a PDF beside it. Default: {PLOT}.")
+    parser.switch("overwrite", "Replace those files if they exist.")
 
 
 def run(arguments: Namespace) -> Result:

@@ -4,12 +4,15 @@ statetrack inspect org/deltaproduct-s5-repl examples/session.txt --output_file r
 """
 
 import itertools
+import logging
 from argparse import Namespace
 
 from ..errors import InputError
 from ..eval.reports.terminal import length_table
 from . import inputs
 from .flags import Parser, Result, positive
+
+logger = logging.getLogger(__name__)
 
 
 def add_flags(parser: Parser) -> None:
@@ -42,5 +45,7 @@ def run(arguments: Namespace) -> Result:
         automaton=inputs.automaton(arguments),
         overwrite=arguments.overwrite,
     )
+    for note in findings["trace"]["notes"] + findings["notes"]:
+        logger.warning(note)
     scores = f"{length_table(findings['by_length'])}\n\n" if findings["by_length"] and findings["blind"] else ""
     return findings, f"{scores}The page is {arguments.output_file}, and its figures are beside it as JSON."

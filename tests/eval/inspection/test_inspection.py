@@ -112,6 +112,15 @@ def test_models_of_the_other_tasks(tmp_path, cli, task):
     assert found["trace"]["reveals"] and bool(found["keys"]) == (task == {"task": "pfsa"})
 
 
+def test_the_note_on_answers_in_play_is_shown(tmp_path, cli):
+    model = tiny("gru")
+    model.lm_head.weight.data.zero_()
+    model.save_pretrained(tmp_path), TOKENIZER.save_pretrained(tmp_path)
+    run = cli("inspect", tmp_path, "--output_file", tmp_path / "a.html", "--lengths", 2, "--test_traces", 2)
+    note = "At length 2: Only 0% of the model's answers"
+    assert note in run.err and note in Page(tmp_path / "a.html").text
+
+
 def test_a_users_text_stays_text_and_nothing_is_overwritten(tmp_path):
     value, model = "<script>alert(1)</script>", tiny("deltanet")
     trace = parse_transcript(f">>> a = {value!r}\n>>> print(a)\n{value}\n")

@@ -3,9 +3,11 @@
 import copy
 import itertools
 import json
+import random
 
 import pytest
 import torch
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from statetrack.cli import build_parser
 from statetrack.dataset_scripts import TraceSettings, WordSettings, build_tokenizer, generate_trace, stream_traces
@@ -13,6 +15,7 @@ from statetrack.dataset_scripts.task import find_task
 from statetrack.dataset_scripts.trace import marked_text
 from statetrack.errors import InputError
 from statetrack.eval import load_model, score, sweep_lengths
+from statetrack.eval.scoring import greedy, questions
 from statetrack.eval.scoring.scores import Asking, answered
 from statetrack.modeling.checks.conformance import small_model
 
@@ -41,12 +44,16 @@ def plainly_chosen(model, tokenizer, trace):
     """Scores the whole text up to each value in play, which shares nothing with the code under test."""
     for index, reveal in enumerate(trace.reveals):
         values = set(map(str, trace.choices(index)))
-        ending = trace.text[reveal.end] * any(a != b and b.startswith(a) for a in values for b in values)
-        likelihoods = {}
-        for value in values:
-            ids = torch.tensor([tokenizer(trace.text[: reveal.start] + value + ending).input_ids])
-            likelihoods[value] = model(ids).logits[0, :-1].log_softmax(-1).gather(1, ids[0, 1:, None]).double().sum()
-        yield max(likelihoods, key=likelihoods.get) == reveal.value
+        chances = {}
+        rows = {value: tokenizer(trace.text[: reveal.start] + value).input_ids for value in values}
+        for value, row in rows.items():
+            ids = torch.tensor([row])
+            terms = model(ids).logits[0, :-1].log_softmax(-1).gather(1, ids[0, 1:, None])
+            chances[value] = terms.double().sum().exp().item()
+        for value in sorted(values, key=len, reverse=True):
+            longer = [other for other in values - {value} if rows[other][: len(rows[value])] == rows[value]]
+            chances[value] -= sum(chances[other] for other in longer)
+        yield max(chances, key=chances.get) == reveal.value
 
 
 WORDS = marked_text("light: on, then: only once\n", [(7, 9), (17, 26)], [["on", "off", "only once"]] * 2)
@@ -67,6 +74,30 @@ def test_choices_are_those_of_a_plain_computation(kind, model, request):
     with_choices, without = (score(model, tokenizer, TRACES, raw=True, choices=flag) for flag in (True, False))
     assert 0 < with_choices.pop("choice_accuracy") == sum(hits) / len(hits) < 1
     assert with_choices.pop("choice_interval") and with_choices | {"notes": []} == without | {"notes": []}
+
+
+def many_answers(count):
+    rng = random.Random(0)
+    values = rng.choices(["on", "off", "only"], k=count)
+    ends = itertools.accumulate(len(f"get {value}; ") for value in values)
+    spans = [(end - 2 - len(value), end - 2) for end, value in zip(ends, values, strict=True)]
+    return marked_text("".join(f"get {value}; " for value in values), spans, [["on", "off", "only"]] * count)
+
+
+@pytest.mark.parametrize("kind", ["gru", "transformer", "llama"])
+def test_choices_read_a_long_trace_once(kind, monkeypatch):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    stock = AutoConfig.for_model("llama", vocab_size=len(TOKENIZER), initializer_range=0.5, **sizes)
+    model = AutoModelForCausalLM.from_config(stock) if kind == "llama" else small_model(kind, vocab_size=len(TOKENIZER))
+    trace, read, losses = many_answers(20), [], []
+    model.register_forward_pre_hook(lambda _, given: read.append(given[0].numel()))
+    monkeypatch.setattr(questions, "is_likeliest", lambda each: losses.extend(each) or True)
+    for far in (10**9, 0):
+        monkeypatch.setattr(greedy, "FAR", far)
+        read.clear()
+        list(answered(model, TOKENIZER, [trace], Asking(choices=True)))
+    assert len(losses) == 120 and losses[60:] == pytest.approx(losses[:60], abs=1e-3)
+    assert sum(read) < 4 * len(trace.text)
 
 
 def test_a_tie_among_choices_is_no_hit(model):
@@ -110,15 +141,28 @@ def shown(model, tokenizer, traces, **asking):
     return [trace.text for trace in prompted]
 
 
-def test_examples_are_other_traces_and_never_a_copy(model):
-    a, b, c, d = (marked_text(f"{name} is 1\n", [(5, 6)], [[]]) for name in "abcd")
-    texts = shown(model, TOKENIZER, [a, a, b, c, d, c], num_fewshot=2)
-    assert ["".join(line[0] for line in text.splitlines() if line) for text in texts] == [
-        *("bca", "bca", "cab", "abc", "bcd", "bdc")
-    ]
-    assert texts[0] == "b is 1\n\nc is 1\n\na is 1\n"
-    with pytest.raises(InputError, match="only 2 different ones"):
-        shown(model, TOKENIZER, [a, b, a], num_fewshot=2)
+def test_examples_stand_before_the_trace(model):
+    traces = [marked_text(f"{name} is 1\n", [(5, 6)], [[]]) for name in "ab"]
+    assert shown(model, TOKENIZER, traces, num_fewshot=1) == ["b is 1\n\na is 1\n", "a is 1\n\nb is 1\n"]
+
+
+@pytest.mark.parametrize(
+    ("finished", "opening", "expected"),
+    [
+        ("", "{{ '<think></think>' if enable_thinking is false else '<think>' }}", "<think></think>"),
+        ("", "<think>\n", "<think>\n</think>\n\n"),
+        ("", "[THINK]", "[THINK][/THINK]\n\n"),
+        ("<think></think>", "<think>", "<think></think>"),
+        ("<channel>final:", "", "<channel>final:"),
+    ],
+)
+def test_no_answer_is_scored_inside_a_thought(model, finished, opening, expected):
+    tokenizer = copy.deepcopy(TOKENIZER)
+    turn = "[{{ m.role }}]{% if m.role == 'assistant' %}" + finished + "{% endif %}{{ m.content }}"
+    tokenizer.chat_template = "{% for m in messages %}" + turn + "{% endfor %}"
+    tokenizer.chat_template += "{% if add_generation_prompt %}[assistant]" + opening + "{% endif %}"
+    (text,) = shown(model, tokenizer, [marked_text("x = 1\nx is 1", [(11, 12)], [[]])], chat_template=True)
+    assert text.endswith(f"x = 1[assistant]{expected}x is 1")
 
 
 def test_the_chat_template(model):
@@ -142,6 +186,7 @@ def test_a_sweep_scores_the_rows_of_the_corpus_and_plots(cli, quickstart, tmp_pa
     del stored["by_position"], stored["notes"], stored["log_loss"]
     assert run.json["tests"][1] == stored | {"config": run.json["config"], "split": "test_blind_512", "length": 512}
     assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "sweep.pdf").read_bytes().startswith(b"%PDF")
     assert "exists" in cli("eval", quickstart.model, "--lengths", 1, *plot).err
     assert "by choice" in cli("eval", quickstart.model, "--lengths", 1, "--choices", *plot, "--overwrite").out
 

@@ -75,8 +75,14 @@ def test_the_ceiling_and_chance(untrained):
 def test_words_are_scored_as_the_digits_that_stand_for_them(untrained):
     model, tokenizer = untrained
     words = session("x, y = 'tea', 'milk'", maybe("x", "y", 0.25), "x milk")
-    assert "several tokens" in score(model, tokenizer, [words])["notes"][-1]
-    assert "excess_log_loss" not in score(model, tokenizer, [words])
+    exact = words.probabilities[0]
+    start = len(tokenizer(words.text[: words.reveals[0].start]).input_ids)
+    expected = 0
+    for value, p in exact.items():  # as they stand, each is several tokens
+        ids = tokenizer(words.text[: words.reveals[0].start] + value, return_tensors="pt").input_ids
+        terms = model(ids).logits[0, :-1].log_softmax(-1).gather(1, ids[0, 1:, None])
+        expected += p * (math.log(p) - terms[start - 1 :].sum().item())
+    assert score(model, tokenizer, [words], raw=True)["excess_log_loss"] == pytest.approx(expected, abs=1e-4)
 
     form = {"variables": 3, "swaps": True, "permutations": False, "digits": 1}
     model.config.trained_on = form | {"probabilistic": True, "unobserved": [0.25], "fixed_start": True}
