@@ -3,12 +3,14 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
@@ -18,7 +20,14 @@ from ...records import Recording
 from ...settings.validation import require, require_whole
 from ...storage.files import require_absent, write_text
 
-TRACER = Path(__file__).with_name("tracer.py")
+# It imports this folder as a package of its own, and so none of the rest of statetrack.
+LAUNCH = """
+import json, sys
+sys.path.insert(0, sys.argv[1])
+from recorder.tracer import main
+main(**json.loads(sys.argv[2]))
+"""
+ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 MAX_LINES = 1_000_000
 MAX_CHARACTERS = 2**26
 GRACE = 2.0  # seconds, for the child to start, and to stop by itself at its limit
@@ -29,6 +38,8 @@ def record_script(
     output_file: str | os.PathLike,
     arguments: Sequence[str] = (),
     *,
+    module: bool = False,
+    stdin: IO[Any] | int | None = None,
     spacing: int | None = 8,
     include: Sequence[str] = (),
     max_seconds: float = 10,
@@ -38,12 +49,15 @@ def record_script(
 ) -> Recording:
     """Runs the script, with all your rights, and writes its lines as they ran, with asserts that reveal its variables.
 
-    What was recorded is written however the script ends. Its input is empty, and what it prints is dropped.
+    What was recorded is written however the script ends. What it prints is dropped. No reveal shows a value from
+    the environment, or the names of the machine, its user or its folders.
 
     Args:
         script: a Python file. Modules in its folder are recorded with it.
         output_file: a .jsonl file, for one row of marked text.
         arguments: the script's own.
+        module: `script` is a module's name, as for `python -m`. Its package is recorded with it.
+        stdin: its standard input, as an open file or a descriptor. By default that is empty.
         spacing: the least number of lines between reveals. None is blind: there is one, at the end.
         include: further modules to record, such as heapq. One that has a C accelerator runs without it.
         max_seconds, max_lines: the script is stopped at either.
@@ -52,7 +66,7 @@ def record_script(
     """
     script = Path(script)
     output = Path(output_file)
-    if not script.is_file():
+    if not module and not script.is_file():
         raise InputError(f"{script} is not a file")
     require_absent(output, ".jsonl", overwrite)
     require_whole("max_lines", max_lines, 1, MAX_LINES)
@@ -60,10 +74,16 @@ def record_script(
     require("max_seconds", max_seconds, 0 < max_seconds <= 86_400, "above 0, and at most a day")
 
     limits = {"seconds": max_seconds, "lines": max_lines, "characters": MAX_CHARACTERS}
-    job = {"script": str(script), "arguments": list(arguments), "include": list(include), "limits": limits}
-    reports, ended, error = _run(job | {"spacing": spacing or MAX_LINES + 1, "seed": seed}, max_seconds + GRACE)
+    job: dict[str, Any] = {
+        "script": str(script),
+        "arguments": list(arguments),
+        "include": list(include),
+        "limits": limits,
+    }
+    job |= {"is_module": module, "spacing": spacing or MAX_LINES + 1, "seed": seed}
+    reports, ended, error = _run(job, subprocess.DEVNULL if stdin is None else stdin, max_seconds + GRACE)
     if ended == "unstarted":
-        raise InputError(f"a module to include cannot be recorded: {error}")
+        raise InputError(f"a module cannot be recorded: {error}")
     text, spans, lines = _marked(reports)
     message = {
         "finished": "The script finished.",
@@ -77,21 +97,22 @@ def record_script(
     if not lines:
         raise InputError(f"no line of {script} ran. {message}")
     if not spans:
-        message += " No variable had a short, plain value when a reveal was due, so there is nothing to score."
+        message += " No variable had a short, plain value that may be shown, so there is nothing to score."
     write_text(output, json.dumps({"text": text, "reveal_spans": spans}) + "\n")
     if ended == "interrupted":
         raise KeyboardInterrupt(f"{counted(lines, 'line')} had run, and {output} has them")
     return Recording(path=str(output), lines=lines, reveals=len(spans), ended=ended, message=message)
 
 
-def _run(job: dict[str, Any], seconds: float) -> tuple[list[dict[str, Any]], str, str | None]:
+def _run(job: dict[str, Any], stdin: IO[Any] | int, seconds: float) -> tuple[list[dict[str, Any]], str, str | None]:
     """Returns the child's reports, how it ended, and with what error."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _endings_as_interrupts():
         file = Path(folder, "reports")
         file.touch()
-        command = [sys.executable, "-P", "-B", str(TRACER), json.dumps(job | {"reports": str(file)})]
-        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        child = psutil.Popen(command, env=os.environ | {"PYTHONHASHSEED": "0"}, start_new_session=True, **quiet)
+        job = job | {"reports": str(file)}
+        command = [sys.executable, "-P", "-B", "-c", LAUNCH, str(Path(__file__).parents[1]), json.dumps(job)]
+        streams: dict[str, Any] = {"stdin": stdin, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        child = psutil.Popen(command, env=os.environ | {"PYTHONHASHSEED": "0"}, start_new_session=True, **streams)
         try:
             ended, error = "died", f"status {child.wait(seconds)}"
         except psutil.TimeoutExpired:
@@ -104,6 +125,20 @@ def _run(job: dict[str, Any], seconds: float) -> tuple[list[dict[str, Any]], str
         reports = [json.loads(line) for line in file.read_text().splitlines(keepends=True) if line.endswith("\n")]
     last = reports[-1] if reports else {}
     return reports, last.get("ended", ended), last.get("error", error)
+
+
+@contextlib.contextmanager
+def _endings_as_interrupts() -> Iterator[None]:
+    """A signal that would end this process on the spot acts as Ctrl-C does. Only the main thread can arrange that."""
+    is_main = threading.current_thread() is threading.main_thread()
+    fatal = [each for each in ENDINGS if is_main and signal.getsignal(each) == signal.SIG_DFL]
+    for each in fatal:
+        signal.signal(each, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for each in fatal:
+            signal.signal(each, signal.SIG_DFL)
 
 
 def _kill(child: psutil.Popen) -> None:

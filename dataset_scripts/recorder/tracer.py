@@ -1,99 +1,44 @@
-"""Runs a script in this process, and reports each of its lines as it runs. recording.py starts it, by its path.
+"""Runs a script in this process, and reports each of its lines as it runs. recording.py starts it.
 
-It imports nothing of statetrack, so that the script finds an interpreter much like a fresh one. Each report is one
+It imports only its neighbours, so that the script finds an interpreter much like a fresh one. Each report is one
 line of JSON, written at once, so that all before a crash or a kill is kept.
 """
 
-import ast
 import importlib
+import importlib.util
 import inspect
-import itertools
 import json
-import linecache
 import os
 import random
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import FrameType, ModuleType
-from typing import Any, NamedTuple
+from types import FrameType, ModuleType, SimpleNamespace
+from typing import Any
 
-MOST_ITEMS = 32  # of a value that can be revealed
-MOST_CHARACTERS = 80
-THIS_FILE = Path(__file__).resolve()
+from .privacy import Privacy
+from .source import Source
+from .values import MOST_CHARACTERS, attributes, is_plain, texts_in
+
+THIS_FOLDER = Path(__file__).resolve().parent
 STANDARD_LIBRARY = Path(inspect.__file__).resolve().parent
 Tracer = Callable[[FrameType, str, Any], Any]
-
-
-def is_plain(value: Any, depth: int = 2) -> bool:
-    """Whether its repr is a short literal that equals it. Exact types only, so that none of the script's code runs."""
-    kind = type(value)
-    if value is None or kind is bool:
-        return True
-    if kind is int or kind is float:
-        return abs(value) < 10**18  # which NaN is not
-    if kind is str or kind is bytes:
-        return len(value) <= MOST_CHARACTERS
-    if depth and (kind is list or kind is tuple or kind is dict) and len(value) <= MOST_ITEMS:
-        return all(is_plain(item, depth - 1) for item in [*value, *(value.values() if kind is dict else ())])
-    return False
-
-
-class Statement(NamedTuple):
-    """A simple statement, or the header of a compound one."""
-
-    text: str
-    lines: range
-    within: range = range(0)  # the lines of its body, if it is a `with`
-
-
-class Source:
-    """A recorded file, as its statements."""
-
-    def __init__(self, file: str) -> None:
-        self.lines = linecache.getlines(file)
-        nodes = list(ast.walk(ast.parse("".join(self.lines))))
-        statements = [self._statement(node) for node in nodes if isinstance(node, ast.stmt | ast.ExceptHandler)]
-        self._by_line = {line: statement for statement in statements for line in statement.lines}
-        self._comprehensions = [
-            ((node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset))
-            for node in nodes
-            if isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp)
-        ]
-
-    def _statement(self, node: Any) -> Statement:
-        def first_line(node: Any) -> int:
-            return min(each.lineno for each in [getattr(node, "pattern", node), *getattr(node, "decorator_list", [])])
-
-        body = getattr(node, "body", getattr(node, "cases", []))
-        first = first_line(node)
-        last = max(first_line(body[0]) - 1, node.lineno) if body else node.end_lineno
-        while body and last > node.lineno and self.lines[last - 1].strip()[:1] in ("", "#"):
-            last -= 1
-        within = range(last + 1, (node.end_lineno or 0) + 1) if isinstance(node, ast.With | ast.AsyncWith) else range(0)
-        return Statement("".join(self.lines[first - 1 : last]).rstrip(), range(first, last + 1), within)
-
-    def at(self, line: int) -> Statement:
-        return self._by_line.get(line) or Statement(
-            "".join(self.lines[line - 1 : line]).rstrip(), range(line, line + 1)
-        )
-
-    def in_comprehension(self, frame: FrameType) -> bool:
-        """From Python 3.12 one runs in the frame around it, where its variables hide that frame's own."""
-        line, _, column, _ = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
-        return None not in (line, column) and any(start <= (line, column) < end for start, end in self._comprehensions)
 
 
 class Recorder:
     """Decides which files are recorded, writes the reports, and counts them against the limits."""
 
-    def __init__(self, script: Path, reports: str, spacing: int, seed: int, limits: dict[str, float]) -> None:
+    def __init__(
+        self, script: Path, folder: Path, reports: str, spacing: int, seed: int, limits: dict[str, float]
+    ) -> None:
         self.descriptor = os.open(reports, os.O_WRONLY | os.O_APPEND)
-        self.folder = script.parent
+        self.folder = folder
         self.included = [script]
+        self.privacy = Privacy(script)
         self.spacing = spacing
         self.limits = limits
         self.rng = random.Random(seed)
@@ -108,7 +53,9 @@ class Recorder:
         """Returns None for a file that is not recorded. Python and its packages may lie inside the script's folder."""
         if file not in self.sources:
             path = Path(file).resolve()
-            is_library = path.is_relative_to(STANDARD_LIBRARY) or "site-packages" in path.parts or path == THIS_FILE
+            is_library = (
+                path.is_relative_to(STANDARD_LIBRARY) or "site-packages" in path.parts or path.parent == THIS_FOLDER
+            )
             is_own = path.is_relative_to(self.folder) and not is_library
             wanted = path.is_file() and (is_own or any(map(path.is_relative_to, self.included)))
             self.sources[file] = Source(file) if wanted else None
@@ -116,13 +63,20 @@ class Recorder:
 
     def on_call(self, frame: FrameType, event: str, argument: Any) -> Tracer | None:
         code = frame.f_code
-        is_expression = code.co_name.startswith("<") and code.co_name != "<module>"  # a lambda or a comprehension
-        if is_expression or (source := self.source_of(code.co_filename)) is None:
+        if (source := self.source_of(code.co_filename)) is None or not source.defines(code):
             return None
-        if frame.f_trace:  # a generator or a coroutine that has run before
+        if call := _call_of(frame):  # a generator or a coroutine that has run before
             self.report(note=f"# resuming {code.co_name}")
-            return frame.f_trace
-        return Call(self, source, frame).on_event
+        else:
+            call = Call(self, source, frame)
+        caller = _caller_of(frame)
+        call.is_all_private |= caller is not None and caller.is_private
+        return call.on_event
+
+    def is_own(self, kind: type) -> bool:
+        """Whether a recorded file defines the class."""
+        file = getattr(sys.modules.get(kind.__module__), "__dict__", {}).get("__file__")
+        return kind is SimpleNamespace or (isinstance(file, str) and self.source_of(file) is not None)
 
     def line(self, text: str) -> None:
         self.report(line=text)
@@ -147,6 +101,10 @@ class Call:
         self.is_main = is_module and self.name == "__main__"
         self.shown: dict[str, str] = {}
         self.previous = 0  # the line of the last event
+        self.code = frame.f_code
+        self.private: set[str] = set()  # its own variables that are, as privacy.py has it
+        self.is_private = False  # the statement that is running
+        self.is_all_private = False  # a private statement made the call
         self.indent = ""
         self.header = None if is_module else source.at(frame.f_code.co_firstlineno)
         if self.header and frame.f_code.co_flags & inspect.CO_OPTIMIZED:  # a function. A class's has just been recorded
@@ -173,11 +131,34 @@ class Call:
             os._exit(0)
         if event == "return" and not self.is_main:  # or it would be unclear whose variable the next reveal shows
             recorder.report(note=f"# leaving {self.name}")
+            if self.hands_back_private() and (caller := _caller_of(frame)):
+                caller.make_private()
         if event == "line" and (text := self.source.at(frame.f_lineno).text):
             recorder.line(text)
             self.previous = frame.f_lineno
             self.indent = text[: len(text) - len(text.lstrip())]
+            self.is_private = False
+            if self.has_private(self.source.uses(self.source.at(self.previous))):
+                self.make_private()
         return self.on_event
+
+    def has_private(self, names: set[str]) -> bool:
+        return self.is_all_private or bool(names & self.private or names & self.recorder.privacy.names)
+
+    def make_private(self) -> None:
+        """Makes the running statement private, and so the names that it may change."""
+        privacy = self.recorder.privacy
+        self.is_private = privacy.was_read = True
+        changed = self.source.changes(self.source.at(self.previous))
+        is_function = self.code.co_flags & inspect.CO_OPTIMIZED
+        own = set(self.code.co_varnames if is_function else ()) - set(self.code.co_cellvars)
+        self.private |= changed
+        privacy.names |= changed - own
+
+    def hands_back_private(self) -> bool:
+        """Whether a function returns a private value, or may have put one into an argument."""
+        arguments = self.code.co_varnames[: self.code.co_argcount + self.code.co_kwonlyargcount]
+        return bool(self.code.co_flags & inspect.CO_OPTIMIZED and (self.is_private or self.private & set(arguments)))
 
     def starts_statement(self, frame: FrameType) -> bool:
         """Python also reports a statement's further lines, the end of a `with`, and each turn of a comprehension."""
@@ -193,9 +174,10 @@ class Call:
         is_shared = (frame.f_code.co_cellvars or frame.f_code.co_freevars) and threading.active_count() > 1
         if is_shared:  # before 3.13, Python would write the values that it read back over another thread's
             return
-        named = [(name, value) for name, value in frame.f_locals.items() if type(name) is str and name.isidentifier()]
-        values = {name: repr(value) for name, value in named if not name.startswith("__") and is_plain(value)}
+        plain = {name: value for name, value in self.variables(frame) if is_plain(value)}
+        values = {name: repr(value) for name, value in plain.items()}
         new = [name for name, text in values.items() if len(text) <= MOST_CHARACTERS and text != self.shown.get(name)]
+        new = [name for name in new if self.may_show(name, plain[name])]
         if new:
             name = self.recorder.rng.choice(new)
             self.recorder.report(before=f"{self.indent}assert {name} == ", value=values[name], in_reserve=in_reserve)
@@ -203,6 +185,36 @@ class Call:
                 self.shown[name] = values[name]
                 self.recorder.since_reveal = 0
                 self.recorder.reveals += 1
+
+    def variables(self, frame: FrameType) -> Iterator[tuple[str, Any]]:
+        """Yields the frame's variables, and the attributes of those that are of the script's own classes."""
+        for name, value in list(frame.f_locals.items()):
+            if _is_name(name):
+                yield name, value
+                if self.recorder.is_own(type(value)):
+                    yield from ((f"{name}.{each}", held) for each, held in attributes(value) if _is_name(each))
+
+    def may_show(self, name: str, value: Any) -> bool:
+        if self.has_private(set(name.split("."))):
+            return False
+        return not self.recorder.privacy.gives_away(texts_in(value), self.source.text)
+
+
+def _is_name(name: object) -> bool:
+    return type(name) is str and name.isidentifier() and not name.startswith("__")
+
+
+def _call_of(frame: FrameType) -> Call | None:
+    call = getattr(frame.f_trace, "__self__", None)
+    return call if isinstance(call, Call) else None
+
+
+def _caller_of(frame: FrameType) -> Call | None:
+    """Returns the nearest call that is recorded, of those that led to the frame."""
+    outer = frame.f_back
+    while outer and not _call_of(outer):
+        outer = outer.f_back
+    return _call_of(outer) if outer else None
 
 
 def import_in_python(name: str) -> str:
@@ -228,10 +240,22 @@ def described(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"[:500] + where
 
 
-def run_as_main(script: Path, recorder: Recorder) -> str:
+def find_module(name: str) -> ModuleSpec:
+    """Finds what `python -m` would run."""
+    spec = importlib.util.find_spec(name)
+    if spec and spec.submodule_search_locations is not None:
+        spec = importlib.util.find_spec(f"{name}.__main__")
+    if spec is None or not str(spec.origin).endswith(".py"):
+        raise ImportError(f"{name} is not a module in Python that can be run")
+    return spec
+
+
+def run_as_main(script: Path, spec: ModuleSpec | None, recorder: Recorder) -> str:
     """Returns how the script ended, unless it raises."""
     module = sys.modules["__main__"] = ModuleType("__main__")
     module.__file__ = str(script)
+    module.__spec__ = spec
+    module.__package__ = spec.parent if spec else None
     code = compile(script.read_bytes(), str(script), "exec")
     sys.settrace(recorder.on_call)
     try:
@@ -241,24 +265,30 @@ def run_as_main(script: Path, recorder: Recorder) -> str:
         sys.settrace(None)
 
 
-def main(script: str, arguments: list[str], include: list[str], **options: Any) -> None:
+def main(script: str, is_module: bool, arguments: list[str], include: list[str], **options: Any) -> None:
     path = Path(script).resolve()
+    folder = Path.cwd() if is_module else path.parent
     process = os.getpid()
-    recorder = Recorder(path, **options)
-    sys.argv = [script, *arguments]
-    sys.path[:0] = [str(path.parent)]
-    for name in list(sys.modules):  # a module beside the script comes before a standard one that is imported here
-        top = path.parent / name.partition(".")[0]
-        if name != "__main__" and (top.with_suffix(".py").is_file() or (top / "__init__.py").is_file()):
+    recorder = Recorder(path, folder, **options)
+    sys.path[0] = str(folder)  # in the place of the folder from which this was imported
+    for name in list(sys.modules):  # a module beside the script comes before one that is imported here
+        top = folder / name.partition(".")[0]
+        is_beside = top.with_suffix(".py").is_file() or (top / "__init__.py").is_file()
+        if name != "__main__" and (is_beside or top.name == __package__):
             del sys.modules[name]
     try:
         recorder.included += (Path(import_in_python(name)) for name in include)
+        spec = find_module(script) if is_module else None
     except Exception as error:
         return recorder.report(ended="unstarted", error=f"{type(error).__name__}: {error}")
+    if spec:
+        path = Path(str(spec.origin)).resolve()
+        recorder.included.append(path.parent if spec.parent else path)
+    sys.argv = [str(path) if spec else script, *arguments]
     if hasattr(os, "register_at_fork"):  # a forked copy of the script must not report too
         os.register_at_fork(after_in_child=lambda: sys.settrace(None))
     try:
-        ending = {"ended": run_as_main(path, recorder)}
+        ending = {"ended": run_as_main(path, spec, recorder)}
     except BaseException as error:
         if os.getpid() != process:
             raise
@@ -266,7 +296,3 @@ def main(script: str, arguments: list[str], include: list[str], **options: Any) 
         ending = {"ended": "finished"} if is_clean else {"ended": "error", "error": described(error)}
     if os.getpid() == process:
         recorder.report(**ending)
-
-
-if __name__ == "__main__":
-    main(**json.loads(sys.argv[1]))

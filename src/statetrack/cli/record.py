@@ -13,10 +13,12 @@ from .flags import Parser, Result, positive
 
 logger = logging.getLogger(__name__)
 SPACING = 8
+STANDARD_INPUT = 0  # its descriptor
 
 
 def add_flags(parser: Parser) -> None:
-    parser.add_argument("script", metavar="SCRIPT.py", help="It runs with all your rights.")
+    parser.add_argument("script", metavar="SCRIPT", help="It runs with all your rights, and reads your standard input.")
+    parser.add_argument("-m", "--module", action="store_true", help="SCRIPT is a module's name, as for python -m.")
     parser.add_argument("arguments", nargs="*", metavar="ARGUMENT", help="The script's own. Put -- before flags.")
     parser.flag("output_file", str, "A .jsonl file. Default: runs/ and the script's name.")
     parser.switch("overwrite", "Replace that file if it exists.")
@@ -34,10 +36,13 @@ def run(arguments: Namespace) -> Result:
 
     if arguments.blind and arguments.spacing:
         raise InputError("--spacing has no effect with --blind")
+    name = arguments.script if arguments.module else Path(arguments.script).stem
     recording = record_script(
         arguments.script,
-        arguments.output_file or Path("runs", f"{Path(arguments.script).stem}.jsonl"),
+        arguments.output_file or Path("runs", f"{name}.jsonl"),
         arguments.arguments,
+        module=arguments.module,
+        stdin=STANDARD_INPUT,
         spacing=None if arguments.blind else arguments.spacing or SPACING,
         include=arguments.include,
         max_seconds=arguments.max_seconds,

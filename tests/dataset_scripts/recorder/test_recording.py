@@ -1,6 +1,7 @@
 import ast
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -98,6 +99,8 @@ def test_a_comprehension_is_one_line_and_its_variable_is_its_own(record, monkeyp
     monkeypatch.setattr(sys, "executable", python)
     _, text = record("x = 100\ntotal = sum([x for x in range(4)])\n", spacing=1)
     assert text == "x = 100\nassert x == 100\ntotal = sum([x for x in range(4)])\nassert total == 6\n"
+    source = "def f(k: int): pass\nf.__annotations__\nfound = any(x > 1 for x in range(3))\n"
+    assert record(source, spacing=1)[1] == f"{source}assert found == True\n"
 
 
 def test_the_script_behaves_as_it_would_alone(record, tmp_path):
@@ -226,3 +229,59 @@ def test_a_script_is_read_as_python_reads_it(tmp_path, encoding):
     (tmp_path / "s.py").write_bytes(f"{declared}word = 'é'\r\n".encode(encoding))
     found = record_script(tmp_path / "s.py", tmp_path / "s.jsonl")
     assert next(read_traces(found["path"])).text == "word = 'é'\nassert word == 'é'\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "token = os.environ['JOB_TOKEN']\nhead = token[:2]\nback = token[::-1]\nfor c in head: n = ord(c)",
+        "from os import getenv as get\npin = int(get('JOB_PIN')) + 1\nparts = [get]\nparts[0] = pin",
+        "def load():\n    return os.getenv('JOB_TOKEN').encode().hex()\ndef use(x):\n    k = x[1]\nuse(h := load())",
+        "class C:\n    def __init__(self):\n        self.key = os.getenv('JOB_PIN')[0]\nc = C()\nk = c.key",
+        "def load():\n    global k\n    k = os.getenv('JOB_PIN')[0]\nload()\nj = k",
+        "b = a = [object()]\na[0] = os.getenv('JOB_TOKEN')[:2]",
+        "get = lambda name: eval('os.envi' + 'ron')[name]\nt = get('JOB_TOKEN')[3:9].upper()\np = int(get('JOB_PIN'))",
+        "here = os.getcwd()\nfile = __file__\nname = os.path.basename(os.path.dirname(file))\na = os.sys.argv",
+    ],
+)
+def test_no_reveal_holds_the_environment_or_the_machines_folders(record, monkeypatch, source):
+    monkeypatch.setenv("JOB_TOKEN", "sk-Qz81xWv0Lp")
+    monkeypatch.setenv("JOB_PIN", "4711")
+    found, _ = record(f"import os\n{source}\ntotal = 2 + 3\nword = 'ab' * 2\n", spacing=1)
+    assert found["ended"] == "finished"
+    assert next(read_traces(found["path"])).values == ["5", "'abab'"]
+
+
+def test_attributes_are_revealed_and_no_property_runs(record):
+    source = """
+        class Cup:
+            __slots__ = ("ball", "lid", "__dict__")
+            @property
+            def loud(self): raise SystemExit(9)
+        left = Cup()
+        left.ball = 1
+        left.size = 2
+        vars(left)["loud"] = 3
+    """
+    found, text = record(source, spacing=1)
+    assert (found["ended"], found["reveals"]) == ("finished", 2)
+    assert "left.ball = 1\nassert left.ball == 1\nleft.size = 2\nassert left.size == 2\n" in text
+
+
+def test_a_module_is_run_as_python_would_run_it(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (package := tmp_path / "recorder").mkdir()
+    (package / "__init__.py").write_text("def double(n):\n    return 2 * n\n")
+    (package / "__main__.py").write_text("import sys\nfrom . import double\nx = double(int(sys.argv[1]))\n")
+    (trace,) = read_traces(cli("record", "-m", "recorder", 4, "--blind", "--json").json["path"])
+    assert trace.values == ["8"] and "return 2 * n" in trace.text
+    assert "not a module" in cli("record", "-m", "no_such_module").err
+
+
+def test_the_command_passes_its_input_on_and_a_signal_ends_it_with_the_script(tmp_path):
+    source = "import os, time\npid = os.getpid()\nx = int(input())\nos.kill(os.getppid(), 15)\ntime.sleep(600)\n"
+    (tmp_path / "s.py").write_text(source)
+    command = [sys.executable, "-m", "statetrack", "record", "s.py", "--spacing", "1", "--max_seconds", "60"]
+    assert subprocess.run(command, input=b"41\n", cwd=tmp_path, check=False).returncode == 128 + signal.SIGINT
+    pid, x = next(read_traces(tmp_path / "runs/s.jsonl")).values
+    assert x == "41" and not psutil.pid_exists(int(pid))
