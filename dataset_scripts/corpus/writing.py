@@ -15,7 +15,7 @@ from ...errors import InputError
 from ...model_cards.cards import dataset_card
 from ...progress import progress
 from ...settings.validation import require_whole
-from ...storage.files import folder_name, remove, require_empty, staged_files, without_folders, write_json
+from ...storage.files import claimed, folder_name, remove, require_empty, staged_files, without_folders, write_json
 from ...storage.formats import MANIFEST
 from ...storage.upgrades import newest, read_record
 from ..baselines import Baselines
@@ -63,34 +63,41 @@ def build_corpus(
     require_whole("seed", seed, -(2**63), 2**63 - 1)
     if csv and "text" in task.columns():
         raise InputError("csv is the format of word problems alone")
-    require_empty(folder, overwrite)
-    older = read_record(folder / MANIFEST, "corpus")["configs"] if (folder / MANIFEST).is_file() else {}
-    for name in names:
-        if name not in older and (folder / name).exists():
-            raise InputError(f"{folder / name} is in the way, and is not part of a corpus")
     sizes = {"seed": seed, "train_traces": train_traces, "test_traces": test_traces}
     configs = [CorpusConfig(name=name, settings=each, **sizes) for name, each in zip(names, settings, strict=True)]
     for config in configs:
         require_sound_task(config.settings)
         config.splits()  # refuses a length whose longer splits would pass a limit
 
-    about = task.card(settings[0])
+    with claimed(folder):
+        require_empty(folder, overwrite)
+        older = read_record(folder / MANIFEST, "corpus")["configs"] if (folder / MANIFEST).is_file() else {}
+        for name in names:
+            if name not in older and (folder / name).exists():
+                raise InputError(f"{folder / name} is in the way, and is not part of a corpus")
+        manifest = _write_corpus(folder, configs, csv)
+        for entry in folder.iterdir():
+            if entry.name in older and entry.name not in names:
+                remove(entry)
+    return manifest
+
+
+def _write_corpus(folder: Path, configs: Sequence[CorpusConfig], csv: bool) -> dict[str, Any]:
+    task = task_of(configs[0].settings)
+    about = task.card(configs[0].settings)
     meanings = {name: column.meaning for name, column in task.columns().items() if column.meaning}
     with staged_files(folder, last=MANIFEST) as staging:
         written = {each.name: _write_config(each, staging, csv) for each in progress(configs, "Building", "config")}
         manifest: dict[str, Any] = {
             "format_version": newest("corpus"),
             "kind": task.name,
-            "seed": seed,
+            "seed": configs[0].seed,
             "example": about["example"],
             "about": {**about, "columns": meanings},
             "configs": written,
         }
         (staging / "README.md").write_text(dataset_card(manifest, folder_name(folder)), encoding="utf-8")
         write_json(staging / MANIFEST, manifest)
-    for entry in folder.iterdir():
-        if entry.name in older and entry.name not in names:
-            remove(entry)
     return manifest
 
 

@@ -4,6 +4,7 @@ from datasets import get_dataset_config_names, load_dataset
 from statetrack.dataset_scripts import TraceSettings, build_corpus, generate_trace, read_traces
 from statetrack.dataset_scripts.corpus import writing
 from statetrack.errors import InputError
+from statetrack.storage.files import LOCK, claimed
 
 SMALL = {"settings": [TraceSettings(3, length=4, spacing=2)], "train_traces": 5, "test_traces": 2}
 
@@ -42,6 +43,12 @@ def test_rebuilt_corpus_is_never_stale(tmp_path):
         next(read_traces(tmp_path, config="s9"))
 
 
+def test_a_folder_has_one_writer(tmp_path):
+    with claimed(tmp_path), pytest.raises(InputError, match="another run of statetrack is writing"):
+        build_corpus(tmp_path, overwrite=True, **SMALL)
+    assert not (tmp_path / "corpus.json").exists()
+
+
 def test_nothing_is_lost(tmp_path, monkeypatch):
     build_corpus(tmp_path, **SMALL)
     (tmp_path / "mine.txt").write_text("mine")
@@ -54,4 +61,9 @@ def test_nothing_is_lost(tmp_path, monkeypatch):
     assert contents(tmp_path) == before
 
     build_corpus(tmp_path, overwrite=True, **SMALL | {"settings": [TraceSettings(4, length=2)]})
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["README.md", "corpus.json", "mine.txt", "s4-swaps"]
+    assert sorted(path.name for path in tmp_path.iterdir() if path.name != LOCK) == [
+        "README.md",
+        "corpus.json",
+        "mine.txt",
+        "s4-swaps",
+    ]
