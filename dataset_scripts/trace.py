@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, repeat
-from typing import ClassVar
+from typing import ClassVar, TypedDict
 
 from ..errors import InputError, brief
 from ..plurals import counted
@@ -12,6 +12,12 @@ from ..plurals import counted
 Distribution = dict[str, float]  # over values; those that cannot occur are left out
 Place = int | str  # a line's number in a file, or in a notebook words such as "2 of cell 3"
 MAX_LENGTH = 10_000_000  # of any trace, in statements or symbols
+MAX_CHARACTERS = 2**28  # of marked text, and of a row in a file
+
+
+class Message(TypedDict):
+    role: str  # such as system, user or assistant
+    content: str
 
 
 @dataclass(slots=True)
@@ -40,6 +46,7 @@ class Trace:
     source: str = field(default="", kw_only=True)  # where a user's trace came from
     revealed_on: list[Place] = field(default_factory=list, kw_only=True)  # the line there of each reveal
     probabilistic: bool = field(default=False, kw_only=True)  # whether chance may decide its values
+    messages: Sequence[Message] = field(default=(), kw_only=True)  # if it is a Conversation
 
     aligned: ClassVar[bool] = False  # whether its values are labels at the symbols of the text, and not in the text
 
@@ -67,9 +74,23 @@ class Trace:
             return self.revealed_on[index]
         return self.text.count("\n", 0, self.reveals[index].start) + 1
 
+    def messages_before(self, index: int) -> list[Message]:
+        """Returns what a chat model is sent, to be asked for that reveal."""
+        return [Message(role="user", content=self.text[: self.reveals[index].start])]
+
     def in_standard_syntax(self) -> "Trace":
         """Returns the trace as its task would write it. Marked text has no syntax but its own."""
         return self
+
+
+@dataclass
+class Conversation(Trace):
+    """Its text has each message after its role, as in "User: …", and its reveals are messages of the assistant's."""
+
+    answers: Sequence[int]  # the number of each reveal's message
+
+    def messages_before(self, index: int) -> list[Message]:
+        return [message.copy() for message in self.messages[: self.answers[index]]]
 
 
 def marked_text(
@@ -81,6 +102,8 @@ def marked_text(
     """Returns the trace whose reveals are those spans of the text, in any order. Each may have choices and guesses."""
     if not spans:
         raise InputError("no answer is marked, so there is nothing to score")
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"the text has more than the limit of {MAX_CHARACTERS:,} characters")
     reveals: list[Reveal] = []
     for (start, end), options, guessed in sorted(zip(spans, choices, chain(guesses, repeat(())), strict=False)):
         if min(start, end) < 0 or max(start, end) > len(text):

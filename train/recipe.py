@@ -109,6 +109,10 @@ class Recipe:
     """Validate on this file or folder."""
     trust_outputs: bool = False
     """Take any Python session in the stored data as it stands, with its recorded outputs as the answers."""
+    prompt_field: str | None = None
+    """The field of each stored row that holds its prompt, or several with commas between."""
+    completion_field: str | None = None
+    """The field of each stored row that holds its answer."""
 
     loss: Literal["next_token", "reveals"] = "next_token"
     """The loss covers every token, or only each revealed value and the token that ends it."""
@@ -186,7 +190,8 @@ class Recipe:
         self._require("train_file", not (self.train_file and self.dataset_name), "left out if there is a dataset_name")
         self._require("dataset_config_name", self.stored or not self.dataset_config_name, "that of a dataset_name")
         reads = self.stored or self.validation_file
-        self._require("trust_outputs", reads or not self.trust_outputs, "left out unless stored data is read")
+        for name in ("trust_outputs", "prompt_field", "completion_field"):
+            self._require(name, reads or not getattr(self, name), "left out unless stored data is read")
         known = [*self.flat_fields, *(() if task.recipe_fields else task.own_settings(task.Settings()))]
         check_names(self.task_settings, known, f"one of the task_settings of {task.name}")
         automaton = self.flat_fields.get("automaton")

@@ -14,32 +14,51 @@ from ...errors import InputError, brief
 ONE_STRING = re.compile(r"""u?'(?:[^'\\]|\\.)*'|u?"(?:[^"\\]|\\.)*\"""")
 
 
+class Number(float):
+    """A number of a JSON file, whose text stays as it was written: 1.50, or 1e3."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+def is_missing(cell: object) -> bool:
+    """NaN is how pandas marks a missing cell."""
+    return cell is None or cell == "" or (isinstance(cell, float) and math.isnan(cell))
+
+
 def text_in(fields: Mapping[str, Any], name: str) -> str:
-    """A number stands for its digits. NaN is how pandas marks a missing cell."""
     cell = fields[name]
     if not isinstance(cell, str | int | float) or (isinstance(cell, float) and not math.isfinite(cell)):
         raise InputError(f"the {name} must be text, and not {brief(cell)}")
-    return str(cell)
+    return _as_text(cell)
 
 
 def as_texts(values: Iterable[Any]) -> list[str]:
-    return [str(value).strip() for value in values]
+    return [_as_text(value).strip() for value in values]
+
+
+def _as_text(value: object) -> str:
+    """A bool is spelt as in JSON, so that a file gives the same text as the rows that `datasets` makes of it."""
+    return json.dumps(value) if isinstance(value, bool) else str(value)
 
 
 def list_in(fields: Mapping[str, Any], name: str) -> list[Any]:
     """A cell of text holds a list as JSON, or as a Python literal."""
     cell = fields.get(name)
-    if cell is None or cell == "":
+    if is_missing(cell):
         return []
     items = _parsed(cell.strip()) if isinstance(cell, str) else cell
-    if not isinstance(items, list):
+    if not isinstance(items, list | tuple):
         raise InputError(f'{name} must be a list in JSON or Python, such as ["a", "b"], and not {brief(cell)}')
-    return items
+    return list(items)
 
 
 def _parsed(text: str) -> Any:
     with suppress(ValueError, RecursionError):
-        return json.loads(text, parse_float=str)
+        return json.loads(text, parse_float=Number)
     with suppress(ValueError, SyntaxError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
         return _literal(ast.parse(text, mode="eval").body, text.encode().splitlines())
     return None

@@ -15,10 +15,9 @@ from ...plugins import explain
 from ...records import CorpusText
 from ...settings.validation import AS_TUPLE, checked, require
 from ..task import BLIND_LENGTHS, TASKS, TEXT_COLUMNS, AnySettings, Task, register
-from ..trace import MAX_LENGTH, Trace, marked_text
+from ..trace import MAX_CHARACTERS, MAX_LENGTH, Trace, marked_text
 
-MAX_CHARACTERS = 2**28  # of one trace, so that a generator that never ends is stopped
-MAX_PIECES = 5_000_000
+MAX_PIECES = 5_000_000  # of one trace, so that a generator that never ends is stopped
 PLAIN = (bool, int, float, str)
 TAKEN = (
     *TEXT_COLUMNS,

@@ -3,13 +3,14 @@
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Iterator
-from typing import Annotated, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...dataset_scripts.encoding import Encoder
+from ...dataset_scripts.readers.sources import as_traces
 from ...dataset_scripts.task import AnySettings
 from ...dataset_scripts.tasks.built_in import DEFAULT_TASK, read_trained_on
 from ...dataset_scripts.trace import Trace
@@ -48,7 +49,7 @@ PLAINLY = Asking()
 def score(
     model: PreTrainedModel,
     tokenizer: PreTrainedTokenizerBase,
-    traces: Iterable[Trace],
+    traces: Iterable[Trace | Mapping[str, Any]],
     *,
     raw: bool = False,
     skip_too_long: bool = False,
@@ -61,7 +62,7 @@ def score(
 
     Args:
         model, tokenizer: any causal LM and its fast tokenizer, as `load_model` gives them.
-        traces: as `read_traces` or `generate_trace` gives them.
+        traces: as `read_traces` or `generate_trace` gives them, or rows, such as a split from `load_dataset`.
         raw: score each text as it stands, and not in the form that the model was trained on.
         skip_too_long: count a trace beyond the model's context as `skipped`. Otherwise it is an error.
         show_wrong: list up to this many wrong reveals, as `wrong`.
@@ -78,7 +79,7 @@ def score(
     )
     checks = mixer_checks(model)
     require_causal(model)
-    answers = answered(model, tokenizer, traces, asking)
+    answers = answered(model, tokenizer, as_traces(traces), asking)
     with progress(answers, "Scoring", "trace", total=operator.length_hint(traces) or None) as shown:
         total = add_up(shown, show_wrong)
     scores = total.scores()

@@ -33,7 +33,15 @@ from ..recipe_files import DECIDED_BY_AUTOMATON, DECIDED_BY_DATA, DECIDED_BY_MOD
 
 logger = logging.getLogger(__name__)
 PLOT = "accuracy.png"
-DATA_FIELDS = ("dataset_name", "dataset_config_name", "train_file", "validation_file", "trust_outputs")
+DATA_FIELDS = (
+    "dataset_name",
+    "dataset_config_name",
+    "train_file",
+    "validation_file",
+    "trust_outputs",
+    "prompt_field",
+    "completion_field",
+)
 
 
 def results_of(run: Run, final_tests: FinalTests, validated: Validation, fingerprint: dict[str, str]) -> RunResults:

@@ -32,6 +32,8 @@ def read_split(recipe: Recipe, data: str, split: str, config: str | None = None)
         split=split if is_corpus(data) else None,
         automaton=recipe.load_automaton(),
         trust_outputs=recipe.trust_outputs,
+        prompt_field=recipe.prompt_field,
+        completion_field=recipe.completion_field,
     )
     return list(progress(traces, "Reading", "trace"))
 

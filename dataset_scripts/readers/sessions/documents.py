@@ -2,19 +2,18 @@
 
 import ast
 import itertools
+import platform
 import re
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from markdown_it import MarkdownIt
 
-from ....errors import InputError, first_line
+from ....errors import InputError
 from ....storage.text_files import read_text
+from .notebooks import notebook_passages
 from .passages import NothingToScore, Passage, Scope
-from .prompts import COLOUR, PROMPT, Numbered, numbered, python_tree, session_lines
-from .trusted import BLANK
+from .prompts import COLOUR, FENCE, PROMPT, Numbered, numbered, python_tree, session_lines
 
 MAX_DOCUMENT_BYTES = 2**28
 # As in a docstring that is written in Markdown, an indented fence, or HTML.
@@ -23,12 +22,12 @@ NO_PROMPT = "no line starts with a prompt (>>> or In [1]:), and code without pro
 NO_SESSION = {".py": "no docstring has a prompt (>>>), and the code is never run", ".ipynb": "no cell has code"}
 
 
-def sessions_in(path: Path) -> list[Scope]:
+def sessions_in(path: Path, trusted: bool) -> list[Scope]:
     if path.stat().st_size > MAX_DOCUMENT_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for a document")
     suffix = path.suffix.lower()
     text = COLOUR.sub("", read_text(path))
-    scopes = DOCUMENTS[suffix](text, str(path))
+    scopes = TEXTS[suffix](text, str(path)) if suffix in TEXTS else [notebook_passages(text, str(path), trusted)]
     if text.strip() and not any(scopes):
         raise NothingToScore(f"{path} has no Python session: {NO_SESSION.get(suffix, NO_PROMPT)}")
     return scopes
@@ -64,21 +63,31 @@ def _prose(text: str, source: str) -> list[Scope]:
 
 
 def _markdown(text: str, source: str) -> list[Scope]:
-    lines = list(numbered(text))
-    blocks: list[Sequence[Numbered]] = []
+    return [[passage for block in _blocks(text, start=1) if (passage := _passage(block, source))]]
+
+
+def _blocks(text: str, start: int) -> Iterator[Sequence[Numbered]]:
+    """Yields the code fences, and the runs between them. A fence that opens another before any prompt is Markdown."""
+    lines = list(numbered(text, start))
     position = 0
     for token in MarkdownIt().disable("html_block").parse(text):
         if token.type == "fence" and token.map:
-            blocks += _runs(lines[position : token.map[0]])
-            blocks.append(list(numbered(token.content, start=token.map[0] + 2)))
+            yield from _runs(lines[position : token.map[0]])
+            first = start + token.map[0] + 1
+            content = list(numbered(token.content, first))
+            opening = itertools.takewhile(lambda line: not PROMPT.match(line[1]), content)
+            yield from _blocks(token.content, first) if any(FENCE.match(line) for _, line in opening) else [content]
             position = token.map[1]
-    blocks += _runs(lines[position:])
-    return [[passage for block in blocks if (passage := _passage(block, source))]]
+    yield from _runs(lines[position:])
 
 
 def _python(text: str, source: str) -> list[Scope]:
-    """Each docstring is one session. A file that is not Python is taken for a saved shell, as IDLE writes them."""
+    """Each docstring is one session. A file that is not Python may be a saved shell, as IDLE writes them."""
     if (tree := python_tree(text)) is None:
+        before_prompts = itertools.takewhile(lambda line: not PROMPT.match(line), text.splitlines())
+        if any('"""' in line or "'''" in line for line in before_prompts):
+            version = platform.python_version()
+            raise NothingToScore(f"{source} has a docstring, but is not valid in this Python, {version}")
         return [[passage]] if (passage := _passage(numbered(text), source)) else []
     strings = [
         (node.lineno, node.value.value)
@@ -92,71 +101,5 @@ def _python(text: str, source: str) -> list[Scope]:
     return [[passage] for passage in docstrings if passage]
 
 
-def _notebook(text: str, source: str) -> list[Scope]:
-    import nbformat  # it takes a third of a second
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            cells = nbformat.convert(nbformat.reader.reads(text), 4).cells
-        passages = [
-            _passage(_cell_lines(cell, number), source) if cell.cell_type == "code" else []
-            for number, cell in enumerate(cells, start=1)
-        ]
-    except InputError:
-        raise
-    except Exception as error:  # nbformat raises many kinds
-        raise InputError(f"{source} is not a readable notebook: {first_line(error)}") from None
-    return [[passage for passage in passages if passage]]
-
-
-def _cell_lines(cell: Any, number: int) -> Iterator[Numbered]:
-    """Writes a cell as a session. A line of printed text follows its own `print`, if each printed just one."""
-    printed, result = _cell_outputs(cell)
-    statements = _cell_statements(cell.source)
-    prints = [line for line, source in statements if source.startswith("print(")]
-    paired = len(prints) == len(printed)
-    for index, (line, source) in enumerate(statements, start=1):
-        first, *rest = source.splitlines()
-        texts = [f">>> {first}", *(f"... {text}" for text in rest)]
-        if paired and source.startswith("print("):
-            texts.append(printed.pop(0))
-        if index == len(statements):
-            texts += printed + result
-        yield from ((f"{line} of cell {number}", text if text.strip() else BLANK) for text in texts)
-
-
-def _cell_outputs(cell: Any) -> tuple[list[str], list[str]]:
-    """Returns the lines that the cell printed, and those of its result or its error."""
-    printed = result = ""
-    for output in cell.get("outputs", []):
-        if output.output_type == "stream" and output.get("name") != "stderr":
-            printed += output.text
-        elif output.output_type == "execute_result":
-            result = output.data.get("text/plain", "")
-        elif output.output_type == "error":
-            result = f"{output.ename}: {output.evalue}"
-    return printed.splitlines(), result.splitlines()
-
-
-def _cell_statements(source: str) -> list[tuple[int, str]]:
-    """Returns each statement with its line. A cell that is not Python, such as one with magics, is one statement."""
-    if (tree := python_tree(source)) is None:
-        return [(1, source.strip())]
-    body = tree.body
-    # A cell echoes only its last expression, so a bare name before that shows nothing.
-    silent = [node for node in body[:-1] if isinstance(node, ast.Expr) and isinstance(node.value, ast.Name | ast.Tuple)]
-
-    def with_decorators(node: ast.stmt) -> str:
-        decorators = [f"@{ast.unparse(each)}" for each in getattr(node, "decorator_list", [])]
-        return "\n".join([*decorators, ast.get_source_segment(source, node) or "pass"])
-
-    return [(node.lineno, with_decorators(node)) for node in body if node not in silent]
-
-
-DOCUMENTS: dict[str, Callable[[str, str], list[Scope]]] = {
-    ".md": _markdown,
-    ".markdown": _markdown,
-    ".rst": _prose,
-    ".py": _python,
-    ".ipynb": _notebook,
-}
+TEXTS = {".md": _markdown, ".markdown": _markdown, ".rst": _prose, ".py": _python}
+DOCUMENTS = (*TEXTS, ".ipynb")

@@ -19,7 +19,7 @@ from ...trace import Trace
 from .grammar import Unsupported, parse_source
 from .prompts import Line, LineError, python_tree
 from .transcripts import TRUST, Contradiction, parse_lines
-from .trusted import trusted_trace
+from .trusted import find_outputs, trusted_trace
 
 logger = logging.getLogger(__name__)
 Passage = list[Line]
@@ -71,7 +71,7 @@ class _Chains:
 
 def trusted_traces(scopes: Sequence[Scope], source: str) -> Iterator[Trace]:
     """Yields every session that has an output, as it stands."""
-    if any(scopes) and not _has_outputs(scopes, source):
+    if any(scopes) and not _has_outputs(scopes):
         raise NoOutputs(source)
     for scope in scopes:
         chains = _Chains()
@@ -109,7 +109,7 @@ def checked_traces(scopes: Sequence[Scope], source: str) -> list[Transcript]:
     errors = [causes[passage] for passage in sorted(causes)]
     if all(isinstance(error, Contradiction) for error in errors):
         raise errors[0]
-    if not traces and len(passages) > 1 and not _has_outputs(scopes, source):
+    if not traces and len(passages) > 1 and not _has_outputs(scopes):
         raise NoOutputs(source)
     if not traces:
         others = f". None of its {len(passages)} sessions can be scored" if len(passages) > 1 else ""
@@ -135,8 +135,8 @@ class NoOutputs(NothingToScore):
         )
 
 
-def _has_outputs(scopes: Iterable[Scope], source: str) -> bool:
-    return any(trusted_trace(passage, source) for scope in scopes for passage in scope)
+def _has_outputs(scopes: Iterable[Scope]) -> bool:
+    return any(find_outputs(passage)[1] for scope in scopes for passage in scope)
 
 
 def _link(passage: Passage, number: int, chains: _Chains, source: str) -> LineError | None:

@@ -17,6 +17,7 @@ MAX_LINE_BYTES = 65_536
 PROMPT = re.compile(r"\s*(?:>>>|In\s*\[\s*\d*\s*\]:)")
 CONTINUATION = re.compile(r"\s*\.\.\.:?(?:\s|$)")
 OUTPUT_PROMPT = re.compile(r"\s*Out\s*\[\s*\d*\s*\]:")
+FENCE = re.compile(r"\s*(`{3,}|~{3,})")  # of Markdown
 COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as a terminal session is captured
 
 Numbered = tuple[Place, str]
@@ -78,8 +79,18 @@ def session_lines(lines: Iterable[Numbered], source: str) -> Iterator[Line]:
 
 
 def _continuation(typed: Line, text: str) -> str | None:
-    """Three dots alone end a block. After a simple statement they are its output."""
-    dots = CONTINUATION.match(text)
-    if not dots or (not text[dots.end() :] and not re.search("[:\n]", typed.source or "")):
+    """Returns what the line adds to the source. A statement that is complete may print three dots of its own."""
+    if not (dots := CONTINUATION.match(text)):
         return None
-    return text[dots.end() :].replace("\xa0", " ")
+    source = typed.source or ""
+    more = text[dots.end() :].replace("\xa0", " ")
+    if not more:  # three dots alone end a block
+        return more if re.search("[:\n]", source) else None
+    if ":" in dots[0] or more[0].isspace() or more.endswith(":"):  # IPython's prompt, or surely code
+        return more
+    match python_tree(source):
+        case ast.Module([ast.Expr()]):
+            return None
+        case ast.Module([_, *_]) if source.endswith("\n"):
+            return None
+    return more

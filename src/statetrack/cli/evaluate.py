@@ -16,7 +16,7 @@ from .flags import Parser, Result, positive
 
 logger = logging.getLogger(__name__)
 ASKING = ("raw", "choices", "num_fewshot", "chat_template")
-OF_DATA = ("dataset_config_name", "split", "max_traces", "automaton", "trust_outputs", "show_wrong")
+OF_DATA = ("dataset_config_name", "split", "max_traces", "automaton", *inputs.READING, "show_wrong")
 OF_SWEEP = ("task", "task_settings", "test_traces", "output_file", "overwrite")
 PLOT = "sweep.png"
 TRACES = 100
@@ -24,7 +24,7 @@ TRACES = 100
 
 def add_flags(parser: Parser) -> None:
     inputs.add_model_flags(parser)
-    inputs.add_trust_outputs(parser)
+    inputs.add_reading_flags(parser)
     inputs.add_trace_flags(parser, "DATA", nargs="?")
     parser.switch("raw", "Score the text as it stands, and not in the form that the model was trained on.")
     parser.switch("skip_too_long", "Count traces beyond the model's context as skipped, instead of stopping.")

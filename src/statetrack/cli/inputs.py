@@ -15,6 +15,8 @@ from .flags import Parser, parse_settings, positive
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+READING = ("trust_outputs", "prompt_field", "completion_field")
+
 
 def add_trace_flags(parser: Parser, name: str, **options: Any) -> None:
     parser.add_argument("data", metavar=name, help="A file, a folder of files, a corpus or a Hub id.", **options)
@@ -31,8 +33,10 @@ def add_model_flags(parser: Parser) -> None:
     parser.trust_remote_code()
 
 
-def add_trust_outputs(parser: Parser) -> None:
+def add_reading_flags(parser: Parser) -> None:
     parser.switch("trust_outputs", "Take any Python session as it stands, with its recorded outputs as the answers.")
+    parser.flag("prompt_field", str, "The field of each row that holds its prompt, or several with commas between.")
+    parser.flag("completion_field", str, "The field of each row that holds its answer.")
 
 
 def add_task_flags(parser: Parser, note: str) -> None:
@@ -68,7 +72,7 @@ def traces(arguments: Namespace) -> Iterator[Trace]:
         config=arguments.dataset_config_name,
         split=arguments.split,
         automaton=automaton(arguments),
-        trust_outputs=getattr(arguments, "trust_outputs", False),
+        **{name: value for name, value in vars(arguments).items() if name in READING},
     )
     return itertools.islice(every, arguments.max_traces)
 

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 def add_flags(parser: Parser) -> None:
     inputs.add_model_flags(parser)
-    inputs.add_trust_outputs(parser)
+    inputs.add_reading_flags(parser)
     inputs.add_trace_flags(parser, "TRACE", nargs="?")
     parser.flag("output_file", str, "The page. The JSON goes beside it.", default="inspection.html")
     parser.switch("overwrite", "Replace those files if they exist.")

@@ -35,7 +35,7 @@ def _encoding_of(sample: bytes) -> str | None:
     except UnicodeDecodeError as error:
         sample = sample[error.start // BLOCK * BLOCK :]  # chardet looks only at the start
     else:
-        if "\0" not in text:
+        if text.count("\0") <= text.count("\n"):  # UTF-16 has one for every line break, space and comma
             return "utf-8-sig"
     return chardet.detect(sample)["encoding"]
 

@@ -33,10 +33,10 @@ def markdown(folder, *fences):
 
 
 def notebook(folder, *cells):
-    def cell(source, printed=None, result=None):
+    def cell(source, printed=None, result=None, count=None):
         outputs = [{"output_type": "stream", "name": "stdout", "text": printed}] if printed else []
         outputs += [{"output_type": "execute_result", "data": {"text/plain": result}}] if result else []
-        return {"cell_type": "code", "metadata": {}, "source": source, "outputs": outputs}
+        return {"cell_type": "code", "metadata": {}, "source": source, "outputs": outputs, "execution_count": count}
 
     content = {"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": [cell(*each) for each in cells]}
     (folder / "a.ipynb").write_text(json.dumps(content))
@@ -210,3 +210,61 @@ def test_sessions_without_outputs_are_called_that(tmp_path):
         with pytest.raises(InputError, match="has no recorded output to score against") as error:
             values(path, trust_outputs=trust)
         assert "--trust_outputs" not in str(error.value)
+
+
+def test_a_trusted_notebook_holds_only_what_ran_and_in_that_order(tmp_path):
+    path = notebook(tmp_path, ["a = 4\nb = 6", None, None, 1], ["a, b = b, a"], ["print(a)", "4\n", None, 2])
+    for trust in (False, True):
+        assert next(read_traces(path, trust_outputs=trust)).text == ">>> a = 4\n>>> b = 6\n>>> print(a)\n4\n"
+    path = notebook(tmp_path, ["a = 4", None, None, 1], ["a += 1", None, None, 3], ["a", None, "4", 2])
+    with pytest.raises(InputError, match="cell 3 ran before cell 2"):
+        values(path, trust_outputs=True)
+
+
+def test_a_notebooks_output_is_never_a_prompt_or_a_wildcard(tmp_path):
+    assert values(notebook(tmp_path, ["show()", ">>> 1\n... 2\n"]), trust_outputs=True) == [[">>> 1\n... 2"]]
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected", "doubt"),
+    [
+        ("print('a\\n\\nb')\na\n\nb", ["a\n\nb"], ""),
+        ("print('a\\n\\nb')\na\n\nb\n\nProse.\n", [], "may go on after the empty line"),
+        ("print(text)\na\n\nb", [], "may go on after the empty line"),
+        ("print(text)\na\n\nProse.\n", ["a"], ""),
+        ("print(text)\na\n\nAnd then:", ["a"], ""),
+        ("print('... wait')\n... wait", ["... wait"], ""),
+        ("for x in 'a':\n...     print('...', x)\n...\n... a", ["... a"], ""),
+        ("max([1,\n... 2])\n2", ["2"], ""),
+        ("list(range(30))  # doctest: +ELLIPSIS\n[0, 1, ..., 29]", [], "three dots"),
+        ("object()\n<object object at 0x...>", [], "three dots"),
+        ("random()  # doctest: +SKIP\n0.5", [], "skips it"),
+        ("{}[1]\nTraceback (most recent call last):\n    ...\nKeyError: 1", ["KeyError: 1"], ""),
+    ],
+)
+def test_a_trusted_output_is_whole_and_literal_or_is_left_out(tmp_path, caplog, lines, expected, doubt):
+    (tmp_path / "a.txt").write_text(f">>> {lines}\n>>> 3\n3\n")
+    assert values(tmp_path / "a.txt", trust_outputs=True) == [[*expected, "3"]]
+    assert doubt in caplog.text if doubt else not caplog.text
+
+
+@pytest.mark.parametrize("trust", [False, True])
+@pytest.mark.parametrize("outer", ["````", "~~~"])
+def test_a_fence_inside_another(tmp_path, outer, trust):
+    (tmp_path / "a.md").write_text(f"Write this:\n{outer}markdown\n{FENCED}{outer}\n")
+    assert values(tmp_path / "a.md", trust_outputs=trust) == [["6"]]
+    assert next(read_traces(tmp_path / "a.md", trust_outputs=trust)).line_of(0) == 7
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.txt"])
+def test_a_shorter_fence_may_be_printed(tmp_path, name):
+    (tmp_path / name).write_text("````\n>>> print(reply)\n```\nx\n```\n````\nProse.\n")
+    assert values(tmp_path / name, trust_outputs=True) == [["```\nx\n```"]]
+
+
+def test_source_that_this_python_cannot_parse_is_not_a_saved_shell(tmp_path):
+    (tmp_path / "a.py").write_text('def f[T]!():\n    """\n    >>> 1\n    1\n    """\n    return 2\n')
+    with pytest.raises(InputError, match="is not valid in this Python"):
+        values(tmp_path / "a.py", trust_outputs=True)
+    (tmp_path / "a.py").write_text(f"Python 3.11.7\n{SWAP}>>> p\n6\n")
+    assert values(tmp_path / "a.py") == [["6"]]

@@ -114,6 +114,7 @@ def test_a_table_may_mix_transcripts_and_pairs(tmp_path):
         ("prompt,completion\nIt is, on", "It is on"),
         (" prompt ,completion \nIt is, on", "It is on"),
         ('prompt, completion\n"It,  it is",   " on"', "It,  it is on"),
+        ("prompt, completion\nIt is, on", "It is on"),
         ("prompt;  completion\n2+2=;  4", "2+2=4"),
         ('text, reveal_spans\n"  is on", "[[5, 7]]"', "  is on"),
     ],
