@@ -3,14 +3,17 @@
 import bisect
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
-from ..errors import InputError, brief, first_line
-from .tokenizer import tokenizes_by_line
+from ..errors import InputError, brief, first_line, naming
+from .tokenizer import is_our_tokenizer, tokenizes_by_line
 from .trace import Trace
 
 WINDOW = 2**16  # characters of one line in a call; the library takes about 500 bytes for each
+MAX_AT_ONCE = 2**22  # characters, for any other tokenizer. The library aborts the process if memory runs out
+MAX_LINE = 2**24  # characters, for this project's
 UNSETTLED = 256  # tokens at a window's end, which may change with the text that follows
 
 
@@ -34,13 +37,16 @@ class Encoder:
             raise InputError(f"{type(tokenizer).__name__} gives no character offsets, so reveals cannot be located")
         self.tokenizer = tokenizer
         self._by_line = tokenizes_by_line(tokenizer)
+        # A special token's name is text to our tokenizers. Other models need those of their chat templates.
+        self._options: dict[str, Any] = {"split_special_tokens": True} if is_our_tokenizer(tokenizer) else {}
         self.start = tokenizer("").input_ids
         self._line = functools.lru_cache(maxsize=65_536)(self._tokenize_line)
 
     def __call__(self, trace: Trace) -> Encoded:
         if trace.aligned:
             return self.aligned(trace)
-        encoded = self.by_line(trace) if self._by_line else self.whole(trace)
+        with naming(trace.where):
+            encoded = self.by_line(trace) if self._by_line else self.whole(trace)
         for reveal, (start, end) in zip(trace.reveals, encoded.spans, strict=True):
             if not 0 < start < end:
                 lacks = "no token" if start >= end else "no token before it"
@@ -105,6 +111,8 @@ class Encoder:
 
     def _tokenize_line(self, line: str) -> tuple[list[int], list[int], list[int]]:
         """This project's tokenizers read from left to right, so a long line can go on from any token's start."""
+        if len(line) > MAX_LINE:
+            raise InputError(f"a line has {len(line):,} characters, and the limit is {MAX_LINE:,}")
         ids, starts, ends = self._tokenize(line[:WINDOW] if self._by_line else line, special=False)
         while self._by_line and len(line) > WINDOW and ends[-1] < len(line):
             start = starts[-UNSETTLED]
@@ -115,8 +123,12 @@ class Encoder:
         return ids, starts, ends
 
     def _tokenize(self, text: str, special: bool) -> tuple[list[int], list[int], list[int]]:
+        if len(text) > MAX_AT_ONCE:
+            raise InputError(f"the text has {len(text):,} characters, and this tokenizer's limit is {MAX_AT_ONCE:,}")
         try:
-            encoded = self.tokenizer(text, add_special_tokens=special, return_offsets_mapping=True, verbose=False)
+            encoded = self.tokenizer(
+                text, add_special_tokens=special, return_offsets_mapping=True, verbose=False, **self._options
+            )
         except Exception as error:  # tokenizers raises no narrower kind
             raise InputError(f"the model's tokenizer cannot read a transcript: {first_line(error)}") from None
         ids = encoded.input_ids

@@ -10,6 +10,8 @@ from statetrack.dataset_scripts import TraceSettings, build_tokenizer, generate_
 from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.dataset_scripts.tokenizer import LEVELS, SYNTAX, tokenizes_by_line
 from statetrack.dataset_scripts.trace import marked_text
+from statetrack.errors import InputError
+from support.paths import FIXTURES
 
 TEXTS = st.lists(st.text() | st.sampled_from([*SYNTAX, "<eos>", "<bos>", " .", "\r\n", "\0"])).map("".join)
 
@@ -52,6 +54,25 @@ def test_encoding_by_line_matches_the_whole(tokenizer, trace):
     encoded = Encoder(tokenizer).by_line(trace)
     assert encoded == Encoder(tokenizer).whole(trace)
     assert [tokenizer.decode(encoded.ids[a:b]) for a, b in encoded.spans] == [r.value for r in trace.reveals]
+
+
+def test_the_end_token_that_a_trainer_appends_as_text_is_one_token(tokenizer):
+    assert tokenizer("a 4" + tokenizer.eos_token).input_ids == [*tokenizer("a 4").input_ids, tokenizer.eos_token_id]
+
+
+def test_the_name_of_a_special_token_in_a_trace_stays_text(tokenizer):
+    for each in (tokenizer, AutoTokenizer.from_pretrained(FIXTURES / "format-1/finished")):
+        text = f"<eos>{each.eos_token}{each.pad_token} 1\n"
+        encoded = Encoder(each)(marked_text(text, [(len(text) - 2, len(text))], [()]))
+        assert tokenizes_by_line(each) and each.decode(encoded.ids, skip_special_tokens=True) == text
+
+
+def test_an_enormous_text_is_refused_before_the_library_sees_it():
+    other = build_tokenizer()
+    other.add_tokens(["one\nmore"])
+    for tokenizer, limit in ((other, 2**22), (build_tokenizer(), 2**24)):
+        with pytest.raises(InputError, match=f"limit is {limit:,}"):
+            Encoder(tokenizer)(marked_text("x" * limit + "1", [(limit, limit + 1)], [()]))
 
 
 def test_byte_pair_tokens_include_the_space(distilgpt2):

@@ -9,6 +9,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoTokenizer, DataCollatorForLanguageModeling, Trainer, TrainingArguments
 from trl import SFTConfig, SFTTrainer
 
+from statetrack.dataset_scripts import build_tokenizer
 from statetrack.modeling.architectures import BUILT_IN
 from statetrack.modeling.checks.conformance import small_model
 from support.paths import FIXTURES
@@ -76,6 +77,15 @@ def test_sft_trainer_with_packing(tokenizer, tmp_path):
     )
     assert len(trainer.train_dataset) < len(rows)
     assert_one_step_on_separate_rows(trainer, rows)
+
+
+def test_sft_trainer_ends_a_completion_with_the_end_token(tmp_path):
+    tokenizer = build_tokenizer()
+    rows = Dataset.from_list([{"prompt": "<eos> a ", "completion": "4"}])
+    model = small_model("gru", vocab_size=len(tokenizer))
+    trainer = SFTTrainer(model, SFTConfig(tmp_path, **ONE_STEP), train_dataset=rows, processing_class=tokenizer)
+    expected = tokenizer.convert_tokens_to_ids([tokenizer.bos_token, *"<eos>ĠaĠ4", tokenizer.eos_token])
+    assert trainer.train_dataset[0]["input_ids"] == expected
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -21,7 +21,8 @@ from statetrack.modeling.checks.conformance import small_model
 
 TOKENIZER = build_tokenizer()
 TEMPLATE = (
-    "<bos>{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}{{ '[assistant]' if add_generation_prompt }}"
+    "{{ bos_token }}{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
+    "{{ '[assistant]' if add_generation_prompt }}"
 )
 
 
