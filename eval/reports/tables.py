@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,6 +24,17 @@ IN_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "‡": r"\ddag{}",
     "≥": r"$\geq$",
 }
+LATEX_OPENING = r"""% This file compiles by itself. A paper that uses the package booktabs can also \input it.
+\expandafter\ifx\csname @nodocument\endcsname\relax
+  \def\statetrackend{}
+\else
+  \documentclass{article}
+  \usepackage[paperwidth=60cm,paperheight=60cm,margin=1cm]{geometry}
+  \usepackage{booktabs}
+  \def\statetrackend{\end{document}}
+  \begin{document}
+\fi
+"""
 
 
 class Text(str):
@@ -45,10 +57,9 @@ class Table(NamedTuple):
         return stream.getvalue()
 
     def latex(self) -> str:
-        """Returns a `tabular` that needs no package."""
         header, *rows = (" & ".join(map(_in_latex, row)) + r" \\" for row in [self.header, *self.rows])
         begin = rf"\begin{{tabular}}{{{'l' * len(self.header)}}}"
-        return "\n".join([begin, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
+        return "\n".join([begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 
 
 Part = Table | str  # of a report. Text is Markdown.
@@ -60,7 +71,8 @@ def as_markdown(parts: Sequence[Part]) -> str:
 
 def as_latex(parts: Sequence[Part]) -> str:
     """Returns the tables, with the text between them as comments, from which to write a caption."""
-    return "\n".join(part.latex() if isinstance(part, Table) else _comment(part) for part in parts if part)
+    body = "\n".join(part.latex() if isinstance(part, Table) else _comment(part) for part in parts if part)
+    return LATEX_OPENING + body + "\\statetrackend\n"
 
 
 def _comment(text: str) -> str:
@@ -75,5 +87,11 @@ def _in_spreadsheet(cell: object) -> object:
 
 
 def _in_latex(cell: object) -> str:
-    escaped = "".join(IN_LATEX.get(character, character) for character in " ".join(cell_text(cell).split()))
+    escaped = "".join(map(_latex_character, " ".join(cell_text(cell).split())))
     return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would become a dash
+
+
+def _latex_character(character: str) -> str:
+    """pdfLaTeX stops at a letter that its fonts lack, so any but the accented Latin ones is written as its number."""
+    is_known = character.isascii() or unicodedata.normalize("NFD", character)[0].isascii()
+    return IN_LATEX.get(character) or (character if is_known and character < "\u0100" else f"U+{ord(character):04X}")

@@ -56,8 +56,8 @@ def combinations(values: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
 
 def settings_text(settings: Mapping[str, Any]) -> str:
     """Writes settings as they are typed on the command line."""
-    return " ".join(f"{name}={_typed(value)}" for name, value in settings.items())
+    return " ".join(f"{name}={typed(value)}" for name, value in settings.items())
 
 
-def _typed(value: object) -> str:
+def typed(value: object) -> str:
     return json.dumps(value) if isinstance(value, bool | None) else str(value)

@@ -51,7 +51,7 @@ class StudyFolder:
             row for row in earlier if not self._entrant(row)
         ]
         tasks = list(self.study.tasks)
-        models = [*self.study.models, *sorted(row["model"] for row in rows)]
+        models = [*self.study.rows, *sorted(row["model"] for row in rows)]
         rows.sort(key=lambda row: (tasks.index(row["task"]), models.index(row["model"])))
         recipes = {task: recipe.as_dict() for task, recipe in self.recipes.items()}
         results = {"format_version": newest("study"), "name": self.name, "study": asdict(self.study)}
@@ -77,7 +77,7 @@ class StudyFolder:
         """Says why a stored row has no place in today's table."""
         task, model = row["task"], row["model"]
         started = Study(**stored["study"])
-        if task not in self.study.tasks or (model in started.models and (task, model) not in self.study.pairs()):
+        if task not in self.study.tasks or (model in started.rows and (task, model) not in self.study.pairs()):
             return f"{model} on {task} has left the study"
         recipe = Recipe.from_dict(stored["recipes"][task]) if task in stored["recipes"] else started.task_recipe(task)
         for name, before, now in (
@@ -102,5 +102,5 @@ class StudyFolder:
 
 def _own_fields(study: Study, model: str) -> dict[str, Any]:
     """A search may grow, since each of its tries is a trial of its own."""
-    own = {name: value for name, value in (study.models.get(model) or {}).items() if name not in SEARCH_FIELDS}
+    own = {name: value for name, value in study.entry(model).items() if name not in SEARCH_FIELDS}
     return own | {"parameters": study.parameters_of(model)}

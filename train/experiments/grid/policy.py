@@ -13,7 +13,7 @@ from ...recipe import Recipe
 from ..store import Store
 from ..trial import Record, Trial
 from .cells import TESTS, Cell, Examination, judged_length
-from .records import CellRecord, Row
+from .records import CellRecord, Row, best_of
 from .study import Study
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,8 @@ class Entrant:
     def cell(self, learning_rate: float, searched: dict[str, Any], seed: int) -> Cell | None:
         """Returns None if those settings are not among its search."""
         settings = quote("".join(f"-{name}-{value}" for name, value in searched.items()), safe="")
-        folder = f"{CELLS}/{self.task}/{self.model}/rate-{learning_rate}{settings}-seed-{seed}"
+        model = quote(self.model.replace(" ", "-"), safe="=")
+        folder = f"{CELLS}/{self.task}/{model}/rate-{learning_rate}{settings}-seed-{seed}"
         for each, recipe in self.recipes:
             if each == searched and folder not in self._cells:
                 recipe = replace(recipe, learning_rate=learning_rate, seed=seed)
@@ -68,29 +69,10 @@ class Entrant:
         for run in runs:
             if run["status"] == "finished" and "tests" not in run:  # it is known only from a report of the search
                 run["status"] = "waiting"
-        return Row(task=self.task, model=self.model, made_from=self.made_from, search=search, runs=runs)
-
-
-def best_of(records: Sequence[CellRecord]) -> int:
-    """Returns the index of the best in validation. The loss decides between equal scores, if each of them has one."""
-    best = max(map(_merit, records))
-    tied = [index for index, record in enumerate(records) if _merit(record) == best]
-    if all("validation_loss" in records[index] for index in tied):
-        return min(tied, key=lambda index: _loss(records[index]))
-    return tied[0]
-
-
-def _merit(record: CellRecord) -> tuple[int, int, float]:
-    """Ranks first by how many validation sets have a finite score, and then by accuracy or excess log-loss."""
-    if record["status"] != "finished":
-        return -1, 0, 0
-    accuracy = record["validation"]
-    excess = record.get("validation_excess", {})
-    return len(accuracy), len(excess), -math.fsum(excess.values()) if excess else math.fsum(accuracy.values())
-
-
-def _loss(record: CellRecord) -> float:
-    return sum(record["validation_loss"].get(name, math.inf) for name in record["validation"])
+        row = Row(task=self.task, model=self.model, made_from=self.made_from, search=search, runs=runs)
+        if swept := self.study.rows.get(self.model):
+            row["swept"] = swept
+        return row
 
 
 def _labelled(cell: Cell, store: Store) -> CellRecord:

@@ -1,5 +1,7 @@
-"""What a study stores in study.json."""
+"""What a study stores in study.json, and which of its records is best."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
@@ -35,6 +37,7 @@ class Row(TypedDict):
 
     task: str
     model: str
+    swept: NotRequired[dict[str, Any]]  # the values that this row has of its model's sweep
     made_from: dict[str, str]  # see Trial
     search: list[CellRecord]  # every try on the first seed, without its tests
     runs: list[CellRecord]  # every seed, with the chosen try
@@ -42,3 +45,25 @@ class Row(TypedDict):
 
 def finished(row: Row) -> list[CellRecord]:
     return [run for run in row["runs"] if run["status"] == "finished"]
+
+
+def best_of(records: Sequence[CellRecord]) -> int:
+    """Returns the index of the best in validation. The loss decides between equal scores, if each of them has one."""
+    best = max(map(_merit, records))
+    tied = [index for index, record in enumerate(records) if _merit(record) == best]
+    if all("validation_loss" in records[index] for index in tied):
+        return min(tied, key=lambda index: _loss(records[index]))
+    return tied[0]
+
+
+def _merit(record: CellRecord) -> tuple[int, int, float]:
+    """Ranks first by how many validation sets have a finite score, and then by accuracy or excess log-loss."""
+    if record["status"] != "finished":
+        return -1, 0, 0
+    accuracy = record["validation"]
+    excess = record.get("validation_excess", {})
+    return len(accuracy), len(excess), -math.fsum(excess.values()) if excess else math.fsum(accuracy.values())
+
+
+def _loss(record: CellRecord) -> float:
+    return sum(record["validation_loss"].get(name, math.inf) for name in record["validation"])

@@ -14,6 +14,7 @@ from ..verdict import judge
 from .cells import evidence_of, judged_length
 from .records import Row, finished
 from .study import Study
+from .sweeps import sweep_figures
 from .tables import has_streams, study_scores, study_tables
 
 RESULTS = "study.json"
@@ -31,7 +32,7 @@ def add_verdicts(results: dict[str, Any]) -> None:
     study = Study(**results["study"])
     for row in results["rows"]:
         recipe = results["recipes"].get(row["task"], {})
-        pretrained = bool((recipe | (study.models.get(row["model"]) or {})).get("model_name_or_path"))
+        pretrained = bool((recipe | study.entry(row["model"])).get("model_name_or_path"))
         for run in finished(row):
             run["evidence"] = evidence_of(run, judged_length(study, row["task"], run), recipe, pretrained)
             run["verdict"], run["reason"] = judge(run["evidence"])
@@ -44,6 +45,7 @@ def study_report(results: dict[str, Any]) -> Report:
     figures = {
         name: draw for task in results["study"]["tasks"] for name, draw in _figures(results["rows"], task).items()
     }
+    figures |= sweep_figures(results["rows"], results["study"]["report_length"])
     return Report(parts, latex={"table": parts}, sheets={"scores": study_scores(results["rows"])}, figures=figures)
 
 

@@ -25,7 +25,8 @@ from ...loop.models import count_parameters, new_tokenizer
 from ...recipe import PENALTIES, Count, Recipe, Traces
 from ...recipe_files import load_recipe, override
 from ..decay.study import DecayStudy
-from ..trial import combinations
+from ..trial import combinations, settings_text
+from .sizing import WIDTHS, sized
 
 FOLDER = Path(__file__).parents[2] / "studies"
 MODEL_FIELDS = ("model_type", "model", "model_name_or_path")
@@ -34,7 +35,6 @@ TRAINING_FIELDS = (
     *("max_train_steps", "max_stage_steps", "curriculum", "advance_at", "loss", "tokens_per_step"),
     *("optimizer", "weight_decay", "cooldown", "cooldown_power", "max_restarts", "random_spacing", *PENALTIES),
 )
-WIDTHS, WIDTH_STEP = {"hidden_size", "intermediate_size"}, 8
 MAX_TRIES = 1000  # seeds, or learning rates
 Entries = Annotated[dict[str, dict[str, Any] | None], Field(min_length=1)]
 Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1, max_length=MAX_TRIES)]
@@ -68,6 +68,33 @@ class Search:
 
     def settings(self) -> list[dict[str, Any]]:
         return [variant | each for variant in self.variants or [{}] for each in combinations(self.search)]
+
+
+@checked()
+class Sweep:
+    """Settings of which a model keeps every value, each as a row of its own. Its entry may have this field."""
+
+    sweep: dict[str, Values]
+
+    def __post_init__(self) -> None:
+        for name, values in self.sweep.items():
+            distinct = min(len(set(values)), len(set(map(str, values))))
+            require(name, values, distinct == len(values), "without any value twice")
+        rows = math.prod(map(len, self.sweep.values()))
+        require("the number of rows in a sweep", rows, rows <= MAX_TRIES, f"at most {MAX_TRIES:,}")
+
+
+def _with_swept(entry: dict[str, Any], swept: dict[str, Any]) -> dict[str, Any]:
+    """Returns a model's entry as it would be written with those values, and no sweep."""
+    own = {name: value for name, value in entry.items() if name != "sweep"}
+    for name, value in swept.items():
+        if name == "learning_rate":
+            own["learning_rates"] = [value]
+        elif name in (*TRAINING_FIELDS, "parameters"):
+            own[name] = value
+        elif isinstance(own.get("model", {}), dict):
+            own["model"] = own.get("model", {}) | {name: value}
+    return own
 
 
 @checked(kw_only=True)
@@ -127,9 +154,12 @@ class Study:
                 "a name", name, re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name), "of lower-case letters, digits, _, . and -"
             )
         for name, fields in self.models.items():
-            may_differ = (*MODEL_FIELDS, *TRAINING_FIELDS, *GRID_FIELDS, "verify")
+            may_differ = (*MODEL_FIELDS, *TRAINING_FIELDS, *GRID_FIELDS, "sweep", "verify")
             check_names(fields or {}, may_differ, "a field in which models may differ")
+        for name, swept in self.rows.items():
             searched = set().union(*self.search_of(name).settings())
+            if both := searched & swept.keys():
+                raise InputError(f"{model_of(name)} both sweeps and searches {min(both)}")
             if (size := self.parameters_of(name)) is not None:
                 require_whole("parameters", size, 1, 10**15)
             if size and WIDTHS & searched:
@@ -140,7 +170,7 @@ class Study:
             check_names(models, list(self.models), "one of the models")
         for test in self._further_tests().values():
             check_names(test.only or [], [*self.tasks, *self.models], "one of the tasks or models")
-        if idle := self.models.keys() - {model for _, model in self.pairs()}:
+        if idle := self.models.keys() - {model_of(row) for _, row in self.pairs()}:
             raise InputError(f"models_for leaves {min(idle)} with no task")
         for name, fields in self.tasks.items():
             if fixed := {"seed", "learning_rate"} & (fields or {}).keys():
@@ -149,30 +179,44 @@ class Study:
             if isinstance(shared := (fields or {}).get("model"), dict):
                 check_names(shared, list(HeadsConfig.settings()), "a setting that a task can give to every model")
         for task, model in self.pairs():
-            for name, fields in ((model, self.models[model]), (task, self.tasks[task])):
+            for name, fields in ((model, self.entry(model)), (task, self.tasks[task])):
                 settings = (fields or {}).get("model")
                 if self.parameters_of(model) and isinstance(settings, dict) and WIDTHS & settings.keys():
                     raise InputError(f"{name} sets a width, which `parameters` would replace")
 
+    @functools.cached_property
+    def rows(self) -> dict[str, dict[str, Any]]:
+        """By the name of each row that a task can have, its swept values. A model with no sweep is one row."""
+        return {
+            f"{model} {settings_text(swept)}".strip(): swept
+            for model, entry in self.models.items()
+            for swept in combinations(Sweep((entry or {}).get("sweep", {})).sweep)
+        }
+
+    def entry(self, row: str) -> dict[str, Any]:
+        """Returns the fields in which that row's model differs."""
+        return _with_swept(self.models.get(model_of(row)) or {}, self.rows.get(row, {}))
+
     def pairs(self, models: Sequence[str] = ()) -> list[tuple[str, str]]:
-        """Pairs each task with its models, or only with these. Any other name is a model_type, for every task."""
+        """Pairs each task with the rows of its models, or only of these. Any other name is a model_type."""
         return [
-            (task, model)
+            (task, row)
             for task in self.tasks
             for model in dict.fromkeys(models or self.models)
             if model not in self.models or model in (self.models_for or {}).get(task, self.models)
+            for row in [row for row in self.rows if model_of(row) == model] or [model]
         ]
 
     def search_of(self, model: str) -> Search:
-        own = {name: value for name, value in (self.models.get(model) or {}).items() if name in SEARCH_FIELDS}
+        own = {name: value for name, value in self.entry(model).items() if name in SEARCH_FIELDS}
         return from_fields(Search, {"learning_rates": self.learning_rates} | own, "a field of a search")
 
     def parameters_of(self, model: str) -> int | None:
-        return (self.models.get(model) or {}).get("parameters", self.parameters)
+        return self.entry(model).get("parameters", self.parameters)
 
     def tries_and_seeds(self, model: str) -> tuple[list[tuple[float, dict[str, Any]]], list[int]]:
         """A try is a learning rate and settings. A loaded model that takes no step has one try and one seed."""
-        own = self.models.get(model) or {}
+        own = self.entry(model)
         search = self.search_of(model)
         count = 1 if own.get("model_name_or_path") and own.get("max_train_steps") == 0 else None
         return list(itertools.product(search.learning_rates, search.settings()))[:count], self.seeds[:count]
@@ -182,9 +226,8 @@ class Study:
 
     def further_tests_of(self, task: str, model: str) -> dict[str, FurtherTest]:
         def applies(only: list[str]) -> bool:
-            return all(
-                name in only or not kind.keys() & only for name, kind in ((task, self.tasks), (model, self.models))
-            )
+            kinds = [(task, self.tasks), (model_of(model), self.models)]
+            return all(name in only or not kind.keys() & only for name, kind in kinds)
 
         return {name: test for name, test in self._further_tests().items() if applies(test.only or [])}
 
@@ -195,11 +238,8 @@ class Study:
     def base_recipe(self, task: str) -> str:
         """Returns the name or the file of the recipe that the task's fields change."""
         named = TASKS.get(str(self._task_fields(task).get("task")))
-        return (
-            (self.tasks[task] or {}).get("recipe")
-            or self.recipe
-            or (named.recipe if named and named.source_file else DEFAULT_TASK.recipe)
-        )
+        default = named.recipe if named and named.source_file else DEFAULT_TASK.recipe
+        return (self.tasks[task] or {}).get("recipe") or self.recipe or default
 
     def task_recipe(self, task: str) -> Recipe:
         return override(load_recipe(self.base_recipe(task)), self._task_fields(task))
@@ -211,7 +251,7 @@ class Study:
 
         `base` stands in for the task's recipe.
         """
-        own = {name: value for name, value in (self.models.get(model) or {}).items() if name not in GRID_FIELDS}
+        own = {name: value for name, value in self.entry(model).items() if name not in GRID_FIELDS}
         if searched and isinstance(own.get("model", {}), dict):
             own["model"] = own.get("model", {}) | searched
         try:
@@ -219,9 +259,9 @@ class Study:
             if own.get("model_name_or_path"):
                 recipe = override(recipe, own)
             else:
-                recipe = override(recipe, {"model_type": model} | own)
+                recipe = override(recipe, {"model_type": model_of(model)} | own)
                 if parameters := self.parameters_of(model):
-                    recipe = _sized(recipe, parameters)
+                    recipe = sized(recipe, parameters)
         except InputError as error:
             raise InputError(f"{model} on {task}: {error}") from None
         if self.report_length not in recipe.test_lengths:
@@ -229,6 +269,11 @@ class Study:
         if self.report_verdicts and recipe.find_task().probabilistic:
             raise InputError(f"report_verdicts needs answers that are certain, and chance decides those of {task}")
         return recipe
+
+
+def model_of(row: str) -> str:
+    """A row's name is its model's, and then any swept values."""
+    return row.partition(" ")[0]
 
 
 def load_study(name_or_file: str | os.PathLike) -> Study | DecayStudy:
@@ -241,26 +286,3 @@ def load_study(name_or_file: str | os.PathLike) -> Study | DecayStudy:
         return from_fields(Study, fields, "a field of a study")
     except InputError as error:
         raise InputError(f"{name_or_file}: {error}") from None
-
-
-def _sized(recipe: Recipe, parameters: int) -> Recipe:
-    """Finds the widest model that fits with an MLP of at least its own width. The MLP then takes up the rest."""
-    require_room_to_build(parameters, trains=recipe.max_train_steps > 0)
-    tokenizer = new_tokenizer(recipe)
-
-    def with_sizes(width: int, inner: int) -> Recipe:
-        return override(recipe, {"model": {"hidden_size": width, "intermediate_size": inner}})
-
-    @functools.cache
-    def count(width: int, inner: int) -> int:
-        return count_parameters(with_sizes(width, inner), tokenizer)
-
-    too_wide = WIDTH_STEP
-    while count(too_wide, too_wide) <= parameters:
-        too_wide *= 2
-    if too_wide == WIDTH_STEP:
-        raise InputError(f"even a width of {WIDTH_STEP} has more than {parameters:,} parameters")
-    widths = range(too_wide // 2, too_wide, WIDTH_STEP)
-    width = widths[bisect.bisect_right(widths, parameters, key=lambda width: count(width, width)) - 1]
-    least = count(width, width)
-    return with_sizes(width, width + round((parameters - least) / (count(width, width + 1) - least)))

@@ -13,10 +13,12 @@ from ....model_cards.cards import as_text
 from ....records import Test
 from ..trial import settings_text
 from ..verdict import HELD, MEANINGS, WINDOW, horizon, horizon_text
-from .records import CellRecord, Row, finished
+from .means import find_test, mean_over_seeds
+from .records import CellRecord, Row, best_of, finished
 from .study import GRID_FIELDS, TRAINING_FIELDS
 
 Show = Callable[[CellRecord], str | None]  # what a table says of a finished seed; None if it was not tested
+MEAN = ("mean", "mean's 95% interval")
 HORIZON_TRACES = 300  # with these, a score of 0.99 has a standard error under 0.006
 SCORE_COLUMNS = (
     *("stream", "first", "length", "spacing", "traces", "reveal_accuracy", "interval_low", "interval_high"),
@@ -83,15 +85,14 @@ def _by_seed(row: Row, show: Show, between: str = ", ") -> str:
     return between.join(cells) or "waiting"
 
 
-def _test(tests: Sequence[Test], **only: object) -> Any:
-    """Returns the test that has those values, or an empty one."""
-    return next((test for test in tests if only.items() <= test.items()), {})
-
-
 def _figure(run: CellRecord, name: str, further: str | None = None, **only: object) -> str | None:
     tests = run["tests"] if further is None else _further_tests(run, further)
-    value = _test(tests, **only).get(name)
-    return None if value is None else f"{value:.4f}" if name == "excess_log_loss" else f"{value:.3f}"
+    value = find_test(tests, **only).get(name)
+    return None if value is None else _rounded(name, value)
+
+
+def _rounded(figure: str, value: float) -> str:
+    return f"{value:.4f}" if figure == "excess_log_loss" else f"{value:.3f}"
 
 
 def _further_tests(run: CellRecord, name: str) -> list[Test]:
@@ -100,6 +101,12 @@ def _further_tests(run: CellRecord, name: str) -> list[Test]:
 
 def _figures(row: Row, name: str, **only: Any) -> str:
     return _by_seed(row, functools.partial(_figure, name=name, **only))
+
+
+def _mean(row: Row, figure: str, **only: Any) -> list[str]:
+    if (mean := mean_over_seeds(row, figure, **only)) is None:
+        return ["", ""]
+    return [_rounded(figure, mean.value), " to ".join(_rounded(figure, end) for end in mean.interval or ())]
 
 
 def _cost(row: Row) -> list[str]:
@@ -113,13 +120,14 @@ def _cost(row: Row) -> list[str]:
 def _accuracy_table(rows: Sequence[Row], length: int) -> Table:
     lines = []
     for row in rows:
-        tests = [test for run in finished(row) if (test := _test(run["tests"], length=length))]
+        tests = [test for run in finished(row) if (test := find_test(run["tests"], length=length))]
         count = sum(test["reveal_accuracy"] >= HELD for test in tests)
         solved = f"{count} of {len(row['runs'])}" if row["runs"] else ""
         baselines = [tests[0].get("chance", "none"), tests[0]["shortcut_accuracy"]] if tests else ["", ""]
-        lines.append((*_names(row), solved, _figures(row, "reveal_accuracy", length=length), *baselines, *_cost(row)))
-    scored = f"blind at {length}, by seed"
-    return Table(("task", "model", "solved", scored, "chance", "shortcut", "parameters", "rate", "seconds"), lines)
+        scores = _figures(row, "reveal_accuracy", length=length), *_mean(row, "reveal_accuracy", length=length)
+        lines.append((*_names(row), solved, *scores, *baselines, *_cost(row)))
+    scored = (f"blind at {length}, by seed", *MEAN)
+    return Table(("task", "model", "solved", *scored, "chance", "shortcut", "parameters", "rate", "seconds"), lines)
 
 
 def _excess_table(rows: Sequence[Row], length: int) -> Table:
@@ -127,13 +135,14 @@ def _excess_table(rows: Sequence[Row], length: int) -> Table:
     for row in rows:
         tests = [test for run in finished(row) for test in run["tests"]]
         for stream in dict.fromkeys(test["stream"] for test in tests) or [""]:
-            chance = _test(tests, length=length, stream=stream).get("chance_excess_log_loss", "")
-            scores = _figures(row, "excess_log_loss", length=length, stream=stream)
+            only: dict[str, Any] = {"length": length, "stream": stream}
+            chance = find_test(tests, **only).get("chance_excess_log_loss", "")
+            scores = _figures(row, "excess_log_loss", **only), *_mean(row, "excess_log_loss", **only)
             task, model = _names(row)
-            by_stream.setdefault((task, stream), []).append(
-                (task, Text(stream), model, scores, chance, *_cost(row)[:2])
-            )
-    header = ("task", "stream", "model", f"excess log-loss near {length}, by seed", "chance", "parameters", "rate")
+            line = (task, Text(stream), model, *scores, chance, *_cost(row)[:2])
+            by_stream.setdefault((task, stream), []).append(line)
+    scored = (f"excess log-loss near {length}, by seed", *MEAN)
+    header = ("task", "stream", "model", *scored, "chance", "parameters", "rate")
     return Table(header, [line for lines in by_stream.values() for line in lines])
 
 
@@ -194,6 +203,9 @@ def _row_notes(row: Row) -> Iterator[str]:
     runs = finished(row)
     if row["runs"] and "searched" in row["runs"][0]:
         yield f"The search chose {as_text(settings_text(row['runs'][0]['searched']))} for {who}."
+    if runs:
+        best = runs[best_of(runs)]
+        yield f"The best model of {who}, by validation, was saved in {as_text(best['folder'])}."
     if any("restarts" in run for run in runs):
         yield f"Restarts of {who}, by seed: {_by_seed(row, lambda run: str(run['restarts']))}."
     if any("verification" in run for run in runs):

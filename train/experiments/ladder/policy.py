@@ -21,7 +21,7 @@ from .tries import Try, shown_scores
 
 logger = logging.getLogger(__name__)
 RESULTS = "probe.json"
-TRIES = "tries"  # the folder of their logs
+TRIES = "tries"  # the folder of their models and logs
 
 
 class Ladder:

@@ -97,6 +97,9 @@ def notes(results: ProbeResults) -> list[str]:
         for ended, what in (("out of steps", "were still improving at the limit of steps"), ("diverged", "diverged")):
             if count := sum(attempt["ended"] == ended for attempt in result["tries"]):
                 lines.append(f"On {name}, {count} of {len(result['tries'])} tries {what}.")
+    best = [result["tries"][result["best"]] for result in in_order(results).values() if result["tries"]]
+    if saved := [record["folder"] for record in best if "folder" in record and record["ended"] != "diverged"]:
+        lines.append(f"The best models were saved in {as_text(', '.join(saved))}.")
     if results["mixer_checks"]:
         lines.append(f"The mixer passed: {as_text(', '.join(results['mixer_checks']))}.")
     return lines

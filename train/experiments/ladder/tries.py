@@ -11,6 +11,7 @@ from ....errors import NotFinite
 from ....eval.scoring.pooling import without_mixed_precision
 from ....eval.scoring.scores import mixer_checks
 from ...folder.checkpoints import Checkpoints
+from ...folder.results import write_model
 from ...loop import machine
 from ...loop.run import Run, open_run
 from ..exam import Exam, best_guess, known_window
@@ -64,6 +65,9 @@ class Try(Trial):
                 with without_mixed_precision(exam.model):
                     record["test"] = _test(exam, f"probe_test_{self.number}")
                     record["evidence"] = self.evidence(record) | {"window": exam.window(TARGET)}
+            if ended != "diverged":
+                folder.mkdir(parents=True, exist_ok=True)
+                write_model(folder, exam.model, exam.tokenizer)
         record["seconds"] = round(time.perf_counter() - started, 1)
         return record
 

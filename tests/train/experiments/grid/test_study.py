@@ -11,7 +11,7 @@ from statetrack.train import redraw_study, run_study, train
 from statetrack.train.experiments import pool
 from statetrack.train.experiments.grid import runner
 from statetrack.train.experiments.grid.cells import Cell, Examination
-from statetrack.train.experiments.grid.policy import best_of
+from statetrack.train.experiments.grid.records import best_of
 from support.paths import ROOT
 from support.recipes import tiny_recipe
 from support.studies import TASK, made_up, squeezed, study_file

@@ -110,7 +110,7 @@ def test_every_built_in_study_gives_recipes(file):
     study = load_study(file.stem)
     if not isinstance(study, DecayStudy):
         recipes = [dataclasses.replace(study, parameters=None).recipe_for(*pair) for pair in study.pairs()]
-        assert {model for _, model in study.pairs()} == set(study.models)
+        assert {row for _, row in study.pairs()} == set(study.rows)
         assert all(study.report_length in recipe.test_lengths for recipe in recipes)
 
 
@@ -159,7 +159,7 @@ def test_the_studies_in_the_docs_load(tmp_path):
         return load_study(tmp_path / "study.yaml")
 
     study = study_on("studies.md")
-    assert [study.recipe_for("s3-swaps", model).model_type for model in study.models][1] == "deltanet"
+    assert [study.recipe_for(*pair).model.get("num_householder") for pair in study.pairs()][2:5] == [1, 2, 4]
     load_plugins([ROOT / "examples/stack.py"])
     study = study_on("own-task.md")
     assert [study.recipe_for(*pair).stage_settings(0)[0].depth for pair in study.pairs()] == [4, 8]

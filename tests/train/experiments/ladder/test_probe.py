@@ -10,6 +10,8 @@ import torch
 from safetensors.torch import load_file
 
 from statetrack.errors import InputError
+from statetrack.eval import load_model, sweep_lengths
+from statetrack.plugins import load_plugins
 from statetrack.train import load_recipe, run_probe, train
 from statetrack.train.experiments.ladder import rounds, runner, tries
 from statetrack.train.experiments.ladder.report import built_in_results
@@ -58,6 +60,13 @@ def test_the_report_sets_it_beside_the_built_in_ones(finished):
     assert all((finished / f"{name}.pdf").read_bytes().startswith(b"%PDF") for name in ("verdicts", "lengths"))
     assert load_recipe(finished / "parity.recipe.yaml").stage_settings(0)[0].problem == "parity"
     assert "| 0.500 | 0.9" in " ".join((finished / "table.md").read_text().split())  # the window, beside chance
+
+
+def test_the_report_says_where_each_best_model_is(finished):
+    assert "saved in tries/flip_flop/1, tries/parity/1." in (finished / "table.md").read_text()
+    load_plugins([MIXER])
+    (test,) = sweep_lengths(*load_model(finished / "tries/flip_flop/1"), [128])["tests"]
+    assert test["reveal_accuracy"] >= 0.99
 
 
 def test_a_probe_resumes_with_the_tries_that_it_lacks(copy, cli, monkeypatch):
