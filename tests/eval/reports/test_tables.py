@@ -44,6 +44,8 @@ def test_latex_compiles_by_itself_and_in_a_paper(tmp_path, name):
     (tmp_path / "table.tex").write_text(as_latex([table, "A note: ≥ ₂", table]))
     paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\typeout{GOES ON}\end{document}"
     (tmp_path / "paper.tex").write_text(paper)
-    run = subprocess.run(["pdflatex", "-halt-on-error", name], cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL)
+    run = subprocess.run(
+        ["pdflatex", "-halt-on-error", name], cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL
+    )
     assert run.returncode == 0 and (tmp_path / f"{name}.pdf").is_file()
     assert (b"GOES ON" in run.stdout) == (name == "paper")

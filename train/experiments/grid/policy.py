@@ -1,7 +1,6 @@
 """Where a study stands: each model's search, then its other seeds, and then the examination of those."""
 
 import logging
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,6 +1,5 @@
 """A study's file, and the recipe of each of its cells."""
 
-import bisect
 import functools
 import itertools
 import math
@@ -20,8 +19,6 @@ from ....errors import InputError, check_names
 from ....modeling.config import HeadsConfig
 from ....settings.validation import checked, field_names, from_fields, require, require_whole
 from ....settings.yaml_files import read_fields
-from ...loop.memory import require_room_to_build
-from ...loop.models import count_parameters, new_tokenizer
 from ...recipe import PENALTIES, Count, Recipe, Traces
 from ...recipe_files import load_recipe, override
 from ..decay.study import DecayStudy
@@ -153,7 +150,7 @@ class Study:
             require(
                 "a name", name, re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name), "of lower-case letters, digits, _, . and -"
             )
-        for name, fields in self.models.items():
+        for fields in self.models.values():
             may_differ = (*MODEL_FIELDS, *TRAINING_FIELDS, *GRID_FIELDS, "sweep", "verify")
             check_names(fields or {}, may_differ, "a field in which models may differ")
         for name, swept in self.rows.items():

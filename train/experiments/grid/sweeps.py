@@ -45,7 +45,9 @@ def _plot(rows: Sequence[Row], setting: str, length: int, paths: Sequence[Path])
             places = _axis(axes, setting, [row["swept"][setting] for row in rows])
             for index, (label, line) in enumerate(lines.items()):
                 means = {places[row["swept"][setting]]: mean_over_seeds(row, figure, **only) for row in line}
-                _line(axes, {place: mean for place, mean in sorted(means.items()) if mean}, f"C{index % COLOURS}", label)
+                _line(
+                    axes, {place: mean for place, mean in sorted(means.items()) if mean}, f"C{index % COLOURS}", label
+                )
             if level := find_test(tests, **only).get(chance):
                 axes.axhline(level, linestyle="--", color="grey", label="chance")
             axes.set_title(stream or "", parse_math=False)
