@@ -15,7 +15,7 @@ from ..trial import settings_text
 from ..verdict import HELD, MEANINGS, WINDOW, horizon, horizon_text
 from .means import find_test, mean_over_seeds
 from .records import CellRecord, Row, best_of, finished
-from .study import GRID_FIELDS, TRAINING_FIELDS
+from .study import GRID_FIELDS, TRAINING_FIELDS, model_of
 
 Show = Callable[[CellRecord], str | None]  # what a table says of a finished seed; None if it was not tested
 MEAN = ("mean", "mean's 95% interval")
@@ -193,7 +193,8 @@ def _model_notes(rows: Sequence[Row], models: dict[str, Any]) -> Iterator[str]:
     for model, fields in models.items():
         if own := [name for name in fields or {} if name in TRAINING_FIELDS + GRID_FIELDS]:
             yield f"{as_text(model)} has its own {', '.join(map(as_text, own))}."
-    checks = {row["model"]: run["mixer_checks"] for row in rows for run in finished(row) if "mixer_checks" in run}
+    runs = [(model_of(row["model"]), run) for row in rows for run in finished(row)]
+    checks = {model: run["mixer_checks"] for model, run in runs if "mixer_checks" in run}
     for model, names in checks.items():
         yield f"The mixer of {as_text(model)} passed: {as_text(', '.join(names))}."
 
