@@ -4,11 +4,12 @@ import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import jinja2
 from transformers import PreTrainedTokenizerBase
 
-from ...dataset_scripts.trace import Trace
+from ...dataset_scripts.trace import Conversation, Message, Trace
 from ...dataset_scripts.trained_on import Rewritten
 from ...errors import InputError, first_line
 
@@ -34,21 +35,44 @@ def _after(trace: Trace, examples: Sequence[Trace]) -> Trace:
 
 
 def _in_chat(trace: Trace, examples: Sequence[Trace], tokenizer: PreTrainedTokenizerBase) -> Trace:
-    """The user's turn has the text up to the line of the first reveal. The rest is the assistant's."""
     if not tokenizer.chat_template:
         raise InputError("the model's tokenizer has no chat template")
-    messages = []
-    for each in [*examples, trace]:
-        turn = _turn(each)
-        messages.append({"role": "user", "content": f"{INSTRUCTION}\n\n{each.text[:turn].rstrip()}"})
-        messages.append({"role": "assistant", "content": each.text[turn:].rstrip()})
-    start = _up_to_the_answer(messages[:-1], tokenizer)
-    if tokenizer.bos_token and tokenizer("").input_ids[:1] == [tokenizer.bos_token_id]:  # encoding will add it again
-        start = start.removeprefix(tokenizer.bos_token)
-    return _with_start(trace, start, replacing=_turn(trace))
+    solved = [message for example in examples for message in _messages(example) if message["role"] != "system"]
+    if isinstance(trace, Conversation):
+        return _conversation_in_chat(trace, solved, tokenizer)
+    return _with_start(trace, _up_to_the_answer([*solved, _messages(trace)[0]], tokenizer), replacing=_turn(trace))
 
 
-def _up_to_the_answer(messages: list[dict[str, str]], tokenizer: PreTrainedTokenizerBase) -> str:
+def _messages(trace: Trace) -> list[Message]:
+    """Unless it is a conversation, the user's turn has the text up to the line of the first reveal."""
+    if isinstance(trace, Conversation):
+        return list(trace.messages[: trace.answers[-1] + 1])
+    turn = _turn(trace)
+    return [
+        Message(role="user", content=f"{INSTRUCTION}\n\n{trace.text[:turn].rstrip()}"),
+        Message(role="assistant", content=trace.text[turn:].rstrip()),
+    ]
+
+
+def _conversation_in_chat(trace: Conversation, solved: list[Message], tokenizer: PreTrainedTokenizerBase) -> Trace:
+    """Its own messages go into the template, with the examples after any system message."""
+    messages = _messages(trace)
+    for number in trace.answers:
+        messages[number] = Message(role="assistant", content=ANSWER)
+    first = int(messages[0]["role"] == "system")
+    pieces = _up_to_the_answer([*messages[:first], *solved, *messages[first:-1]], tokenizer).split(ANSWER)
+    if len(pieces) != len(trace.reveals):
+        raise InputError(f"{trace.where}: the model's chat template does not show each of its answers once")
+    text = ""
+    reveals = []
+    for piece, reveal in zip(pieces, trace.reveals, strict=True):
+        text += piece + reveal.value
+        reveals.append(replace(reveal, start=len(text) - len(reveal.value), end=len(text)))
+    lines = [trace.line_of(index) for index in range(len(reveals))]
+    return replace(trace, text=text, reveals=reveals, revealed_on=lines)
+
+
+def _up_to_the_answer(messages: list[Any], tokenizer: PreTrainedTokenizerBase) -> str:
     """Renders the conversation up to where the assistant's answer begins, past any place for its thinking."""
     render = functools.partial(tokenizer.apply_chat_template, tokenize=False, enable_thinking=False, thinking=False)
     try:
@@ -60,6 +84,8 @@ def _up_to_the_answer(messages: list[dict[str, str]], tokenizer: PreTrainedToken
         opening = answered
     if thought := OPEN_THOUGHT.search(opening[-100:]):
         opening += f"{thought[1]}/{thought[2]}\n\n"
+    if tokenizer.bos_token and tokenizer("").input_ids[:1] == [tokenizer.bos_token_id]:  # encoding will add it again
+        opening = opening.removeprefix(tokenizer.bos_token)
     return opening
 
 

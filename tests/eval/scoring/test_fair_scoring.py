@@ -10,7 +10,14 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from statetrack.cli import build_parser
-from statetrack.dataset_scripts import TraceSettings, WordSettings, build_tokenizer, generate_trace, stream_traces
+from statetrack.dataset_scripts import (
+    TraceSettings,
+    WordSettings,
+    build_tokenizer,
+    generate_trace,
+    read_traces,
+    stream_traces,
+)
 from statetrack.dataset_scripts.task import find_task
 from statetrack.dataset_scripts.trace import marked_text
 from statetrack.errors import InputError
@@ -175,6 +182,19 @@ def test_the_chat_template(model):
     ask = "[user]Continue this text with exactly the line that must come next.\n\n"
     assert shown(model, tokenizer, traces, chat_template=True, num_fewshot=1)[0] == (
         f"{ask}x = 2[assistant]assert x == 2{ask}x = 1[assistant]assert x == 1\n"
+    )
+
+
+def test_a_conversation_goes_into_the_template_with_its_own_roles(model):
+    roles = ("system", "user", "assistant", "user", "assistant")
+    rows = [[{"role": r, "content": c} for r, c in zip(roles, said, strict=True)] for said in ("Sa1b2", "Tx3y4")]
+    traces = list(read_traces({"messages": messages} for messages in rows))
+    tokenizer = copy.deepcopy(TOKENIZER)
+    tokenizer.chat_template = TEMPLATE
+    own = "[user]a[assistant]1[user]b[assistant]2"
+    assert shown(model, tokenizer, traces, chat_template=True)[0] == f"[system]S{own}"
+    assert shown(model, tokenizer, traces, chat_template=True, num_fewshot=1)[0] == (
+        f"[system]S[user]x[assistant]3[user]y[assistant]4{own}"
     )
 
 
