@@ -88,3 +88,57 @@ rotor:
 product_rnn:
   can: [flip_flop, parity, z3, s3, a5, s5]
   why: A non-linear RNN can run any finite automaton.
+
+# Stock architectures of transformers, with a layer of each kind. The reasons come from the code of release 5.27.
+# A stack of layers none of whose transitions has a negative or complex eigenvalue cannot count modulo n, and neither
+# attention, a convolution nor a mixture of experts adds that.
+llama:
+  can: [flip_flop]
+  why: Attention with rotary positions, as the transformer.
+gemma3:
+  can: [flip_flop]
+  why: A layer of attention in a window, and one of full attention. As the transformer.
+lfm2:
+  can: [flip_flop]
+  why: Its gated convolution sees three tokens and keeps no other state. The rest is attention.
+recurrent_gemma:
+  can: [flip_flop]
+  why: The RG-LRU's transition is diagonal, exp(−8 · σ(z) · softplus(Λ)), in (0,1). The rest is attention in a window.
+falcon_mamba:
+  can: [flip_flop]
+  why: Mamba's transition is diagonal, exp(−e^A · softplus(z)), in (0,1). Normalising B, C and z changes no sign.
+jamba:
+  can: [flip_flop]
+  why: Mamba's diagonal transition in (0,1), attention with no positions, and experts.
+hf:mamba2:
+  can: [flip_flop]
+  why: A head's transition is one number, exp(−e^A · softplus(z)), in (0,1).
+bamba:
+  can: [flip_flop]
+  why: Mamba-2's transition in (0,1), and then attention.
+falcon_h1:
+  can: [flip_flop]
+  why: Mamba-2's transition in (0,1), with attention beside it in the same layer.
+nemotron_h:
+  can: [flip_flop]
+  why: Mamba-2's transition in (0,1), with experts, attention and an MLP as layers of their own.
+qwen3_next:
+  can: [flip_flop]
+  why: Its Gated DeltaNet has β = σ(z), so every eigenvalue lies in (0,1). The rest is attention, and experts.
+qwen3_5:
+  can: [flip_flop]
+  why: The same gates as Qwen3-Next, with no experts.
+kimi_linear:
+  can: [flip_flop]
+  why: >-
+    KDA has a positive decay for each channel and β = σ(z). A product of two positive definite matrices has positive
+    eigenvalues. The rest is latent attention, and experts.
+olmo_hybrid linear_allow_neg_eigval=false:
+  can: [flip_flop]
+  why: With β = σ(z) its recurrence is that of Qwen3-Next.
+olmo_hybrid:
+  can: [flip_flop, parity, s3, s5]
+  open: [z3, a5]
+  why: >-
+    Its Gated DeltaNet has β = 2σ(z), so a step can be a reflection, and a swap is one. A 3-cycle is beyond that layer
+    alone, but it has a convolution before it and attention after it, as the hybrid has.
