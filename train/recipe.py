@@ -25,6 +25,7 @@ TASK_DEFAULTS = {name: DEFAULT_TASK.settings_row(kind())[name] for name, kind in
 TASK_DEFAULTS["random_spacing"] = True  # or a model may learn one spacing as a rule
 PENALTIES = ("gate_sparsity", "gate_penalty", "logit_penalty")
 TEST_FIELDS = ("test_traces", "test_lengths", "test_floor", "spaced_tests", "verify")
+STOCK = "hf:"  # before a model_type of transformers
 MAX_COMBINATIONS = 10_000  # of a whole curriculum
 
 Count = Annotated[int, Field(gt=0)]
@@ -80,7 +81,9 @@ class Recipe:
     """
 
     model_type: str = "deltaproduct"
-    """The architecture, such as deltanet, deltaproduct or transformer."""
+    """The architecture: ours, as deltanet; a type of transformers, as hf:mamba2; or a config, folder or Hub name."""
+    stock_config: dict[str, Any] = field(default_factory=dict)
+    """The config that such a model_type named. A run fills it in, and from then on reads only this."""
     model: dict[str, Any] = field(default_factory=dict)
     """The architecture's settings, such as hidden_size=128."""
     tokenizer: str = "syntax"
@@ -189,6 +192,8 @@ class Recipe:
         task = self.find_task()
         self._require("train_file", not (self.train_file and self.dataset_name), "left out if there is a dataset_name")
         self._require("dataset_config_name", self.stored or not self.dataset_config_name, "that of a dataset_name")
+        is_its_own = not self.stock_config or self.model_type == f"{STOCK}{self.stock_config.get('model_type')}"
+        self._require("stock_config", is_its_own, f"left out, or that of {self.model_type}")
         reads = self.stored or self.validation_file
         for name in ("trust_outputs", "prompt_field", "completion_field"):
             self._require(name, reads or not getattr(self, name), "left out unless stored data is read")

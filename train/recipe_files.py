@@ -18,7 +18,7 @@ DECIDED_BY_DATA = (
     "task_settings",
 )
 DECIDED_BY_AUTOMATON = ("variables", "swap_probabilities", "random_start")
-DECIDED_BY_MODEL = ("model_type", "model", "tokenizer")
+DECIDED_BY_MODEL = ("model_type", "stock_config", "model", "tokenizer")
 
 
 def load_recipe(recipe: str | os.PathLike | None = None, **overrides: Any) -> Recipe:
@@ -62,6 +62,8 @@ def _default_fields(overrides: dict[str, Any]) -> dict[str, Any]:
 def override(recipe: Recipe, overrides: dict[str, Any]) -> Recipe:
     """Refuses a change that would have no effect."""
     fields = recipe.as_dict() | overrides
+    if fields["model_type"] != recipe.model_type:
+        fields["stock_config"] = overrides.get("stock_config", {})
     if isinstance(own := overrides.get("model", {}), dict):
         fields["model"] = _inherited(recipe, fields["model_type"], own) | own
     if isinstance(own := overrides.get("task_settings", {}), dict):
@@ -90,8 +92,18 @@ def _inherited(recipe: Recipe, model_type: object, own: dict[str, Any]) -> dict[
         return recipe.model
     from ..modeling.architectures import ARCHITECTURES
     from ..modeling.config import PREFIX
+    from .stock.sizes import SHARED
+    from .stock.sources import is_stock
 
     old, new = (ARCHITECTURES.get(str(name).removeprefix(PREFIX)) for name in (recipe.model_type, model_type))
+    if is_stock(recipe.model_type) and is_stock(str(model_type)):
+        return recipe.model
+    if is_stock(recipe.model_type) or is_stock(str(model_type)):
+        shared = [name for name in SHARED if not new or name in new.config_class.settings()]
+        kept = {name: value for name, value in recipe.model.items() if name in shared}
+        if not new and kept.get("num_hidden_layers") == 1:
+            del kept["num_hidden_layers"]  # its kinds of layer decide that
+        return kept
     if not old or not new or old is new:
         return recipe.model
     dropped = old.config_class.settings().keys() - new.config_class.settings().keys()

@@ -22,6 +22,7 @@ from statetrack.train.folder.run_folder import LOGS, RunFolder
 from statetrack.train.loop import machine
 from statetrack.train.loop.run import open_run
 from statetrack.train.recipe import TEST_FIELDS, Recipe
+from statetrack.train.stock.sources import with_stock_config
 
 logger = logging.getLogger("statetrack.train")
 
@@ -47,7 +48,7 @@ def train(
         overwrite: replace the folder's run.
         report_to: Accelerate's trackers, such as tensorboard.
         num_threads: CPU threads for each process.
-        trust_remote_code: run the code that comes with the model to fine-tune.
+        trust_remote_code: run the code that comes with the model to fine-tune, or with a stock architecture's config.
         device: such as cpu, cuda:1 or mps. By default the CPU for a small model, or else CUDA if there is one.
         mixed_precision: no, bf16 or fp16, for training alone. By default it is the launcher's.
 
@@ -56,6 +57,8 @@ def train(
     """
     folder = RunFolder(Path(output_dir))
     check_names(report_to, [str(tracker) for tracker in get_available_trackers()], "an installed tracker")
+    before = folder.recipe().stock_config if resume and folder.started else None
+    recipe = with_stock_config(recipe, trust_remote_code, before)
     folder.check(recipe, resume, overwrite)
     resuming = resume and folder.started
     if resuming and (results := _finished(folder, recipe)):

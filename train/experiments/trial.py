@@ -5,7 +5,7 @@ import itertools
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NotRequired
@@ -30,6 +30,7 @@ class Trial(ABC):
     recipe: Recipe
     made_from: dict[str, str]  # the precision, and the checksums of the data and of the user's code
     folder: str  # where it would like to run, within the experiment's
+    trusts: bool = field(default=False, kw_only=True)  # whether the code that comes with its model may run
 
     @cached_property
     def key(self) -> str:

@@ -1,6 +1,7 @@
 """Checksums of all that decides a run and is not in its recipe. They hold no path, and are the same in any process."""
 
 import hashlib
+import json
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from ...storage.model_files import TOKENIZER_FILES, matching
 from ...user_code import with_imports
 from ..loop.stored_data import data_checksums
 from ..recipe import Recipe
+from ..stock.sources import content
 
 STARTING_FILES = ("*.safetensors", "config.json", "adapter_config.json", "*.py", *TOKENIZER_FILES)
 MEANINGS = {
@@ -21,6 +23,7 @@ MEANINGS = {
     "validation": "the validation data",
     "automaton": "the automaton",
     "weights": "the model to fine-tune",
+    "config": "the architecture's config",
     "mixer": "the mixer's file",
     "task": "the task's file",
     "imports": "a file that the mixer or the task imports",
@@ -43,6 +46,8 @@ def fingerprint(
         found["automaton"] = automaton.checksum
     if recipe.model_name_or_path and Path(recipe.model_name_or_path).is_dir():
         found["weights"] = _of_named(matching(Path(recipe.model_name_or_path), STARTING_FILES))
+    if recipe.stock_config:
+        found["config"] = hashlib.sha256(json.dumps(content(recipe.stock_config), sort_keys=True).encode()).hexdigest()
     return found
 
 

@@ -114,7 +114,9 @@ def _unused_fields(recipe: Recipe, tested: bool) -> list[str]:
     task = recipe.find_task()
     fields = recipe.as_dict()
     unused = [name for name in STAGE_TASK_FIELDS if name not in task.recipe_fields]
-    unused += [name for name in (*DATA_FIELDS, "task_settings", "model_name_or_path") if not fields[name]]
+    unused += [
+        name for name in (*DATA_FIELDS, "task_settings", "stock_config", "model_name_or_path") if not fields[name]
+    ]
     unused += ["automaton"] if fields.get("automaton") is None else DECIDED_BY_AUTOMATON
     if recipe.model_name_or_path:
         unused += DECIDED_BY_MODEL

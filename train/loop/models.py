@@ -8,8 +8,10 @@ from ...errors import InputError, check_names
 from ...eval.loading import load_model
 from ...eval.scoring.causality import require_causal
 from ...modeling.architectures import ARCHITECTURES
-from ...modeling.config import PREFIX, StateTrackConfig
+from ...modeling.config import PREFIX
 from ..recipe import Recipe
+from ..stock.models import stock_architecture
+from ..stock.sources import with_stock_config
 from .memory import require_room_to_build
 
 SMALL_SIZE, SMALL_COUNT = 64, 4  # a model with no larger setting is built without being counted first
@@ -23,10 +25,9 @@ def starting_model(recipe: Recipe, trust_remote_code: bool = False) -> tuple[Pre
         require_causal(model)
         return model, tokenizer
     tokenizer = new_tokenizer(recipe)
-    config = _config(recipe, tokenizer)
     if not _is_small("model", recipe.model):
-        require_room_to_build(count_parameters(recipe, tokenizer), trains=recipe.max_train_steps > 0)
-    return _built(config), tokenizer
+        require_room_to_build(count_parameters(recipe, tokenizer, trust_remote_code), trains=recipe.max_train_steps > 0)
+    return _new_model(recipe, tokenizer, trust_remote_code), tokenizer
 
 
 def _is_small(name: str, setting: object) -> bool:
@@ -38,33 +39,28 @@ def _is_small(name: str, setting: object) -> bool:
     return not isinstance(setting, int | float) or setting <= limit
 
 
-def count_parameters(recipe: Recipe, tokenizer: PreTrainedTokenizerBase) -> int:
+def count_parameters(recipe: Recipe, tokenizer: PreTrainedTokenizerBase, trust_remote_code: bool = False) -> int:
     """Counts those of a new model, without allocating any."""
     with torch.random.fork_rng(devices=[]), torch.device("meta"):
-        return _built(_config(recipe, tokenizer)).num_parameters()
+        return _new_model(recipe, tokenizer, trust_remote_code).num_parameters()
 
 
 def new_tokenizer(recipe: Recipe) -> PreTrainedTokenizerBase:
     return recipe.find_task().tokenizer(recipe.stage_settings(0, read_files=False)[0], recipe.tokenizer)
 
 
-def _config(recipe: Recipe, tokenizer: PreTrainedTokenizerBase) -> StateTrackConfig:
-    name = recipe.model_type.removeprefix(PREFIX)
-    check_names([name], ARCHITECTURES, "a model_type")
-    kind = ARCHITECTURES[name].config_class
+def _new_model(recipe: Recipe, tokenizer: PreTrainedTokenizerBase, trust_remote_code: bool) -> PreTrainedModel:
     vocabulary = {key: getattr(tokenizer, key) for key in ("pad_token_id", "bos_token_id", "eos_token_id")}
     vocabulary["vocab_size"] = len(tokenizer)
+    if stock := with_stock_config(recipe, trust_remote_code).stock_config:
+        return stock_architecture(stock, trust_remote_code).build(recipe.model, vocabulary)
+    name = recipe.model_type.removeprefix(PREFIX)
+    check_names([name], ARCHITECTURES, "a model_type of ours or of transformers")
+    kind = ARCHITECTURES[name].config_class
     # transformers would keep a misspelt setting without a word, and train the default.
     check_names(recipe.model, [key for key in kind.settings() if key not in vocabulary], f"a setting of {name}")
     try:
-        return kind(**vocabulary, **recipe.model)
-    except ValueError as error:
-        raise InputError(f"the model's {error}") from None
-
-
-def _built(config: StateTrackConfig) -> PreTrainedModel:
-    try:
-        return ARCHITECTURES[config.short_name()](config)
+        return ARCHITECTURES[name](kind(**vocabulary, **recipe.model))
     except ValueError as error:
         raise InputError(f"the model's {error}") from None
 

@@ -1,6 +1,7 @@
 """Find what an architecture can track: a verdict on each rung of a ladder of tasks.
 
 statetrack probe deltanet --model allow_neg_eigval=false
+statetrack probe qwen3_next
 """
 
 import re
@@ -12,8 +13,9 @@ from .flags import Parser, Result, parse_settings, positive
 
 
 def add_flags(parser: Parser) -> None:
-    parser.add_argument("model_type", metavar="MODEL_TYPE", help="Such as deltanet, lstm, or a mixer of your own.")
-    parser.field(Recipe, "model", "There is one layer unless num_hidden_layers asks for more.", default=[])
+    kinds = "Ours, as deltanet; your own mixer; a type of transformers, as hf:mamba2; or a config, folder or Hub name."
+    parser.add_argument("model_type", metavar="MODEL_TYPE", help=kinds)
+    parser.field(Recipe, "model", "There is one layer of each kind unless num_hidden_layers asks for more.", default=[])
     rungs = "Any of flip_flop, parity, z3, s3, a5 and s5, which are the default, and repl."
     parser.flag("rungs", str, rungs, nargs="+", default=[], metavar="RUNG")
     search = "Also search these values of a model's setting, learning_rate or weight_decay, as in 'expand=[1,2]'."
@@ -25,6 +27,7 @@ def add_flags(parser: Parser) -> None:
     parser.plugins()
     parser.device()
     parser.mixed_precision()
+    parser.trust_remote_code()
 
 
 def run(arguments: Namespace) -> Result:
@@ -48,5 +51,6 @@ def run(arguments: Namespace) -> Result:
         device=arguments.device,
         mixed_precision=arguments.mixed_precision,
         overwrite=arguments.overwrite_output_dir,
+        trust_remote_code=arguments.trust_remote_code,
     )
     return results, f"{report_text(results)}\n\nEvery try, the tables and the figures are in {folder}."

@@ -67,8 +67,9 @@ class Ladder:
             raise InputError(f"{changed} has changed since the probe in {self.store.root} began")
         if before and (before["course"] != rung.checksum or made != planned[: len(made)]):
             raise InputError(f"the search on {rung.name} has changed since its tries were made")
+        trusts = subject.trust_remote_code
         return [
-            Try(recipe, made_from, f"{TRIES}/{rung.name}/{number + 1}", plan, rung.name, number)
+            Try(recipe, made_from, f"{TRIES}/{rung.name}/{number + 1}", plan, rung.name, number, trusts=trusts)
             for number, (plan, recipe) in enumerate(zip(planned, recipes, strict=True))
         ]
 

@@ -49,6 +49,13 @@ class RungResult(TypedDict):
     tries: list[TryRecord]
 
 
+class Stock(TypedDict):
+    """A stock architecture."""
+
+    config: dict[str, Any]  # as the user gave it
+    changes: dict[str, list[Any]]  # a field's old and new value, before any try's own settings
+
+
 class ProbeResults(TypedDict):
     format_version: int
     name: str
@@ -56,4 +63,5 @@ class ProbeResults(TypedDict):
     model: dict[str, Any]
     search: dict[str, list[Any]]
     mixer_checks: list[str]
+    stock: NotRequired[Stock]
     rungs: dict[str, RungResult]

@@ -57,6 +57,8 @@ class Subject:
     tunable: tuple[str, ...] = ()  # the settings that the ladder's tries may vary
     plugins: Sequence[str] = ()
     mixed_precision: str = "no"
+    stock_config: dict[str, Any] = field(default_factory=dict)  # of a stock architecture
+    trust_remote_code: bool = False
 
 
 @functools.cache
@@ -110,4 +112,5 @@ def recipe_of(subject: Subject, rung: Rung, plan: Plan, steps: int) -> Recipe:
     fields = rung.course.recipe | rung.forms[plan["form"]]
     fields["model"] = fields["model"] | subject.model | plan["settings"]
     fields |= {name: value for name, value in plan.items() if name in ("seed", *TRAINING_SETTINGS)}
-    return Recipe.from_dict(fields | {"model_type": subject.model_type, "max_train_steps": steps})
+    fields |= {"model_type": subject.model_type, "stock_config": subject.stock_config}
+    return Recipe.from_dict(fields | {"max_train_steps": steps})

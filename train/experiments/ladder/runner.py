@@ -23,7 +23,7 @@ from .policy import RESULTS, TRIES, Ladder
 from .records import ProbeResults
 from .report import probe_report, read_results
 from .rungs import Subject, chosen_rungs, ladder, plans, recipe_of
-from .subject import checked_subject, subject_name
+from .subject import checked_subject, stock_of, subject_name
 
 logger = logging.getLogger(__name__)
 MAX_TRIES = 1000
@@ -43,15 +43,17 @@ def run_probe(
     device: str | None = None,
     mixed_precision: str | None = None,
     overwrite: bool = False,
+    trust_remote_code: bool = False,
 ) -> ProbeResults:
     """Finds what an architecture can track, writes the tables and figures, and returns the content of probe.json.
 
     Each finished try is saved, and the same call goes on from there.
 
     Args:
-        model_type: a built-in architecture, or one that `plugins` register.
+        model_type: a built-in architecture, one that `plugins` register, or a stock one: a type of transformers, a
+            config.json, a model's folder or its name on the Hub. The prefix `hf:` picks the stock type of that name.
         output_dir: the probe's folder.
-        model: the architecture's settings. The search leaves these alone. There is one layer unless they ask for more.
+        model: the architecture's settings. The search leaves these alone. By default it has one layer of each kind.
         rungs: any of flip_flop, parity, z3, s3, a5, s5 and repl. By default, all but repl.
         search: further values to try, by the name of a model's setting, or learning_rate, weight_decay, optimizer or
             tokens_per_step.
@@ -61,6 +63,7 @@ def run_probe(
         device: cpu, cuda for every GPU, or one device such as cuda:1. The default is as for `train`.
         mixed_precision: no, bf16 or fp16, for training alone.
         overwrite: start afresh, in place of the folder's probe.
+        trust_remote_code: run the code that comes with a stock architecture's config.
     """
     root = Path(output_dir)
     chosen = chosen_rungs(rungs)
@@ -68,7 +71,8 @@ def run_probe(
     for name, count in (("tries", tries), ("jobs", jobs)):
         require_whole(name, 1 if count is None else count, 1, MAX_TRIES)
     load_plugins(plugins)
-    subject, checks = checked_subject(model_type, model or {}, search or {}, chosen, tries)
+    before = read_results(root / RESULTS).get("stock") if (root / RESULTS).is_file() and not overwrite else None
+    subject, checks = checked_subject(model_type, model or {}, search or {}, chosen, tries, trust_remote_code, before)
     subject = replace(subject, plugins=[os.fspath(file) for file in plugins], mixed_precision=mixed_precision or "no")
     recipes = (recipe_of(subject, rung, plan, 1) for rung in chosen for plan in plans(subject, rung, 1))
     workers = _workers(subject, worker_devices(device or default_device(recipes, mixed_precision), jobs))
@@ -81,6 +85,8 @@ def run_probe(
         mixer_checks=checks,
         rungs={},
     )
+    if subject.stock_config:
+        results["stock"] = stock_of(subject, chosen[0])
     with claimed(root):
         store = Store(root)
         try:
@@ -103,7 +109,7 @@ def run_probe(
 def _workers(subject: Subject, devices: Sequence[str]) -> list[Worker]:
     """Another process knows a user's mixer only if a plug-in registers it."""
     installed = {entry.module.partition(".")[0] for entry in entry_points(group=ENTRY_POINTS)}
-    names = {subject.model_type, *(subject.model.get("mixers") or [])} - set(BUILT_IN)
+    names = {subject.model_type, *(subject.model.get("mixers") or [])} & ARCHITECTURES.keys() - set(BUILT_IN)
     modules = {ARCHITECTURES[name].backbone_class.mixer_class.__module__.partition(".")[0] for name in names}
     if len(devices) > 1 and (subject.plugins or modules <= installed):
         return [Worker(device, subject.plugins) for device in devices]

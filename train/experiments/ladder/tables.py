@@ -1,8 +1,10 @@
 """A probe's results as tables, and what they mean in words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ....dataset_scripts.task import SHORT
+from ....errors import brief
 from ....eval.reports.tables import Table, Text
 from ....eval.reports.terminal import interval_text
 from ....model_cards.cards import as_text
@@ -13,6 +15,7 @@ from .records import Plan, ProbeResults, RungResult
 from .rungs import ladder
 
 SKIPPED = "A verdict in brackets was not run: that rung contains a lower one that fails."
+SMALL = "A verdict is about the architecture at a small size, trained here, and not about anyone's trained weights."
 HORIZON = f"The horizon is the longest length up to which the best try scored {HELD} or more at every length."
 
 
@@ -100,6 +103,13 @@ def notes(results: ProbeResults) -> list[str]:
     best = [result["tries"][result["best"]] for result in in_order(results).values() if result["tries"]]
     if saved := [record["folder"] for record in best if "folder" in record and record["ended"] != "diverged"]:
         lines.append(f"The best models were saved in {as_text(', '.join(saved))}.")
+    if "stock" in results:
+        lines += [SMALL, _changes_text(results["stock"]["changes"])]
     if results["mixer_checks"]:
         lines.append(f"The mixer passed: {as_text(', '.join(results['mixer_checks']))}.")
     return lines
+
+
+def _changes_text(changes: Mapping[str, list[Any]]) -> str:
+    listed = ", ".join(f"{name} {brief(old)} → {brief(new)}" for name, (old, new) in changes.items())
+    return f"Beside the vocabulary and each try's own settings, the config was changed thus: {as_text(listed)}."

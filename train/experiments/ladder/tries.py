@@ -8,6 +8,7 @@ from typing import Any
 
 from ....dataset_scripts.task import SHORT
 from ....errors import NotFinite
+from ....eval.scoring.causality import require_causal
 from ....eval.scoring.pooling import without_mixed_precision
 from ....eval.scoring.scores import mixer_checks
 from ...folder.checkpoints import Checkpoints
@@ -42,7 +43,9 @@ class Try(Trial):
         started = time.perf_counter()
         precision = self.made_from["mixed_precision"]
         with (
-            open_run(self.recipe, device=device, mixed_precision=precision, num_threads=1) as run,
+            open_run(
+                self.recipe, device=device, mixed_precision=precision, num_threads=1, trust_remote_code=self.trusts
+            ) as run,
             tempfile.TemporaryDirectory(prefix="statetrack-probe-") as scratch,
         ):
             exam = Exam(run.whole_model(), run.tokenizer, run.source.test_settings)
@@ -62,6 +65,7 @@ class Try(Trial):
             score = rounds.at(validation, TARGET)
             if score and ended != "diverged" and not is_ruled_out(score):
                 mixer_checks(exam.model)  # again, since training may have opened a leak that was shut at first
+                require_causal(exam.model)
                 with without_mixed_precision(exam.model):
                     record["test"] = _test(exam, f"probe_test_{self.number}")
                     record["evidence"] = self.evidence(record) | {"window": exam.window(TARGET)}
