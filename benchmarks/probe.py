@@ -21,19 +21,21 @@ from statetrack.train import run_probe
 from statetrack.train.experiments.ladder.report import BUILT_IN_RESULTS, read_results
 from statetrack.train.experiments.ladder.rungs import chosen_rungs
 from statetrack.train.experiments.ladder.tables import verdict_text
+from statetrack.train.stock.sources import is_stock
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "results/probe"
 THEORY = read_yaml(FOLDER / "theory.yaml")
 RUNGS = [rung.name for rung in chosen_rungs([])]
 SHIPPED = [name for name in THEORY if name.split()[0] in BUILT_IN]
-PAGES = {"README.md": SHIPPED, "docs/probe.md": [name for name in THEORY if name not in SHIPPED]}
+STOCK = [name for name in THEORY if is_stock(name.split()[0])]
+PAGES = {"README.md": SHIPPED, "docs/probe.md": [name for name in THEORY if name not in (*SHIPPED, *STOCK)]}
 GENERATED = re.compile(r"(?<=<!-- verdicts -->\n).*(?=<!-- /verdicts -->)", re.DOTALL)
 
 
 def stored_file(name: str) -> Path:
-    folder = BUILT_IN_RESULTS if name in SHIPPED else FOLDER
-    return folder / f"{name.replace(' ', '-').replace('=', '-')}.json"
+    folder = BUILT_IN_RESULTS if name in SHIPPED else FOLDER / "stock" if name in STOCK else FOLDER
+    return folder / f"{re.sub('[ =:]', '-', name)}.json"
 
 
 def probe(name: str, rungs: Sequence[str], jobs: int | None, afresh: bool) -> None:
@@ -43,8 +45,9 @@ def probe(name: str, rungs: Sequence[str], jobs: int | None, afresh: bool) -> No
         folder.mkdir(parents=True)
         shutil.copy(stored_file(name), folder / "probe.json")
     model = parse_settings(settings, "model")
-    plugins = [FOLDER / "held_back.py"]
+    plugins = [] if name in STOCK else [FOLDER / "held_back.py"]
     results = run_probe(model_type, folder, model=model, rungs=rungs, plugins=plugins, jobs=jobs, overwrite=afresh)
+    stored_file(name).parent.mkdir(exist_ok=True)
     write_json(stored_file(name), results)
 
 

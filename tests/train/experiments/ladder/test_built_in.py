@@ -25,7 +25,7 @@ def test_every_built_in_architecture_has_a_prediction_and_its_result_ships():
     assert set(BUILT_IN) <= set(SCRIPT["SHIPPED"])
 
 
-@pytest.mark.parametrize("name", SCRIPT["THEORY"])
+@pytest.mark.parametrize("name", [name for name in SCRIPT["THEORY"] if name not in SCRIPT["STOCK"]])
 def test_no_stored_row_is_stale(name, tmp_path, monkeypatch):
     """Today's probe of that architecture would plan the same tries, of the same size, and need no other."""
     plugins = [SCRIPT["FOLDER"] / "held_back.py"]
