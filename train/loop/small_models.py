@@ -34,7 +34,7 @@ def default_device(recipes: Iterable[Recipe], mixed_precision: str | None) -> st
 
 
 def _is_small(recipe: Recipe) -> bool:
-    if recipe.model_name_or_path:
+    if recipe.model_name_or_path or recipe.stock_config:
         return False
     return is_faster_on_cpu(count_parameters(recipe, new_tokenizer(recipe)), recipe.tokens_per_step)
 

@@ -49,7 +49,7 @@ def narrowed(fields: Fields, aliases: dict[str, str], sizes: Sizes, vocabulary: 
     old_width = fields[aliases.get("hidden_size", "hidden_size")]
     head = _multiple(width / sizes.num_heads, HEAD_STEP)
     has_experts = any(re.fullmatch(EXPERT_COUNT, name) and value for name, value in fields.items())
-    inner = int(width * fields.get("mamba_expand", fields.get("expand", 1)))  # a Mamba's heads must fill just that
+    inner = int(width * (fields.get("mamba_expand") or fields.get("expand") or 1))  # which a Mamba's heads must fill
     mamba_head = r"mamba_(head_?dim|d_head)" if "num_attention_heads" in fields else r"head_dim"
     rules: dict[str, Callable[[Any], Any]] = {  # the first that matches a name gives its new value
         MLP: lambda _: _multiple(sizes.intermediate_size or 2 * width, EXPERT_STEP if has_experts else 1),

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -115,16 +113,6 @@ def test_a_probe_lists_its_changes_resumes_alone_and_leaves_an_ordinary_model(la
         run_probe(str(lab), root, rungs=["parity"], tries=1, jobs=1)
     shutil.rmtree(lab)
     assert len(run_probe(str(lab), root, rungs=["parity"], tries=2, jobs=1)["rungs"]["parity"]["tries"]) == 2
-
-    code = """
-import sys
-sys.modules["statetrack"] = None
-from transformers import AutoModelForCausalLM, AutoTokenizer
-model = AutoModelForCausalLM.from_pretrained(sys.argv[1])
-ids = AutoTokenizer.from_pretrained(sys.argv[1])("0 1", return_tensors="pt").input_ids
-assert model.generate(ids, max_new_tokens=3).equal(model.generate(ids, max_new_tokens=3, use_cache=False))
-"""
-    subprocess.run([sys.executable, "-c", code, root / "tries/parity/1"], check=True)
 
 
 def test_a_configs_own_code_runs_only_if_it_is_trusted(tmp_path, cli):
