@@ -1,15 +1,19 @@
 """What must hold for any task before scores on it mean anything."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ..errors import InputError, brief
+from .lookups import GUESSED, best_lookup
 from .task import AnySettings, find_task, generate_trace, task_of
+from .tasks.function_task import FunctionTask
+from .tasks.other_processes import is_same_elsewhere
 from .trace import Trace
 
 SAMPLES = 12
 SHORT, LONG, LONGEST = 8, 64, 4096
+OTHER_TRACES = "processes: the same seed gives other traces in another process; sort a set before you draw from it"
 
 
 def check_task(name: str, /, **settings: Any) -> list[str]:
@@ -21,21 +25,34 @@ def check_task(name: str, /, **settings: Any) -> list[str]:
         name: of a registered task.
         settings: any of its settings, in place of their defaults.
     """
-    if failures := _failures(find_task(name).Settings(**settings)):
+    task = find_task(name)
+    chosen = task.Settings(**settings)
+    failures = _failures(chosen, CHECKS)
+    passed = [*CHECKS, "secrecy"]
+    if not failures:  # the next two take longer, and a task that fails them can still be trained
+        failures = _failures(chosen, {"secrecy": _secrecy})
+        if (
+            isinstance(task, FunctionTask)
+            and task.source_file
+            and (same := is_same_elsewhere(task, chosen)) is not None
+        ):
+            passed.append("processes")
+            failures += [] if same else [OTHER_TRACES]
+    if failures:
         raise AssertionError("\n".join([f"{name} fails:", *failures]))
-    return list(CHECKS)
+    return passed
 
 
 def require_sound_task(settings: AnySettings) -> None:
     """Refuses a user's task that fails a check. The test suite holds the built-in ones to them."""
     task = task_of(settings)
-    if task.source_file and (failures := _failures(settings)):
+    if task.source_file and (failures := _failures(settings, CHECKS)):
         raise InputError(f"the task {task.name} fails the check {failures[0]}")
 
 
-def _failures(settings: AnySettings) -> list[str]:
+def _failures(settings: AnySettings, checks: Mapping[str, Callable[[AnySettings], None]]) -> list[str]:
     failures = []
-    for name, check in CHECKS.items():
+    for name, check in checks.items():
         try:
             check(settings)
         except InputError as error:
@@ -43,9 +60,9 @@ def _failures(settings: AnySettings) -> list[str]:
     return failures
 
 
-def _sample(settings: AnySettings, length: int, spacing: int | None) -> list[Trace]:
+def _sample(settings: AnySettings, length: int, spacing: int | None, count: int = SAMPLES) -> list[Trace]:
     settings = replace(settings, length=length, spacing=spacing)
-    return [generate_trace(settings, split="check", index=index) for index in range(SAMPLES)]
+    return [generate_trace(settings, split="check", index=index) for index in range(count)]
 
 
 def _answers(settings: AnySettings) -> None:
@@ -82,6 +99,11 @@ def _variety(settings: AnySettings) -> None:
         if len(answers) > 1:
             return
     raise InputError(f"every answer is {brief(answers.pop())}, so there is nothing to track")
+
+
+def _secrecy(settings: AnySettings) -> None:
+    if (accuracy := best_lookup(_sample(settings, LONG, None, count=400))) >= GUESSED:
+        raise InputError(f"the last few characters of a blind trace give its answer away, in {accuracy:.0%} of them")
 
 
 CHECKS: dict[str, Callable[[AnySettings], None]] = {

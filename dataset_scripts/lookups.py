@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from .trace import Trace
 
+GUESSED = 0.97  # a test on which a guess scores this needs no tracking
 SIZES = (0, 1, 2, 4, 8, 16, 32)  # in characters. With none, the guess is the commonest answer
 
 

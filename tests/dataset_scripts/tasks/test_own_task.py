@@ -28,7 +28,7 @@ def last_digit(rng, length, spacing, base=10):
 
 @pytest.mark.parametrize("name", TASKS)
 def test_the_built_in_tasks_pass_the_checks(name):
-    assert check_task(name) == ["answers", "determinism", "blindness", "length", "variety"]
+    assert check_task(name) == ["answers", "determinism", "blindness", "length", "variety", "secrecy"]
 
 
 @pytest.mark.parametrize(
@@ -53,6 +53,28 @@ def test_an_unsound_task_fails_the_check_and_is_not_trained(tmp_path, function, 
     with pytest.raises(InputError, match="fails the check"):
         train(load_recipe(task="mine"), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_task_that_shows_its_answer_fails_the_check():
+    register_task("mine")(last_digit)
+    with pytest.raises(AssertionError, match="secrecy: the last few characters"):
+        check_task("mine")
+
+
+def test_a_function_that_draws_from_a_set_fails_the_check():
+    def first_word(rng, length, spacing):
+        words = [rng.choice(list({"red", "green", "blue", "grey"})) for _ in range(length + 1)]
+        return [" ".join(words), "=", Answer(words[0])]
+
+    register_task("mine")(first_word)
+    with pytest.raises(AssertionError, match="processes: the same seed gives other traces"):
+        check_task("mine")
+
+
+def test_a_script_that_makes_a_list_of_a_set_fails_the_check(tmp_path):
+    (tmp_path / "mine.py").write_text(STACK.read_text().replace('"123"', 'list(set("1234567"))'))
+    run = subprocess.run([sys.executable, tmp_path / "mine.py"], capture_output=True, text=True)
+    assert run.returncode == 1 and "processes: the same seed gives other traces" in run.stderr
 
 
 @pytest.mark.parametrize(
@@ -130,4 +152,4 @@ def test_an_installed_package_registers_through_an_entry_point(tmp_path):
     (record / "entry_points.txt").write_text("[statetrack.plugins]\nbroken = no_such_module\nmine = my_tasks\n")
     command = [sys.executable, "-c", "import statetrack; print(statetrack.check_task('stack'))"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert "determinism" in run.stdout and "broken did not load" in run.stderr
+    assert "processes" in run.stdout and "broken did not load" in run.stderr
