@@ -1,8 +1,8 @@
 """python benchmarks/probe.py [NAME ...]
 
-Probes each architecture of results/probe/theory.yaml, or only those named, and stores the results: in the package for
-a built-in one, and in results/probe/ for a mixer that was held back. It goes on from the stored results. Then it
-writes the tables that set every stored verdict beside its prediction, in README.md and docs/probe.md.
+Probes each architecture of eval/theory/architectures.yaml, or only those named, and stores the results: in the package
+for a built-in one, and in results/probe/ for a mixer that was held back. It goes on from the stored results. Then
+it writes the tables that set every stored verdict beside its prediction, in README.md and docs/probe.md.
 """
 
 import argparse
@@ -14,8 +14,8 @@ from pathlib import Path
 
 from statetrack.cli.flags import parse_settings
 from statetrack.eval.reports.tables import Table
+from statetrack.eval.theory.predictions import architectures
 from statetrack.modeling.architectures import BUILT_IN
-from statetrack.settings.yaml_files import read_yaml
 from statetrack.storage.files import write_json, write_text
 from statetrack.train import run_probe
 from statetrack.train.experiments.ladder.report import BUILT_IN_RESULTS, read_results
@@ -25,7 +25,7 @@ from statetrack.train.stock.sources import is_stock
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "results/probe"
-THEORY = read_yaml(FOLDER / "theory.yaml")
+THEORY = architectures()
 RUNGS = [rung.name for rung in chosen_rungs([])]
 SHIPPED = [name for name in THEORY if name.split()[0] in BUILT_IN]
 STOCK = [name for name in THEORY if is_stock(name.split()[0])]

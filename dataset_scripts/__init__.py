@@ -6,11 +6,12 @@ from ..imports import lazy_names
 from .readers.sessions.transcripts import parse_transcript
 from .task import generate_trace, stream_traces
 from .tasks import built_in  # noqa: F401  (registers the built-in tasks)
+from .tasks.automata.files import read_automaton
 from .tasks.pfsa.generator import PfsaSettings
 from .tasks.pfsa.trackers import beliefs
 from .tasks.repl.generator import TraceSettings
 from .tasks.transcripts.automata import Automaton, load_automaton, random_automaton
-from .tasks.word_problem.words import WordSettings
+from .tasks.word_problem.words import AutomatonSettings, WordSettings
 from .tokenizer import build_tokenizer
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Automaton",
+    "AutomatonSettings",
     "PfsaSettings",
     "PfsaStateTracking",
     "ReplStateTracking",
@@ -34,6 +36,7 @@ __all__ = [
     "load_automaton",
     "parse_transcript",
     "random_automaton",
+    "read_automaton",
     "read_traces",
     "record_script",
     "stream_traces",

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 AnySettings = Any  # an instance of some task's `Settings`
 BLIND_LENGTHS = (8, 16, 32, 64, 128, 256, 512)
+WINDOW = 32  # steps. What a guess from only so many last ones scores is a baseline
 SHORT = 4  # the length of the easiest validation traces
 
 
@@ -99,6 +100,10 @@ class Task(ABC):
 
     def window_accuracy(self, settings: AnySettings, steps: int) -> float | None:
         """Returns the accuracy of the best guess from only the last steps of such blind traces, if it is known."""
+        return None
+
+    def deciding_window(self, settings: AnySettings) -> int | None:
+        """Returns a number of last steps that always decide the answer, if the task knows of one."""
         return None
 
     def language(self, settings: AnySettings) -> Language | None:

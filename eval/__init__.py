@@ -10,14 +10,25 @@ if TYPE_CHECKING:
     from .loading import load_model
     from .scoring.scores import score
     from .sweep import sweep_lengths
+    from .theory.explanation import explain_automaton
     from .verification import verify_model
 
 METRIC_PATH = str(Path(__file__).parent / "state_reveal_accuracy")  # for evaluate.load
 HARNESS_PATH = str(Path(__file__).parent / "harness")  # for the include_path of lm-evaluation-harness
 
-__all__ = ["HARNESS_PATH", "METRIC_PATH", "inspect_model", "load_model", "score", "sweep_lengths", "verify_model"]
+__all__ = [
+    "HARNESS_PATH",
+    "METRIC_PATH",
+    "explain_automaton",
+    "inspect_model",
+    "load_model",
+    "score",
+    "sweep_lengths",
+    "verify_model",
+]
 __getattr__ = lazy_names(
     __name__,
+    explain_automaton=".theory.explanation",
     inspect_model=".inspection",
     load_model=".loading",
     score=".scoring.scores",

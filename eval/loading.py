@@ -51,7 +51,7 @@ def load_model(
         raise InputError(
             f"{name} lacks {counted(len(missing), 'weight')}, such as {missing[0]}, which would be left random"
         )
-    if not tokenizer("0", add_special_tokens=False).input_ids:
+    if tokenizer.get_vocab().keys() <= set(tokenizer.all_special_tokens):
         raise InputError(f"{name} has no tokenizer files")
     return model, tokenizer
 

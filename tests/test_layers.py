@@ -27,7 +27,7 @@ FILES = {
 ABOUT_ONE_TASK = ("belief.py", "belief_map.py", "keys.py", "decay")
 TASK_NAMES = {
     name for task in BUILT_IN_TASKS for name in (task.name, task.name.upper(), task.corpus_name, task.Settings.__name__)
-}
+} - {"automaton"}  # which is also a command, and a setting of two tasks
 
 
 def imported(file, floor):

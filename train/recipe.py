@@ -11,6 +11,7 @@ from pydantic_core import ArgsKwargs
 
 from ..dataset_scripts import Automaton, load_automaton
 from ..dataset_scripts.task import BLIND_LENGTHS, AnySettings, Task, find_task
+from ..dataset_scripts.tasks.automata.files import is_deterministic
 from ..dataset_scripts.tasks.built_in import BUILT_IN_TASKS, DEFAULT_TASK
 from ..dataset_scripts.trace import MAX_LENGTH
 from ..errors import InputError, brief, check_names
@@ -92,7 +93,7 @@ class Recipe:
     """Fine-tune this causal LM, with its own tokenizer."""
 
     task: str = DEFAULT_TASK.name
-    """A built-in task, such as repl, programs, pfsa or word_problem, or one of your own."""
+    """A built-in task, such as repl, programs, pfsa, word_problem or automaton, or one of your own."""
     task_settings: dict[str, Any] = field(default_factory=dict)
     """The task's settings, such as construct=loops."""
     curriculum: list[Annotated[Stage, BeforeValidator(_as_stage)]] = field(default_factory=lambda: [Stage(64, 8)])
@@ -258,8 +259,9 @@ class Recipe:
         ]
 
     def load_automaton(self) -> Automaton | None:
+        """Returns the `m` of probabilistic traces. A deterministic automaton is among the task's settings."""
         name = self.flat_fields.get("automaton")
-        return None if name is None else load_automaton(name)
+        return None if name is None or is_deterministic(name) else load_automaton(name)
 
     def as_dict(self) -> dict[str, Any]:
         """Returns the recipe as its file is written: with every field, and a built-in task's settings among them."""

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..dataset_scripts.task import find_task
-from ..dataset_scripts.tasks.built_in import DEFAULT_TASK
+from ..dataset_scripts.tasks.automata.files import is_deterministic
+from ..dataset_scripts.tasks.built_in import DEFAULT_TASK, task_for
 from ..errors import InputError
 from ..settings.yaml_files import read_fields
 from .recipe import TASK_FIELDS, Recipe
@@ -30,17 +31,27 @@ def load_recipe(recipe: str | os.PathLike | None = None, **overrides: Any) -> Re
         overrides: any fields of Recipe. `model` and `task_settings` are merged into the recipe's. Another
             `model_type` drops those of the recipe's settings that it does not have.
     """
+    overrides = overrides if recipe else with_task(overrides)
     fields = read_fields(recipe, FOLDER) if recipe else _default_fields(overrides)
     try:
-        loaded = Recipe.from_dict(fields)
+        loaded = Recipe.from_dict(fields if "task" in fields else with_task(fields))
     except InputError as error:
         raise InputError(f"{recipe}: {error}") from None
     return override(loaded, overrides)
 
 
+def with_task(fields: dict[str, Any]) -> dict[str, Any]:
+    """Adds the task that the fields' automaton implies. A probabilistic one implies none for stored traces."""
+    automaton = fields.get("automaton")
+    is_stored = fields.get("train_file") or fields.get("dataset_name")
+    if automaton is None or (is_stored and not is_deterministic(automaton)):
+        return fields
+    return fields | {"task": task_for(automaton, fields.get("task"))}
+
+
 def default_name(overrides: dict[str, Any]) -> str:
     """Returns what a run with no named recipe is called."""
-    task = find_task(str(overrides.get("task", DEFAULT_TASK.name)))
+    task = find_task(str(with_task(overrides).get("task", DEFAULT_TASK.name)))
     if task is DEFAULT_TASK and overrides.get("model_name_or_path"):
         return FINE_TUNE
     return task.recipe if task.recipe_fields else task.name

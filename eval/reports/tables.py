@@ -46,14 +46,14 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[object]]
 
     def markdown(self) -> str:
-        rows = [[as_text(cell) if isinstance(cell, Text) else cell for cell in row] for row in self.rows]
-        return table(self.header, rows)
+        header, *rows = ([_in_markdown(cell) for cell in row] for row in [self.header, *self.rows])
+        return table(header, rows)
 
     def csv(self) -> str:
         """Numbers keep all their digits."""
         stream = io.StringIO()
-        rows = ([_in_spreadsheet(cell) for cell in row] for row in self.rows)
-        csv.writer(stream, lineterminator="\n").writerows([self.header, *rows])
+        rows = ([_in_spreadsheet(cell) for cell in row] for row in [self.header, *self.rows])
+        csv.writer(stream, lineterminator="\n").writerows(rows)
         return stream.getvalue()
 
     def latex(self) -> str:
@@ -77,6 +77,10 @@ def as_latex(parts: Sequence[Part]) -> str:
 
 def _comment(text: str) -> str:
     return "".join(f"% {line}\n" for line in text.splitlines())
+
+
+def _in_markdown(cell: object) -> str:
+    return as_text(cell) if isinstance(cell, Text) else cell_text(cell)
 
 
 def _in_spreadsheet(cell: object) -> object:

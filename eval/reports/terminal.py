@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ...dataset_scripts.task import WINDOW
 from ...records import Scores, Test, Verification
 
 BLIND_TITLES = {"length": "length", "traces": "traces", "reveal_accuracy": "blind accuracy", "interval": "95% interval"}
 BLIND_TITLES |= {"answers_in_play": "in play", "choice_accuracy": "by choice", "choice_interval": "its interval"}
-BLIND_TITLES |= {"chance": "chance", "shortcut_accuracy": "shortcut"}
+BLIND_TITLES |= {"chance": "chance", "shortcut_accuracy": "shortcut", "window_accuracy": f"last {WINDOW} steps"}
 STREAM_TITLES = {"stream": "stream", "first": "from command", "length": "to", "excess_log_loss": "excess log-loss"}
 STREAM_TITLES |= {"chance_excess_log_loss": "chance", "reveal_accuracy": "accuracy", "filter_accuracy": "exact filter"}
 

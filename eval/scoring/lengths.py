@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 from accelerate import Accelerator
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ...dataset_scripts.task import PlannedTest, generate_trace, task_of
+from ...dataset_scripts.task import WINDOW, PlannedTest, generate_trace, task_of
 from ...dataset_scripts.trace import Trace
 from ...errors import NotFinite
 from ...progress import progress
@@ -102,6 +102,8 @@ def _whole(planned: PlannedTest, scores: Scores) -> Test:
     test = _test(planned, {name: value for name, value in scores.items() if name in Figures.__annotations__})
     if planned.settings.spacing is not None:
         test["spacing"] = planned.settings.spacing
+    elif (window := task_of(planned.settings).window_accuracy(planned.settings, WINDOW)) is not None:
+        test["window_accuracy"] = round(window, 4)
     return test
 
 

@@ -48,6 +48,7 @@ class Test(Figures, total=False):
     config: str
     split: str
     length: Required[int]
+    window_accuracy: float  # of the best guess from the last 32 steps, where the task can compute it
     spacing: int  # of a test that is not blind
     stream: str  # a test with these two is one part of a long stream: the reveals from `first` to `length`
     first: int

@@ -69,7 +69,9 @@ def score_of(test: Test) -> Score:
 
 @functools.cache
 def best_guess(settings: AnySettings, length: int) -> float:
-    """Returns the accuracy of the best of chance, the task's shortcuts, and a look-up of the last few characters."""
+    """Returns the accuracy of the best of chance, the task's shortcuts, and a look-up of how a trace ends."""
+    if task_of(settings).deciding_window(settings) is not None:  # however wide it is
+        return 1.0
     blind = task_of(settings).blind(settings, length)
     traces = list(itertools.islice(stream_traces(blind, split="guess"), LEAST_TRACES))
     baselines = Baselines()

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, NotRequired
 from typing_extensions import TypedDict  # before Python 3.12, pydantic can check no other
 
 from ...dataset_scripts.lookups import GUESSED
-from ...dataset_scripts.task import SHORT
+from ...dataset_scripts.task import SHORT, WINDOW
 from ...eval.standing import LEARNT
 
 Verdict = Literal["tracks", "fails", "undecided"]
@@ -15,7 +15,6 @@ Verdict = Literal["tracks", "fails", "undecided"]
 HELD = 0.99
 LEAST_TRACES = 1000
 FURTHER = 4  # the test is at least this many times as long as any training trace
-WINDOW = 32  # steps
 MEANINGS: dict[Verdict, str] = {
     "tracks": (
         f"`tracks`: on {LEAST_TRACES:,} or more fresh blind traces, at least {FURTHER} times as long as any in "

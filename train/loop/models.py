@@ -46,7 +46,7 @@ def count_parameters(recipe: Recipe, tokenizer: PreTrainedTokenizerBase, trust_r
 
 
 def new_tokenizer(recipe: Recipe) -> PreTrainedTokenizerBase:
-    return recipe.find_task().tokenizer(recipe.stage_settings(0, read_files=False)[0], recipe.tokenizer)
+    return recipe.find_task().tokenizer(recipe.stage_settings(0)[0], recipe.tokenizer)
 
 
 def _new_model(recipe: Recipe, tokenizer: PreTrainedTokenizerBase, trust_remote_code: bool) -> PreTrainedModel:

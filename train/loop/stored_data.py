@@ -55,8 +55,8 @@ def generated_checksum(recipe: Recipe) -> str:
         kinds = [replace(settings, length=length, spacing=spacing) for length, spacing in ((4, 1), (32, 4), (16, None))]
         traces = (generate_trace(kind, split="check", index=index) for kind in kinds for index in range(CHECKED_TRACES))
         return checksum(traces, marks=True)
-    automaton = recipe.load_automaton()
-    return automaton.in_digits.checksum if automaton else "generated"
+    automaton = getattr(recipe.stage_settings(-1)[0], "automaton", None)
+    return automaton.checksum if automaton else "generated"
 
 
 class StoredData:
@@ -71,7 +71,7 @@ class StoredData:
         traces = read_split(recipe, recipe.stored, "train", recipe.dataset_config_name)
         self.whole_checksum = checksum(traces, marks=True)
         self.automaton = getattr(traces[0], "automaton", None)
-        self.trained_on = trained_on_stored(traces, recipe.stage_settings(0, read_files=False)[0])
+        self.trained_on = trained_on_stored(traces, recipe.stage_settings(0)[0])
         self.training = _as_shown(traces, self.trained_on)
         if any(shown.text != trace.text for shown, trace in zip(self.training, traces, strict=True)):
             logger.info("The traces were rewritten in one standard form.")

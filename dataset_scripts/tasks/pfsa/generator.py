@@ -47,7 +47,7 @@ class PfsaSettings:
     adversarial: bool = False
     """Force the outcomes. Such traces are for evaluation only."""
     automaton: Annotated[InstanceOf[Automaton] | None, BeforeValidator(_as_automaton)] = None
-    """A JSON or YAML file, or a seed. It takes the place of the variables and their swaps."""
+    """A file in JSON, YAML or DOT, a built-in name, or a seed. A probabilistic one takes the place of the swaps."""
 
     def __post_init__(self) -> None:
         fewest = 3 if self.adversarial and not self.automaton else 2

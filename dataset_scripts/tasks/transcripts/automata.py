@@ -16,6 +16,7 @@ from typing import Any
 
 from ....errors import InputError, brief, check_names
 from ....settings.yaml_files import parse_yaml, read_yaml
+from ..automata.files import EXAMPLES, is_deterministic
 from .statements import Value, reads_back
 
 MAX_STATES = 256
@@ -132,18 +133,21 @@ def parse_automaton(text: str) -> Automaton:
 
 
 def load_automaton(automaton: str | int | os.PathLike) -> Automaton:
-    """Returns an automaton.
+    """Returns a probabilistic automaton. `read_automaton` reads a deterministic one.
 
     Args:
         automaton: a JSON or YAML file, a whole number as the seed of `random_automaton`, or `absorbing`.
     """
+    if is_deterministic(automaton):
+        raise InputError(f"{automaton} is deterministic, so it gives words, and not probabilistic traces")
     path = Path(str(automaton))
     if path.is_file() and not isinstance(automaton, int):
         return _from_fields(read_yaml(path), str(path))
     if str(automaton).isdecimal():
         return random_automaton(int(str(automaton)))
     if automaton != "absorbing":
-        raise InputError(f"the automaton {automaton} is not a file, a seed, or the built-in one named absorbing")
+        names = ", ".join(["absorbing", *EXAMPLES])
+        raise InputError(f"the automaton {automaton} is not a file, a seed, or one of the built-in ones: {names}")
     return ABSORBING
 
 

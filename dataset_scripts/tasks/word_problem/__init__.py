@@ -1,1 +1,1 @@
-"""Word problems: running products in a group, and arithmetic."""
+"""Word problems: running products in a group, an automaton's answers, and arithmetic."""

@@ -21,7 +21,7 @@ class Arithmetic:
         if brackets:
             self.symbols += ["(", ")"]
 
-    def draw(self, length: int, generators: bool, uniform: Uniform) -> list[str]:
+    def draw(self, length: int, uniform: Uniform) -> list[str]:
         """Draws `length` symbols before the `=`. Without brackets, an even length starts with a minus sign."""
         if self.brackets:
             return [*_bracketed(length, uniform), "="]

@@ -1,9 +1,10 @@
 """The flip-flop: one bit that is written now and then, and must be held in between."""
 
-from collections.abc import Sequence
+import functools
+import statistics
 
-from ....errors import InputError
 from ...draws import Uniform, pick
+from ..automata.machine import StateMachine
 
 KEEP = "-"
 BITS = ("0", "1")
@@ -12,25 +13,26 @@ BITS = ("0", "1")
 WRITE_CHANCES = (1 / 2, 1 / 8, 1 / 32)
 
 
-class FlipFlop:
-    """As a word problem: its input is 0, 1 and -, and each target is the last bit so far."""
+class FlipFlop(StateMachine):
+    """Its input is 0, 1 and -, and each answer is the last bit so far. The first symbol must write one."""
 
+    start = None
+    symbols = (*BITS, KEEP)
     answers = BITS
 
-    def __init__(self) -> None:
-        self.symbols = [*BITS, KEEP]
+    @staticmethod
+    @functools.cache
+    def move(state: str | None, symbol: str) -> tuple[str, str] | None:
+        bit = state if symbol == KEEP else symbol
+        return (bit, bit) if bit else None
 
-    def draw(self, length: int, generators: bool, uniform: Uniform) -> list[str]:
+    def draw(self, length: int, uniform: Uniform) -> list[str]:
         chance = pick(WRITE_CHANCES, uniform)
         return [pick(BITS, uniform) if index == 0 or uniform() < chance else KEEP for index in range(length)]
 
-    def solve(self, inputs: Sequence[str]) -> list[str]:
-        if inputs[0] == KEEP:
-            raise InputError("the first symbol must write a bit")
-        held: list[str] = []
-        for symbol in inputs:
-            held.append(held[-1] if symbol == KEEP else symbol)
-        return held
+    def window_accuracy(self, length: int, steps: int) -> float:
+        """A window without a write is right half of the time."""
+        return 1.0 if steps >= length else 1 - statistics.mean((1 - chance) ** steps for chance in WRITE_CHANCES) / 2
 
     def shortcut(self, last: str) -> str:
         """Guesses without state: the last symbol if it is a bit, and otherwise 0."""

@@ -8,56 +8,71 @@ import itertools
 from collections.abc import Sequence
 
 from ....settings.validation import require_whole
-from ...draws import Uniform, pick
+from ...draws import Uniform
+from ..automata.machine import StateMachine
 
 Permutation = tuple[int, ...]
 DEGREES = {"S": (2, 7), "A": (3, 7), "Z": (2, 1000), "D": (3, 500)}
+MIXED = 1e-9  # a law that is this close to uniform stays so
 
 
-class Group:
-    """As a word problem: its input is any elements, and its targets are their running products."""
+class Group(StateMachine):
+    """Its input is elements, and its state is their running product. Its moves are worked out as they are needed.
 
-    def __init__(self, family: str, n: int) -> None:
+    Args:
+        family, n: as in S_n.
+        point: answer only with the place of 0 in the product: where one point has been moved to. That is as hard as
+            the whole product, of which each other point could be followed in the same way.
+        only_generators: draw words of the identity and the generators.
+    """
+
+    start = "0"
+
+    def __init__(self, family: str, n: int, point: bool, only_generators: bool) -> None:
         require_whole(f"the n of {family}_n", n, *DEGREES[family])
         elements, generators = _members(family, n)
         self.elements = sorted(elements)
-        self._number = {element: str(index) for index, element in enumerate(self.elements)}
-        self.symbols = list(self._number.values())
-        self.answers = tuple(self.symbols)
-        self.generators = [self._number[element] for element in sorted({tuple(range(n)), *generators})]
-        self.product = functools.lru_cache(maxsize=2**16)(self._product)
+        numbers = {element: str(index) for index, element in enumerate(self.elements)}
+        self.symbols = list(numbers.values())
+        self.generators = [numbers[element] for element in sorted({tuple(range(n)), *generators})]
+        self.answers = tuple(map(str, range(n)) if point else self.symbols)
+        self._answer = {number: str(each.index(0)) if point else number for each, number in numbers.items()}
+        self._reached = {each: (number, self._answer[number]) for each, number in numbers.items()}
+        self._drawn = self.generators if only_generators else self.symbols
+        self.move = functools.lru_cache(maxsize=2**16)(self.move)  # type: ignore[method-assign]
 
-    def _product(self, a: str, b: str) -> str:
-        return self._number[tuple(map(self.elements[int(a)].__getitem__, self.elements[int(b)]))]
+    def move(self, state: str, symbol: str) -> tuple[str, str]:
+        return self._reached[tuple(map(self.elements[int(state)].__getitem__, self.elements[int(symbol)]))]
 
-    def draw(self, length: int, generators: bool, uniform: Uniform) -> list[str]:
-        pool = self.generators if generators else self.symbols
-        return [pick(pool, uniform) for _ in range(length)]
+    def product(self, a: str, b: str) -> str:
+        return self.move(a, b)[0]
 
-    def solve(self, inputs: Sequence[str]) -> list[str]:
-        return list(itertools.accumulate(inputs, self.product))
+    @property
+    def alphabet(self) -> Sequence[str]:
+        return self._drawn
+
+    def draw(self, length: int, uniform: Uniform) -> list[str]:
+        pool = self._drawn
+        return [pool[int(uniform() * len(pool))] for _ in range(length)]
+
+    def window_accuracy(self, length: int, steps: int) -> float:
+        """The window only permutes the answers, so the best guess rests on the likeliest answer before it."""
+        import numpy as np
+
+        if length > steps and len(self._drawn) == len(self.symbols):
+            return 1 / len(self.answers)
+        law = np.eye(1, len(self.symbols))[0]
+        if length > steps:
+            sources = np.argsort([[int(self.product(a, b)) for a in self.symbols] for b in self._drawn])
+            for _ in range(length - steps):
+                law = law[sources].mean(axis=0)
+                if np.ptp(law) < MIXED:
+                    break
+        return float(np.bincount(list(map(int, self._answer.values())), law).max())
 
     def shortcut(self, last: str) -> str:
         """Guesses without state, as if all that came before the last element were the identity."""
-        return last
-
-
-class PointOfGroup(Group):
-    """The same input, but each target is only the place of 0 in the running product: where one point has been moved to.
-
-    It is as hard as the whole product, of which each other point could be followed in the same way.
-    """
-
-    def __init__(self, family: str, n: int) -> None:
-        super().__init__(family, n)
-        self.answers = tuple(map(str, range(n)))
-        self._place = {number: str(element.index(0)) for element, number in self._number.items()}
-
-    def solve(self, inputs: Sequence[str]) -> list[str]:
-        return [self._place[product] for product in super().solve(inputs)]
-
-    def shortcut(self, last: str) -> str:
-        return self._place[last]
+        return self._answer[last]
 
 
 def _members(family: str, n: int) -> tuple[list[Permutation], list[Permutation]]:

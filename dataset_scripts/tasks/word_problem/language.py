@@ -1,29 +1,36 @@
-"""All the words of a group, or of the flip-flop. A node of the graph is the running product, or the bit."""
+"""All the words of a group, the flip-flop or an automaton. A node of the graph is its state, or None at the start."""
 
 from collections.abc import Iterator, Sequence
 from typing import cast
 
 from ...language import Language, Move
 from ...trace import Trace
-from .flip_flop import BITS, FlipFlop
-from .groups import Group
-from .words import Word, WordSettings, word
+from ..automata.machine import State, StateMachine
+from .words import ProblemName, Word, word
 
 
 class WordLanguage(Language):
-    def __init__(self, settings: WordSettings, problem: Group | FlipFlop) -> None:
-        self.settings = settings
+    def __init__(self, problem: ProblemName, machine: StateMachine, generators: bool) -> None:
         self.problem = problem
+        self.machine = machine
+        self.generators = generators
 
     def description(self) -> str:
-        alphabet = "in the generators of" if self.settings.generators else "of"
-        return f"every word {alphabet} {self.settings.problem}, of any length"
+        alphabet = "in the generators of" if self.generators else "of"
+        return f"every word {alphabet} {self.problem}, of any length"
 
     def steps(self, trace: Trace) -> list[str]:
         return cast(Word, trace).inputs[1:]
 
     def with_steps(self, trace: Trace, steps: Sequence[str]) -> list[Trace]:
-        return [self._word([cast(Word, trace).inputs[0], *steps])]
+        """Leaves out each step that has no transition where it stands."""
+        inputs = []
+        state = self.machine.start
+        for symbol in (cast(Word, trace).inputs[0], *steps):
+            if moved := self.machine.move(state, symbol):
+                state, _ = moved
+                inputs.append(symbol)
+        return [self._word(inputs)]
 
     def up_to(self, trace: Trace, reveal: int) -> Trace:
         return self._word(cast(Word, trace).inputs[: trace.reveals[reveal].commands])
@@ -31,19 +38,14 @@ class WordLanguage(Language):
     def starts(self) -> list[None]:
         return [None]
 
-    def moves(self, node: str | None) -> Iterator[Move]:
-        problem = self.problem
-        if isinstance(problem, Group):
-            symbols: Sequence[str] = problem.generators if self.settings.generators else problem.symbols
-        else:
-            symbols = problem.symbols if node else BITS
-        for symbol in symbols:
-            target = problem.solve([node, symbol] if node else [symbol])[-1]
-            after = problem.product(node or "0", symbol) if isinstance(problem, Group) else target
-            yield Move(symbol, word([symbol], [target], self.settings.problem), after)
+    def moves(self, node: State) -> Iterator[Move]:
+        for symbol in self.machine.alphabet:
+            if moved := self.machine.move(self.machine.start if node is None else node, symbol):
+                after, answer = moved
+                yield Move(symbol, word([symbol], [answer], self.problem), after)
 
     def traces_like(self, path: Sequence[Move]) -> list[Trace]:
         return [self._word([move.step for move in path])]
 
     def _word(self, inputs: Sequence[str]) -> Word:
-        return word(inputs, self.problem.solve(inputs), self.settings.problem)
+        return word(inputs, self.machine.solve(inputs), self.problem)

@@ -4,32 +4,38 @@ import functools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, InstanceOf
 
 from ....errors import InputError
 from ....plurals import counted
 from ....settings.validation import checked, require
 from ...draws import Uniform
 from ...trace import MAX_LENGTH, Reveal, Trace
+from ..automata.automaton import DeterministicAutomaton, token
+from ..automata.files import EXAMPLES, read_automaton
+from ..automata.machine import StateMachine
 from .arithmetic import Arithmetic
 from .flip_flop import FlipFlop
-from .groups import Group, PointOfGroup
+from .groups import Group
 
 NAME = "word_problem"
-Problem = Group | Arithmetic | FlipFlop
+AUTOMATON = "automaton"
+ProblemName = str | DeterministicAutomaton  # no name would say what a user's automaton does, so it stands for itself
 PROBLEMS = "a group such as S5, A5, Z60, D4 or S5_point, or parity, flip_flop, arithmetic or brackets"
 
 
 @functools.lru_cache(maxsize=16)
-def load_problem(name: str) -> Problem:
+def load_problem(name: ProblemName, generators: bool = False) -> StateMachine | Arithmetic:
+    if not isinstance(name, str):
+        return name
     if name in ("arithmetic", "brackets"):
         return Arithmetic(brackets=name == "brackets")
     if name == "flip_flop":
         return FlipFlop()
     if group := re.fullmatch(r"([SAZD])([1-9][0-9]{0,8})(_point)?", "Z2" if name == "parity" else name):
-        return (PointOfGroup if group[3] else Group)(group[1], int(group[2]))
+        return Group(group[1], int(group[2]), point=bool(group[3]), only_generators=generators)
     raise InputError(f"problem is {name!r}, but must be {PROBLEMS}")
 
 
@@ -49,14 +55,48 @@ class WordSettings:
     def __post_init__(self) -> None:
         if not isinstance(load_problem(self.problem), Group) and self.generators:
             raise InputError(f"{self.problem} is not a group, so it has no generators")
-        require("a word problem's spacing", self.spacing, self.spacing in (1, None), "1, or None for blind")
+        _check_spacing(self.spacing)
+
+
+def _as_automaton(given: Any) -> DeterministicAutomaton | None:
+    return given if isinstance(given, DeterministicAutomaton | None) else read_automaton(str(given))
+
+
+@checked()
+class AutomatonSettings:
+    """The settings of the words of a deterministic automaton. Each field's docstring describes it."""
+
+    automaton: Annotated[InstanceOf[DeterministicAutomaton] | None, BeforeValidator(_as_automaton)] = None
+    """What `read_automaton` returns, or what it takes. Without one there are no words."""
+    length: Annotated[int, Field(ge=1, le=MAX_LENGTH)] = 32
+    """The number of symbols."""
+    spacing: int | None = 1
+    """1 is a target at every symbol. None is blind: a target only at the last."""
+
+    generators: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        _check_spacing(self.spacing)
+
+    @property
+    def problem(self) -> DeterministicAutomaton:
+        if self.automaton is None:
+            raise InputError(f"the task {AUTOMATON} needs --automaton: a file, or one of {', '.join(EXAMPLES)}")
+        return self.automaton
+
+
+AnyWordSettings = WordSettings | AutomatonSettings
+
+
+def _check_spacing(spacing: int | None) -> None:
+    require("a word problem's spacing", spacing, spacing in (1, None), "1, or None for blind")
 
 
 @dataclass
 class Word(Trace):
     """Its text is the input, and each reveal is a target, at the symbol where it is due."""
 
-    problem: str | None = None  # a CSV file does not say
+    problem: ProblemName | None = None  # a CSV file does not say
 
     aligned: ClassVar[bool] = True
 
@@ -68,27 +108,28 @@ class Word(Trace):
         return load_problem(self.problem).answers if self.problem else ()
 
 
-def word(inputs: Sequence[str], targets: Sequence[str], problem: str | None) -> Word:
+def word(inputs: Sequence[str], targets: Sequence[str], problem: ProblemName | None) -> Word:
     """Returns the word whose last symbols have those targets."""
     first = len(inputs) - len(targets)
     start = sum(map(len, inputs[:first])) + first
     shortcut = load_problem(problem).shortcut if problem else str
+    is_automaton = isinstance(problem, DeterministicAutomaton)
     reveals = []
     for count, (symbol, target) in enumerate(zip(inputs[first:], targets, strict=True), start=first + 1):
-        length = count - 1 if symbol == "=" else count
+        length = count - 1 if symbol == "=" and not is_automaton else count
         reveals.append(Reveal(start, start + len(symbol), "target", target, length, shortcut(symbol)))
         start += len(symbol) + 1
-    return Word(" ".join(inputs), reveals, problem, task=NAME)
+    return Word(" ".join(inputs), reveals, problem, task=AUTOMATON if is_automaton else NAME)
 
 
-def generate_word(settings: WordSettings, uniform: Uniform) -> Word:
-    problem = load_problem(settings.problem)
-    inputs = problem.draw(settings.length, settings.generators, uniform)
+def generate_word(settings: AnyWordSettings, uniform: Uniform) -> Word:
+    problem = load_problem(settings.problem, settings.generators)
+    inputs = problem.draw(settings.length, uniform)
     targets = problem.solve(inputs)
     return word(inputs, targets if settings.spacing else targets[-1:], settings.problem)
 
 
-def only_generators(words: Iterable[Trace], name: str) -> bool:
+def only_generators(words: Iterable[Trace], name: ProblemName) -> bool:
     """Whether the group has elements beyond its generators, and these words use none of them."""
     group = load_problem(name)
     if not isinstance(group, Group) or len(known := set(group.generators)) == len(group.symbols):
@@ -108,14 +149,16 @@ def parse_word(inputs: object, targets: object, problem: object, source: str) ->
 
 
 def _symbols(cell: object, name: str, source: str) -> list[str]:
-    items = cell if isinstance(cell, list) else [cell]
-    symbols = [] if cell is None else " ".join(map(str, items)).split()
+    if isinstance(cell, list):
+        symbols = [token(str(item).strip()) for item in cell]
+    else:
+        symbols = [] if cell is None else str(cell).split()
     if not 0 < len(symbols) <= MAX_LENGTH + 1:
         raise InputError(f"{source}: the {name} has {len(symbols):,} symbols, but must have 1 to {MAX_LENGTH:,}")
     return symbols
 
 
-def as_problem(given: Word, name: str) -> Word:
+def as_problem(given: Word, name: ProblemName) -> Word:
     """Returns the same word, checked against that problem."""
     if given.problem == name:
         return given

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import StateTrackError, first_line
-from . import belief, convert, data, evaluate, inspect, probe, push, quickstart, record, study, train, verify
+from . import automaton, belief, convert, data, evaluate, inspect, probe, push, quickstart, record, study, train, verify
 from .flags import Parser, is_first_process
 
 logger = logging.getLogger("statetrack")
@@ -20,6 +20,7 @@ logger = logging.getLogger("statetrack")
 COMMANDS = {
     "quickstart": quickstart,
     "probe": probe,
+    "automaton": automaton,
     "train": train,
     "data": data,
     "record": record,

@@ -6,8 +6,8 @@ statetrack data repl --variables 4 --commands swaps --output_dir org/s4
 from argparse import Namespace
 
 from ..dataset_scripts.task import TASKS, check_task_settings, find_task
-from ..dataset_scripts.tasks.built_in import BUILT_IN_TASKS
-from ..errors import check_names
+from ..dataset_scripts.tasks.built_in import BUILT_IN_TASKS, task_for
+from ..errors import InputError, check_names
 from ..eval.reports.terminal import table
 from ..plugins import load_plugins
 from ..train import Recipe
@@ -21,7 +21,8 @@ SHAPE = ("length", "spacing", "full_spacing")
 
 def add_flags(parser: Parser) -> None:
     tasks = ", ".join(sorted(TASKS))
-    parser.add_argument("corpus", metavar="TASK", help=f"{tasks}, or a task of your own.")
+    parser.add_argument("corpus", metavar="TASK", nargs="?", help=f"{tasks}, or a task of your own.")
+    parser.flag("task", str, "Another way to give TASK. With --automaton, neither is needed.")
     parser.flag("output_dir", str, "Where the corpus goes. Default: org/ and the corpus's name.")
     parser.overwrite()
     parser.plugins()
@@ -43,7 +44,10 @@ def add_flags(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> Result:
     load_plugins(arguments.plugin)
-    task, own = find_task(arguments.corpus), given_fields(arguments, Recipe).get("task_settings", {})
+    named = task_for(arguments.automaton, arguments.corpus or arguments.task)
+    if named is None or (arguments.corpus and arguments.task):
+        raise InputError("name one TASK, or give an --automaton")
+    task, own = find_task(named), given_fields(arguments, Recipe).get("task_settings", {})
     flat = {name: value for name in (*SHAPE, *TASK_FIELDS) if (value := getattr(arguments, name)) is not None}
     check_names(flat, ("length", "spacing", *task.recipe_fields), f"an option of the corpus {task.name}")
     check_task_settings(task, own)

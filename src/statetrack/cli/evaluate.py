@@ -16,7 +16,7 @@ from .flags import Parser, Result, positive
 
 logger = logging.getLogger(__name__)
 ASKING = ("raw", "choices", "num_fewshot", "chat_template")
-OF_DATA = ("dataset_config_name", "split", "max_traces", "automaton", *inputs.READING, "show_wrong")
+OF_DATA = ("dataset_config_name", "split", "max_traces", *inputs.READING, "show_wrong")
 OF_SWEEP = ("task", "task_settings", "test_traces", "output_file", "overwrite")
 PLOT = "sweep.png"
 TRACES = 100

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..dataset_scripts import Automaton, load_automaton
 from ..dataset_scripts.task import AnySettings, changed_settings, find_task, task_of
+from ..dataset_scripts.tasks.automata.files import is_deterministic
+from ..dataset_scripts.tasks.built_in import as_words_of, task_for
 from ..dataset_scripts.trace import Trace
 from ..errors import InputError
 from ..plugins import load_plugins
@@ -23,7 +25,11 @@ def add_trace_flags(parser: Parser, name: str, **options: Any) -> None:
     parser.flag("dataset_config_name", str, "The corpus's config.")
     parser.flag("split", str, "The corpus's split. Default: test.")
     parser.flag("max_traces", positive, "Take only the first so many.")
-    parser.flag("automaton", str, "The m of the traces: a JSON or YAML file, or the seed of a random one.")
+    add_automaton_flag(parser)
+
+
+def add_automaton_flag(parser: Parser) -> None:
+    parser.flag("automaton", str, "The traces' automaton: a JSON, YAML or DOT file, a built-in name, or a seed.")
 
 
 def add_model_flags(parser: Parser) -> None:
@@ -50,18 +56,23 @@ def task_settings(arguments: Namespace, model: "PreTrainedModel") -> AnySettings
     from ..eval.scoring.scores import own_settings
 
     given = parse_settings(arguments.task_settings or [], "task_settings")
+    name = task_for(arguments.automaton, arguments.task)
+    if arguments.automaton:
+        given["automaton"] = arguments.automaton
     try:
         own = own_settings(model)
     except InputError:
-        if not arguments.task:
+        if not name:
             raise
         own = None
-    task = find_task(arguments.task) if arguments.task else task_of(own)
+    task = find_task(name) if name else task_of(own)
     return changed_settings(own if own and task_of(own) is task else task.Settings(), given)
 
 
 def automaton(arguments: Namespace) -> Automaton | None:
-    return load_automaton(arguments.automaton) if arguments.automaton else None
+    """Returns the `m` of probabilistic traces, if the flag names one."""
+    name = arguments.automaton
+    return load_automaton(name) if name and not is_deterministic(name) else None
 
 
 def traces(arguments: Namespace) -> Iterator[Trace]:
@@ -74,6 +85,8 @@ def traces(arguments: Namespace) -> Iterator[Trace]:
         automaton=automaton(arguments),
         **{name: value for name, value in vars(arguments).items() if name in READING},
     )
+    if is_deterministic(arguments.automaton):
+        every = as_words_of(arguments.automaton, every)
     return itertools.islice(every, arguments.max_traces)
 
 

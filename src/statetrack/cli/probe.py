@@ -18,6 +18,8 @@ def add_flags(parser: Parser) -> None:
     parser.field(Recipe, "model", "There is one layer of each kind unless num_hidden_layers asks for more.", default=[])
     rungs = "Any of flip_flop, parity, z3, s3, a5 and s5, which are the default, and repl."
     parser.flag("rungs", str, rungs, nargs="+", default=[], metavar="RUNG")
+    automaton = "Add a rung, named by the file's stem: a deterministic automaton in JSON, YAML or DOT."
+    parser.flag("automaton", str, automaton, action="append", default=[], metavar="FILE")
     search = "Also search these values of a model's setting, learning_rate or weight_decay, as in 'expand=[1,2]'."
     parser.flag("search", str, search, nargs="+", action="extend", default=[], metavar="KEY=LIST")
     parser.flag("tries", positive, "The most tries on a rung. More than the default brings new seeds.")
@@ -44,6 +46,7 @@ def run(arguments: Namespace) -> Result:
         folder,
         model=model,
         rungs=arguments.rungs,
+        automata=arguments.automaton,
         search=search,
         tries=arguments.tries,
         plugins=arguments.plugin,

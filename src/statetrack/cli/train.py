@@ -95,7 +95,7 @@ def _recipe(name: str | None, overrides: dict[str, Any], resumed: Recipe | None)
         overrides = {field: getattr(resumed, field) for field in MEMORY_FIELDS} | overrides
     recipe = load_recipe(name, **overrides)
     if "model_type" in overrides:
-        own = load_recipe(name, **{key: value for key, value in overrides.items() if key == "task"})
+        own = load_recipe(name, **{key: value for key, value in overrides.items() if key in ("task", "automaton")})
         if dropped := own.model.keys() - recipe.model.keys():
             logger.info("Left out the recipe's %s, which %s lacks.", ", ".join(sorted(dropped)), recipe.model_type)
     return recipe

@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 def add_flags(parser: Parser) -> None:
     inputs.add_model_flags(parser)
     inputs.add_task_flags(parser, "Default: the model's own, or else S5 swaps.")
+    inputs.add_automaton_flag(parser)
     parser.flag("max_length", positive, "Of the traces in the hunt. Default: 8192, or 512 with attention.")
     parser.flag("max_tokens", positive, "About how many the hunt may score. Default: 2 million.")
     parser.flag("output_file", str, "Write a counterexample here: a .jsonl file, or .txt for a transcript.")
@@ -31,7 +32,7 @@ def run(arguments: Namespace) -> Result:
     from ..model_cards.verdicts import record_verdict, takes_verdict
 
     folder = Path(arguments.model)
-    is_own_task = not (arguments.task or arguments.task_settings)
+    is_own_task = not (arguments.task or arguments.task_settings or arguments.automaton)
     verified = verified_files(folder) if arguments.card and is_own_task and takes_verdict(folder) else None
     model, tokenizer = inputs.model(arguments)
     found = verify_model(

@@ -144,7 +144,7 @@ def test_a_point_is_followed_through_the_same_input_as_the_product(name):
 
 def test_a_flip_flop_holds_its_last_bit_for_longer_than_a_window_would():
     assert load_problem("flip_flop").solve(list("1-0--01-")) == list("11000011")
-    with pytest.raises(InputError, match="first symbol must write a bit"):
+    with pytest.raises(InputError, match="symbol 1 cannot be '-'"):
         load_problem("flip_flop").solve(["-", "1"])
     words = [generate_trace(WordSettings("flip_flop", 128, None), index=index) for index in range(400)]
     assert sum(set(each.inputs[-32:]) == {"-"} for each in words) > 30  # of which a window of 32 would miss half

@@ -7,7 +7,7 @@ import string
 import pytest
 import torch
 
-from statetrack.dataset_scripts import TraceSettings, WordSettings, generate_trace, parse_transcript
+from statetrack.dataset_scripts import AutomatonSettings, TraceSettings, WordSettings, generate_trace, parse_transcript
 from statetrack.dataset_scripts.task import task_of
 from statetrack.dataset_scripts.tasks.transcripts.session import render
 from statetrack.dataset_scripts.tasks.transcripts.statements import Assign, Command, Print
@@ -196,8 +196,9 @@ def test_the_search_agrees_with_brute_force_on_damaged_models_of_s3():
         WordSettings("S3", length=7),
         WordSettings("A4_point", length=7, generators=True),
         WordSettings("flip_flop", length=7),
+        AutomatonSettings("connection", length=9),
     ],
-    ids=str,
+    ids=lambda settings: type(settings).__name__,
 )
 def test_a_languages_graph_asks_for_every_reveal_of_every_true_trace(settings):
     language = language_of(settings)

@@ -29,7 +29,7 @@ from .study import FurtherTest, Study
 TESTS = ("tests", "spaced_tests")
 TEST_FIGURES = (
     *("stream", "first", "length", "spacing", "traces", "reveal_accuracy", "interval", "chance", "shortcut_accuracy"),
-    *("answers_in_play", "choice_accuracy", "choice_interval", *BELIEF_FIGURES),
+    *("window_accuracy", "answers_in_play", "choice_accuracy", "choice_interval", *BELIEF_FIGURES),
 )
 SHORT_TRACES = 300
 

@@ -20,7 +20,7 @@ from ....modeling.config import HeadsConfig
 from ....settings.validation import checked, field_names, from_fields, require, require_whole
 from ....settings.yaml_files import read_fields
 from ...recipe import PENALTIES, Count, Recipe, Traces
-from ...recipe_files import load_recipe, override
+from ...recipe_files import load_recipe, override, with_task
 from ..decay.study import DecayStudy
 from ..trial import combinations, settings_text
 from .sizing import WIDTHS, sized
@@ -229,14 +229,18 @@ class Study:
         return {name: test for name, test in self._further_tests().items() if applies(test.only or [])}
 
     def _task_fields(self, task: str) -> dict[str, Any]:
-        fields = {name: value for name, value in (self.tasks[task] or {}).items() if name != "recipe"}
-        return {"task": task} | fields if task in TASKS and TASKS[task].source_file else fields
+        own = self.tasks[task] or {}
+        fields = {name: value for name, value in own.items() if name != "recipe"}
+        if task in TASKS and TASKS[task].source_file:
+            return {"task": task} | fields
+        return fields if self.recipe or own.keys() & {"task", "recipe"} else with_task(fields)
 
     def base_recipe(self, task: str) -> str:
         """Returns the name or the file of the recipe that the task's fields change."""
-        named = TASKS.get(str(self._task_fields(task).get("task")))
-        default = named.recipe if named and named.source_file else DEFAULT_TASK.recipe
-        return (self.tasks[task] or {}).get("recipe") or self.recipe or default
+        own = self.tasks[task] or {}
+        named = TASKS.get(str(self._task_fields(task).get("task")), DEFAULT_TASK)
+        brings_recipe = named.source_file or own.get("task") in (None, "automaton")
+        return own.get("recipe") or self.recipe or (named if brings_recipe else DEFAULT_TASK).recipe
 
     def task_recipe(self, task: str) -> Recipe:
         return override(load_recipe(self.base_recipe(task)), self._task_fields(task))

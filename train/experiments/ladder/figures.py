@@ -6,7 +6,7 @@ from pathlib import Path
 from ....eval.reports.plots import X_LABEL, column, interval_band, log_ticks, panels, training_line
 from . import rounds
 from .records import ProbeResults
-from .tables import in_order, verdict_text
+from .tables import cell_text, in_order, verdict_text
 from .tries import shown_scores
 
 STYLES = {"tracks": ("C0", "o"), "fails": ("C3", "X"), "undecided": ("C7", "s")}
@@ -21,13 +21,17 @@ def plot_verdicts(probes: Sequence[ProbeResults], rungs: Sequence[str], paths: S
             axes.axhspan(-0.5, 0.5, color="gold", alpha=0.3, linewidth=0)
             for row, results in enumerate(probes):
                 result = results["rungs"].get(name)
+                if row and "theory" in probes[0]["rungs"][name]:
+                    result = None
                 if result and (score := result.get("score")) and (verdict := result["verdict"]):
                     colour, marker = STYLES[verdict]
                     axes.plot(score["interval"], [row, row], color=colour)
                     axes.plot(score["accuracy"], row, marker, color=colour, ms=5, label=verdict)
                 else:
-                    axes.text(0.5, row, verdict_text(result), color="grey", size="x-small", ha="center", va="center")
-            axes.set(title=name, xlim=(-0.06, 1.06), ylim=(len(probes) - 0.5, -0.5), yticks=[])
+                    text = cell_text(probes[0], results, name)
+                    axes.text(0.5, row, text, color="grey", size="x-small", ha="center", va="center")
+            axes.set_title(name, parse_math=False)
+            axes.set(xlim=(-0.06, 1.06), ylim=(len(probes) - 0.5, -0.5), yticks=[])
             axes.set_xlabel(f"accuracy at {rounds.TARGET}")
         grid[0].set_yticks(range(len(probes)), [results["name"] for results in probes], parse_math=False)
         grid[0].set_ylabel("architecture")
@@ -50,4 +54,5 @@ def plot_lengths(results: ProbeResults, paths: Sequence[Path]) -> None:
                     axes.plot(lengths, column(scores, "chance"), "--", color="grey", label="its chance")
             training_line(axes, rounds.TRAINED)
             log_ticks(axes, rounds.TEST_LENGTHS)
-            axes.set(title=f"{name}: {verdict_text(result)}", ylim=(0, 1.04), xlabel=X_LABEL, ylabel="accuracy")
+            axes.set_title(f"{name}: {verdict_text(result)}", parse_math=False)
+            axes.set(ylim=(0, 1.04), xlabel=X_LABEL, ylabel="accuracy")

@@ -102,7 +102,9 @@ class Ladder:
         return record["status"] == "finished"
 
     def _within(self, name: str) -> list[str]:
-        return [lower for lower in self.rungs[name].contains if lower in self.climbed]
+        return [
+            lower for lower in self.rungs[name].contains if lower in self.climbed and not self.rungs[lower].automaton
+        ]
 
     def _judge(self) -> None:
         results = self.results["rungs"]
@@ -121,6 +123,8 @@ class Ladder:
         """Counts its tries in order, up to the first that tracks or that has not ended."""
         planned = self.tries[rung.name]
         result = RungResult(verdict=None, course=rung.checksum, made_from=planned[0].made_from, tries=[])
+        if rung.theory:
+            result["theory"] = rung.theory
         judgements: list[Judgement] = []
         for trial in planned:
             if not self._is_finished(trial) or Judgement("tracks") in judgements:

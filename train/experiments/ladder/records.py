@@ -37,6 +37,14 @@ class TryRecord(Record):
     versions: dict[str, str]
 
 
+class Theory(TypedDict):
+    """What theory says of a user's automaton."""
+
+    needs: str  # in words
+    prediction: NotRequired[str]  # for what is probed, if that is an architecture that it knows
+    architectures: dict[str, str]
+
+
 class RungResult(TypedDict):
     verdict: Verdict | None  # None while its search is unfinished
     reason: NotRequired[str]  # why it is undecided
@@ -44,6 +52,7 @@ class RungResult(TypedDict):
     best: NotRequired[int]  # the index of the try that the next two are of
     score: NotRequired[Score | None]  # at the length that decides; None if the logits there are not finite
     horizon: NotRequired[int]  # 0 if the shortest length is not held
+    theory: NotRequired[Theory]
     course: str  # a checksum of how its tries were trained
     made_from: dict[str, str]  # see Trial
     tries: list[TryRecord]

@@ -2,16 +2,18 @@
 
 import functools
 import itertools
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ....errors import check_names
+from ....errors import InputError, check_names
+from ....eval.theory.explanation import explain_automaton, needs_text
 from ....settings.yaml_files import read_fields
 from ...recipe import Recipe
 from ..trial import combinations, digest
-from .records import Plan
+from .records import Plan, Theory
 
 FOLDER = Path(__file__).parent
 # A try varies these fields of the recipe, beside the model's settings.
@@ -35,6 +37,8 @@ class Rung:
     forms: dict[str, dict[str, Any]]  # by what is asked, the fields of a recipe
     contains: list[str] = field(default_factory=list)
     asked_by: str | None = None  # if it is not climbed by default, the name that adds it
+    automaton: str | None = None  # the file of a user's rung, which may move: its content is among a try's checksums
+    theory: Theory | None = None
 
     @property
     def tries(self) -> list[dict[str, Any]]:
@@ -68,12 +72,28 @@ def ladder() -> dict[str, Rung]:
     return {name: Rung(name, **rung | {"course": courses[rung["course"]]}) for name, rung in fields["rungs"].items()}
 
 
-def chosen_rungs(names: Sequence[str]) -> list[Rung]:
-    """Returns those rungs in the ladder's order, or with no names the default ones."""
-    check_names(names, ladder(), "a rung")
+def chosen_rungs(names: Sequence[str], own: Sequence[Rung] = ()) -> list[Rung]:
+    """Returns those rungs in order, or with no names the default ones. A user's own are always among them."""
+    rungs = ladder() | {rung.name: rung for rung in own}
+    check_names(names, rungs, "a rung")
     if not names:
-        return [rung for rung in ladder().values() if not rung.asked_by]
-    return [rung for rung in ladder().values() if rung.name in names or rung.asked_by in names]
+        return [rung for rung in rungs.values() if not rung.asked_by]
+    return [rung for rung in rungs.values() if rung.name in names or rung.asked_by in names or rung.automaton]
+
+
+def automaton_rungs(files: Sequence[str | os.PathLike], subject_name: str) -> list[Rung]:
+    """Returns a rung for each deterministic automaton. It is trained as the groups are."""
+    rungs: dict[str, Rung] = {}
+    for file in files:
+        found = explain_automaton(file)
+        if (name := found["name"]) in rungs:
+            raise InputError(f"two automata have the name {name}; rename one of the files")
+        theory = Theory(needs=needs_text(found), architectures=dict(found["architectures"]))
+        if subject_name in found["architectures"]:
+            theory["prediction"] = found["architectures"][subject_name]
+        forms = {"answer": {"task": "automaton"}}
+        rungs[name] = Rung(name, ladder()["parity"].course, forms, automaton=os.fspath(file), theory=theory)
+    return list(rungs.values())
 
 
 def plans(subject: Subject, rung: Rung, tries: int | None = None) -> list[Plan]:
@@ -110,6 +130,8 @@ def plans(subject: Subject, rung: Rung, tries: int | None = None) -> list[Plan]:
 def recipe_of(subject: Subject, rung: Rung, plan: Plan, steps: int) -> Recipe:
     """Returns the ordinary recipe that trains the same model as that try, if it ends after so many steps."""
     fields = rung.course.recipe | rung.forms[plan["form"]]
+    if rung.automaton:
+        fields["automaton"] = rung.automaton
     fields["model"] = fields["model"] | subject.model | plan["settings"]
     fields |= {name: value for name, value in plan.items() if name in ("seed", *TRAINING_SETTINGS)}
     fields |= {"model_type": subject.model_type, "stock_config": subject.stock_config}

@@ -22,7 +22,7 @@ from ..store import TRIALS, Store
 from .policy import RESULTS, TRIES, Ladder
 from .records import ProbeResults
 from .report import probe_report, read_results
-from .rungs import Subject, chosen_rungs, ladder, plans, recipe_of
+from .rungs import Subject, automaton_rungs, chosen_rungs, ladder, plans, recipe_of
 from .subject import checked_subject, stock_of, subject_name
 
 logger = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ def run_probe(
     *,
     model: Mapping[str, Any] | None = None,
     rungs: Sequence[str] = (),
+    automata: Sequence[str | os.PathLike] = (),
     search: Mapping[str, list[Any]] | None = None,
     tries: int | None = None,
     plugins: Sequence[str | os.PathLike] = (),
@@ -55,6 +56,7 @@ def run_probe(
         output_dir: the probe's folder.
         model: the architecture's settings. The search leaves these alone. By default it has one layer of each kind.
         rungs: any of flip_flop, parity, z3, s3, a5, s5 and repl. By default, all but repl.
+        automata: files of deterministic automata. Each adds a rung, named by its stem, in place of any of that name.
         search: further values to try, by the name of a model's setting, or learning_rate, weight_decay, optimizer or
             tokens_per_step.
         tries: how many a rung gets, for each combination in `search`. More than the default brings new seeds.
@@ -66,7 +68,8 @@ def run_probe(
         trust_remote_code: run the code that comes with a stock architecture's config.
     """
     root = Path(output_dir)
-    chosen = chosen_rungs(rungs)
+    own = automaton_rungs(automata, subject_name(model_type, {**(model or {}), **(search or {})}))
+    chosen = chosen_rungs(rungs, own)
     check_names([mixed_precision or "no"], PRECISIONS, "a mixed_precision")
     for name, count in (("tries", tries), ("jobs", jobs)):
         require_whole(name, 1 if count is None else count, 1, MAX_TRIES)
@@ -121,7 +124,8 @@ def _workers(subject: Subject, devices: Sequence[str]) -> list[Worker]:
 def _clear(root: Path) -> None:
     """Removes the folder's probe, if it has one, and nothing else."""
     if (root / RESULTS).is_file():
-        for name in (TRIALS, TRIES, *(f"{rung}.recipe.yaml" for rung in ladder())):
+        rungs = [*ladder(), *(folder.name for folder in (root / TRIES).glob("*"))]
+        for name in (TRIALS, TRIES, *(f"{rung}.recipe.yaml" for rung in rungs)):
             remove(root / name)
 
 

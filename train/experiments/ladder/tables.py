@@ -20,7 +20,7 @@ HORIZON = f"The horizon is the longest length up to which the best try scored {H
 
 
 def in_order(results: ProbeResults) -> dict[str, RungResult]:
-    return {name: results["rungs"][name] for name in ladder() if name in results["rungs"]}
+    return {name: results["rungs"][name] for name in (*ladder(), *results["rungs"]) if name in results["rungs"]}
 
 
 def verdict_text(result: RungResult | None) -> str:
@@ -60,8 +60,18 @@ def _rung_row(name: str, result: RungResult) -> list[object]:
 
 
 def verdict_table(probes: Sequence[ProbeResults], rungs: Sequence[str]) -> Table:
-    rows = [(Text(each["name"]), *(verdict_text(each["rungs"].get(name)) for name in rungs)) for each in probes]
-    return Table(("architecture", *rungs), rows)
+    rows = [(Text(each["name"]), *(cell_text(probes[0], each, name) for name in rungs)) for each in probes]
+    return Table(("architecture", *(name if name in ladder() else Text(name) for name in rungs)), rows)
+
+
+def cell_text(own: ProbeResults, results: ProbeResults, rung: str) -> str:
+    """Only the user's own probe has run their automaton, so on it the others show what theory predicts."""
+    theory = own["rungs"][rung].get("theory") if rung in own["rungs"] else None
+    if theory is None:
+        return verdict_text(results["rungs"].get(rung))
+    if results is own:
+        return f"{verdict_text(own['rungs'][rung])}; theory: {theory.get('prediction', 'open')}"
+    return f"theory: {theory['architectures'].get(results['name'], 'open')}"
 
 
 def try_table(results: ProbeResults) -> Table:
@@ -93,13 +103,15 @@ def notes(results: ProbeResults) -> list[str]:
     """Says what limits this probe's own verdicts."""
     lines = [HORIZON]
     for name, result in in_order(results).items():
+        if "theory" in result:
+            lines.append(f"In theory, {as_text(name)} {result['theory']['needs']}")
         if result["verdict"] == "tracks":
             continue
         if "reason" in result:
             lines.append(f"On {as_text(name)} it is undecided: {result['reason']}.")
         for ended, what in (("out of steps", "were still improving at the limit of steps"), ("diverged", "diverged")):
             if count := sum(attempt["ended"] == ended for attempt in result["tries"]):
-                lines.append(f"On {name}, {count} of {len(result['tries'])} tries {what}.")
+                lines.append(f"On {as_text(name)}, {count} of {len(result['tries'])} tries {what}.")
     best = [result["tries"][result["best"]] for result in in_order(results).values() if result["tries"]]
     if saved := [record["folder"] for record in best if "folder" in record and record["ended"] != "diverged"]:
         lines.append(f"The best models were saved in {as_text(', '.join(saved))}.")

@@ -3,6 +3,9 @@
 # `can` lists the rungs for which weights are known to exist, and `open` those that theory does not decide. Theory
 # forbids the rest, in finite precision and at unbounded length. Whether training finds the weights is another matter.
 # A name is a model_type, followed by any settings.
+#
+# Predictions for other automata follow from these. `universal` runs any automaton, given a state that is large enough.
+# `reflections` is how many a step makes; it is 1 for the others that can track s5.
 
 transformer:
   can: [flip_flop]
@@ -52,41 +55,53 @@ hybrid:
   why: It has two layers, of which the first is Gated DeltaNet.
 deltaproduct:
   can: [flip_flop, parity, z3, s3, a5, s5]
+  reflections: 2
   why: Two reflections make a 3-cycle.
 gated_deltaproduct:
   can: [flip_flop, parity, z3, s3, a5, s5]
+  reflections: 2
   why: As DeltaProduct.
 complex_kda:
   can: [flip_flop, parity, z3, s3, a5, s5]
   why: A signed gate and a reflection make a rotation, and A5 is a group of rotations. A swap is one reflection.
 pd_ssm:
   can: [flip_flop, parity, z3, s3, a5, s5]
+  universal: true
   why: Its transition can be a step of any small automaton.
 register:
   can: [flip_flop, parity, z3, s3, a5, s5]
-  why: Five slots can hold a permutation, and four heads can read it.
+  universal: true
+  why: Five slots can hold a permutation, and four heads can read it. Any automaton needs a slot for each set of states.
 belief_rnn:
   can: [flip_flop, parity, z3, s3, a5, s5]
+  universal: true
   why: As PD-SSM.
 lstm:
   can: [flip_flop, parity, z3, s3, a5, s5]
+  universal: true
   why: A non-linear RNN can run any finite automaton.
 gru:
   can: [flip_flop, parity, z3, s3, a5, s5]
+  universal: true
   why: As the LSTM.
 m2rnn:
   can: [flip_flop, parity, z3, s3, a5, s5]
+  universal: true
   why: As the LSTM.
 
-# The mixers of held_back.py.
+# The mixers of results/probe/held_back.py.
 running_max:
+  held_back: true
   can: [flip_flop]
   why: Each channel's update keeps order, so under a repeated token it settles and cannot cycle.
 rotor:
+  held_back: true
   can: [flip_flop, parity, z3]
   why: It rotates by any angle, but its transitions commute.
 product_rnn:
+  held_back: true
   can: [flip_flop, parity, z3, s3, a5, s5]
+  universal: true
   why: A non-linear RNN can run any finite automaton.
 
 # Stock architectures of transformers, with a layer of each kind. The reasons come from the code of release 5.27.
