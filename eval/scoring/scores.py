@@ -1,5 +1,6 @@
 """Scores any causal LM on traces."""
 
+import functools
 import itertools
 import math
 import operator
@@ -169,17 +170,17 @@ def presented(
     """
 
     def show(trace: Trace) -> Rewritten:
-        trace = admitted(trace, record)
         return Rewritten(trace, {}, set()) if asking.raw else rewrite_for(trace, record)
 
-    every = ((trace, show(trace)) for trace in traces)
+    admit = functools.partial(admitted, trained_on=record)  # a word from a file gets its problem, and so its choices
+    every = ((trace, show(trace)) for trace in map(admit, traces))
     if asking.num_fewshot and examples is None:
         whole = list(every)
         drawn = draw_examples([shown.trace for _, shown in whole], asking.num_fewshot)
         yield from ((trace, shown, shots) for (trace, shown), shots in zip(whole, drawn, strict=True))
         return
     for trace, shown in every:
-        yield trace, shown, [show(shot).trace for shot in itertools.islice(examples or (), asking.num_fewshot)]
+        yield trace, shown, [show(admit(shot)).trace for shot in itertools.islice(examples or (), asking.num_fewshot)]
 
 
 def _groups(questions: Iterable[Question]) -> Iterator[list[Question]]:
