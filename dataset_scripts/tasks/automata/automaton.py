@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ....errors import InputError, brief
 from ...draws import Uniform
-from ...tokenizer import BOS, EOS, PAD
+from ...tokenizer import IN_WORDS
 from .machine import StateMachine
 
 if TYPE_CHECKING:
@@ -188,8 +188,10 @@ def _numbers_of_classes(rows: Rows, outputs: Mapping[str, str] | None) -> dict[s
 
 
 def token(label: str) -> str:
-    """Spells a label as one token of a word, which white space would divide. It must not pass for a special token."""
-    return f"\\{label}" if label in (BOS, EOS, PAD) else re.sub(r"\s", "␣", label) or "∅"
+    """Spells a label as one token of a word, which white space would divide. It must hold no special token."""
+    for special in IN_WORDS:
+        label = label.replace(special, f"‹{special.strip('<>')}›")
+    return re.sub(r"\s", "␣", label) or "∅"
 
 
 def _tokens(labels: Iterable[str]) -> list[str]:

@@ -22,7 +22,7 @@ MEAN = ("mean", "mean's 95% interval")
 HORIZON_TRACES = 300  # with these, a score of 0.99 has a standard error under 0.006
 SCORE_COLUMNS = (
     *("stream", "first", "length", "spacing", "traces", "reveal_accuracy", "interval_low", "interval_high"),
-    *("chance", "shortcut_accuracy", *BELIEF_FIGURES, "choice_accuracy", "test"),
+    *("chance", "shortcut_accuracy", *BELIEF_FIGURES, "choice_accuracy", "test", "window_accuracy"),
 )
 ACCURACY_LEGEND = (
     f"A seed is solved at {HELD}. A star marks a run that is undertrained, and so no evidence against its "
@@ -118,16 +118,19 @@ def _cost(row: Row) -> list[str]:
 
 
 def _accuracy_table(rows: Sequence[Row], length: int) -> Table:
+    titles = {"chance": "chance", "shortcut_accuracy": "shortcut"}
+    if any("window_accuracy" in test for row in rows for run in finished(row) for test in run["tests"]):
+        titles["window_accuracy"] = f"last {WINDOW} steps"
     lines = []
     for row in rows:
         tests = [test for run in finished(row) if (test := find_test(run["tests"], length=length))]
         count = sum(test["reveal_accuracy"] >= HELD for test in tests)
         solved = f"{count} of {len(row['runs'])}" if row["runs"] else ""
-        baselines = [tests[0].get("chance", "none"), tests[0]["shortcut_accuracy"]] if tests else ["", ""]
+        baselines = [tests[0].get(name, "none") if tests else "" for name in titles]
         scores = _figures(row, "reveal_accuracy", length=length), *_mean(row, "reveal_accuracy", length=length)
         lines.append((*_names(row), solved, *scores, *baselines, *_cost(row)))
     scored = (f"blind at {length}, by seed", *MEAN)
-    return Table(("task", "model", "solved", *scored, "chance", "shortcut", "parameters", "rate", "seconds"), lines)
+    return Table(("task", "model", "solved", *scored, *titles.values(), "parameters", "rate", "seconds"), lines)
 
 
 def _excess_table(rows: Sequence[Row], length: int) -> Table:
