@@ -26,7 +26,7 @@ from .builder import CorpusConfig, features
 
 MAX_TRACES = 10**9  # in a split
 ROWS_AT_ONCE = 1000
-CSV_COLUMNS = ("seed", "input", "target")
+CSV_COLUMNS = ("seed", "input", "target", "automaton")  # those of them that the task has
 
 
 def build_corpus(
@@ -127,6 +127,7 @@ def _write_config(config: CorpusConfig, corpus: Path, as_csv: bool) -> dict[str,
 
 def _write_csv(config: CorpusConfig, split: str, file: Path) -> None:
     with file.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.DictWriter(stream, CSV_COLUMNS, extrasaction="ignore", lineterminator="\n")
+        columns = [name for name in CSV_COLUMNS if name in features(task_of(config.settings))]
+        writer = csv.DictWriter(stream, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         writer.writerows(config.rows(split))

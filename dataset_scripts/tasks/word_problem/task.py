@@ -5,7 +5,7 @@ import random
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from ....errors import InputError
 from ....plurals import counted
@@ -169,6 +169,10 @@ class AutomatonTask(WordsTask):
     def columns(self) -> dict[str, Column]:
         automaton = Column(str, "The SHA-256 of its minimal form")
         return WORD_COLUMNS | {"automaton": automaton, "length": Column(int), "spacing": Column(int)}
+
+    def row(self, trace: Trace) -> dict[str, Any]:
+        """The third field tells a reader that these are symbols, whatever they look like."""
+        return super().row(trace) | {"automaton": cast(Any, trace).problem.checksum}
 
     def settings_row(self, settings: AutomatonSettings) -> dict[str, Any]:
         return super().settings_row(settings) | {"automaton": settings.automaton and settings.automaton.checksum}
