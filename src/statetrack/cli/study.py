@@ -20,6 +20,7 @@ def add_flags(parser: Parser) -> None:
     parser.plugins()
     parser.device()
     parser.mixed_precision()
+    parser.trust_remote_code()
 
 
 def run(arguments: Namespace) -> Result:
@@ -41,5 +42,6 @@ def run(arguments: Namespace) -> Result:
             device=arguments.device,
             mixed_precision=arguments.mixed_precision,
             overwrite=arguments.overwrite_output_dir,
+            trust_remote_code=arguments.trust_remote_code,
         )
     return results, f"{as_markdown(study_report(results).parts)}\n\nThe results and figures are in {folder}."

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 from statetrack.errors import InputError
-from statetrack.train import load_recipe, run_probe
+from statetrack.train import load_recipe, run_probe, run_study
 from statetrack.train.experiments.ladder import rounds, tries
 from statetrack.train.loop.run import Run
 from statetrack.train.stock.sources import public_name, stock_config, with_stock_config
@@ -113,6 +115,36 @@ def test_a_probe_lists_its_changes_resumes_alone_and_leaves_an_ordinary_model(la
         run_probe(str(lab), root, rungs=["parity"], tries=1, jobs=1)
     shutil.rmtree(lab)
     assert len(run_probe(str(lab), root, rungs=["parity"], tries=2, jobs=1)["rungs"]["parity"]["tries"]) == 2
+
+    code = """
+import sys
+sys.modules["statetrack"] = None
+from transformers import AutoModelForCausalLM, AutoTokenizer
+model = AutoModelForCausalLM.from_pretrained(sys.argv[1])
+ids = AutoTokenizer.from_pretrained(sys.argv[1])("0 1", return_tensors="pt").input_ids
+assert model.generate(ids, max_new_tokens=3).equal(model.generate(ids, max_new_tokens=3, use_cache=False))
+"""
+    subprocess.run([sys.executable, "-c", code, root / "tries/parity/1"], check=True)
+
+
+def test_a_study_takes_them_in_its_file_and_by_name_and_resumes_alone(lab, tmp_path, in_process):
+    task = {"task": "word_problem", "curriculum": [{"length": 4, "spacing": 1}], "max_train_steps": 1}
+    task |= {"recipe": "s3-words", "test_lengths": [4], "test_traces": 4, "validation_traces": 4}
+    models = {"mine": {"model_type": str(lab)}, "hf:mamba2": None}
+    study = {"models": models, "tasks": {"words": task}, "seeds": [0], "learning_rates": [0.01], "report_length": 4}
+    file = tmp_path / "study.yaml"
+    file.write_text(json.dumps(study | {"parameters": 20_000}))
+    root = tmp_path / "study"
+    names = ["mine", "hf:mamba2", str(lab)]
+    rows = run_study(file, root, models=names)["rows"]
+    assert [row["model"] for row in rows] == ["mine", "hf:mamba2", "lab"] and "private" not in all_text(root)
+    assert rows[0]["runs"][0]["parameters"] == pytest.approx(20_000, rel=0.01)
+
+    write_config(lab, model_type="bamba")
+    with pytest.raises(InputError, match="stock_config of mine has changed"):
+        run_study(file, root)
+    shutil.rmtree(lab)
+    assert run_study(file, root, models=names)["rows"] == rows and len(in_process) == 3
 
 
 def test_a_configs_own_code_runs_only_if_it_is_trusted(tmp_path, cli):

@@ -45,7 +45,15 @@ class Cell(Trial):
             with filelock.FileLock(folder / LOCK):  # a process from an earlier call may still be writing to it
                 pass
         precision = self.made_from["mixed_precision"]
-        results = train(self.recipe, folder, resume=True, num_threads=1, device=device, mixed_precision=precision)
+        results = train(
+            self.recipe,
+            folder,
+            resume=True,
+            num_threads=1,
+            device=device,
+            mixed_precision=precision,
+            trust_remote_code=self.trusts,
+        )
         record = _pick(results, tuple(TrainedRun.__annotations__)) | _pick(results["recipe"], ("model", "test_lengths"))
         return record | {kind: [_pick(test, TEST_FIGURES) for test in record[kind]] for kind in TESTS}
 
@@ -72,7 +80,7 @@ class Examination(Trial):
         return found
 
     def _evidence(self, folder: Path, device: str, length: int) -> Evidence:
-        model, tokenizer = load_model(folder)
+        model, tokenizer = load_model(folder, trust_remote_code=self.trusts)
         exam = Exam(model.to(device), tokenizer, tested_on(self.recipe, model))
         require_sound_task(task_of(exam.settings).blind(exam.settings, length))
         short = exam.score("verdict", SHORT, SHORT_TRACES)
@@ -88,7 +96,7 @@ class Examination(Trial):
         )
 
     def _further(self, folder: Path, device: str, test: FurtherTest) -> Further:
-        model, tokenizer = load_model(folder)
+        model, tokenizer = load_model(folder, trust_remote_code=self.trusts)
         if test.model:
             model = type(model).from_pretrained(folder, **test.model)
         settings = changed_settings(tested_on(self.recipe, model), test.task_settings)

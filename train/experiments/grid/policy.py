@@ -28,6 +28,7 @@ class Entrant:
     model: str
     recipes: list[tuple[dict[str, Any], Recipe]]  # for each combination of the searched settings
     made_from: dict[str, str]
+    trusts: bool = False  # see Trial
     _cells: dict[str, Cell] = field(default_factory=dict)
 
     def cell(self, learning_rate: float, searched: dict[str, Any], seed: int) -> Cell | None:
@@ -38,7 +39,7 @@ class Entrant:
         for each, recipe in self.recipes:
             if each == searched and folder not in self._cells:
                 recipe = replace(recipe, learning_rate=learning_rate, seed=seed)
-                self._cells[folder] = Cell(recipe, self.made_from, folder, searched)
+                self._cells[folder] = Cell(recipe, self.made_from, folder, searched, trusts=self.trusts)
         return self._cells.get(folder)
 
     def search(self) -> list[Cell]:
@@ -111,7 +112,9 @@ class Grid:
         study = entrant.study
         length = judged_length(study, entrant.task, record) if study.report_verdicts else None
         further = study.further_tests_of(entrant.task, entrant.model)
-        examination = Examination(cell.recipe, cell.made_from, cell.folder, record["longest"], length, further)
+        examination = Examination(
+            cell.recipe, cell.made_from, cell.folder, record["longest"], length, further, trusts=cell.trusts
+        )
         has_model = (self.store.root / record["folder"] / CONFIG).is_file()
         return [examination] if has_model and not examination.is_in(record) else []
 

@@ -35,6 +35,7 @@ from .folder import ELSEWHERE, StudyFolder
 from .policy import CELLS, Entrant, Grid
 from .report import RESULTS, redraw_study, stored_results
 from .started import as_started
+from .stock_configs import with_stock_configs
 from .study import FurtherTest, Study, load_study
 
 logger = logging.getLogger(__name__)
@@ -51,6 +52,7 @@ def run_study(
     device: str | None = None,
     mixed_precision: str | None = None,
     overwrite: bool = False,
+    trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Runs or resumes a study, and writes its results, table and figures. Returns the content of its study.json.
 
@@ -66,6 +68,7 @@ def run_study(
         device: cpu, cuda for every GPU, or one device such as cuda:1. The default is as for `train`.
         mixed_precision: no, bf16 or fp16, for training alone.
         overwrite: replace rows that no longer belong to the study. Cells that still apply are not trained again.
+        trust_remote_code: run the code that comes with a model to fine-tune, or with a stock architecture's config.
     """
     files = [os.fspath(file) for file in plugins]
     load_plugins(files)
@@ -83,15 +86,18 @@ def run_study(
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}")
     precision = mixed_precision or "no"
     check_names([precision], PRECISIONS, "a mixed_precision")
-    each_recipe = (grid.recipe_for(task, model) for task, model in grid.pairs(models))
-    devices = worker_devices(device or default_device(each_recipe, precision), jobs)
 
     started: dict[str, Recipe] = {}
     if stored.get("name") == name and not overwrite:
         grid, started = as_started(stored, grid, built_in=not Path(study).is_file())
+    before = {} if overwrite else stored.get("study", {}).get("stock_configs", {})
+    grid, models = with_stock_configs(grid, models, before, trust_remote_code)
+    each_recipe = (grid.recipe_for(task, model, trusts=trust_remote_code) for task, model in grid.pairs(models))
+    devices = worker_devices(device or default_device(each_recipe, precision), jobs)
     recipes = {task: started.get(task) or grid.task_recipe(task) for task in grid.tasks}
     entrants = [
-        _entrant(grid, recipes[task], task, model, files, devices[0], precision) for task, model in grid.pairs(models)
+        _entrant(grid, recipes[task], task, model, files, devices[0], precision, trust_remote_code)
+        for task, model in grid.pairs(models)
     ]
     folder = StudyFolder(Store(root), name, grid, recipes, entrants)
     folder.take_over(stored, overwrite)
@@ -131,23 +137,24 @@ def _run_decay(root: Path, name: str, study: DecayStudy, stored: dict[str, Any])
 
 
 def _entrant(
-    study: Study, base: Recipe, task: str, model: str, plugins: Sequence[str], device: str, precision: str
+    study: Study, base: Recipe, task: str, model: str, plugins: Sequence[str], device: str, precision: str, trusts: bool
 ) -> Entrant:
     recipes = [
-        (searched, study.recipe_for(task, model, searched, base)) for searched in study.search_of(model).settings()
+        (searched, study.recipe_for(task, model, searched, base, trusts))
+        for searched in study.search_of(model).settings()
     ]
     try:
         for _, recipe in recipes:
-            _check(recipe, torch.device(device), precision)
+            _check(recipe, torch.device(device), precision, trusts)
         for test in study.further_tests_of(task, model).values():
-            _check_further(recipes[0][1], test)
+            _check_further(recipes[0][1], test, trusts)
         made_from = fingerprint(recipes[0][1], plugins) | {"mixed_precision": precision}
     except InputError as error:
         raise InputError(f"{model} on {task}: {error}") from None
-    return Entrant(study, task, model, recipes, made_from)
+    return Entrant(study, task, model, recipes, made_from, trusts)
 
 
-def _check(recipe: Recipe, device: torch.device, precision: str) -> None:
+def _check(recipe: Recipe, device: torch.device, precision: str, trusts: bool) -> None:
     """Refuses, before any cell starts, what every cell with this recipe would refuse."""
     if not recipe.stored:
         settings = recipe.stage_settings(-1)[0]
@@ -155,7 +162,7 @@ def _check(recipe: Recipe, device: torch.device, precision: str) -> None:
         FinalTests(recipe.find_task().for_tests(settings), recipe)
     if recipe.model_name_or_path:
         return
-    built, tokenizer = starting_model(recipe)
+    built, tokenizer = starting_model(recipe, trusts)
     mixer_checks(built)
     if recipe.max_train_steps:
         if recipe.gradient_checkpointing:
@@ -165,8 +172,8 @@ def _check(recipe: Recipe, device: torch.device, precision: str) -> None:
         require_room_for_pass(built.train(), batch, trace, device, precision != "no")
 
 
-def _check_further(recipe: Recipe, test: FurtherTest) -> None:
+def _check_further(recipe: Recipe, test: FurtherTest, trusts: bool) -> None:
     if test.model:
-        starting_model(override(recipe, {"model": test.model}))
+        starting_model(override(recipe, {"model": test.model}), trusts)
     if not recipe.stored:
         changed_settings(recipe.stage_settings(-1)[0], test.task_settings)

@@ -19,7 +19,7 @@ from ....errors import InputError, check_names
 from ....modeling.config import HeadsConfig
 from ....settings.validation import checked, field_names, from_fields, require, require_whole
 from ....settings.yaml_files import read_fields
-from ...recipe import PENALTIES, Count, Recipe, Traces
+from ...recipe import PENALTIES, STOCK, Count, Recipe, Traces
 from ...recipe_files import load_recipe, override, with_task
 from ..decay.study import DecayStudy
 from ..trial import combinations, settings_text
@@ -142,14 +142,15 @@ class Study:
     """By task, the models that run on it. A task that is not named runs them all."""
     further_tests: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By name, the fields of a FurtherTest."""
+    stock_configs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By name, the config of each stock architecture. A run fills them in."""
 
     def __post_init__(self) -> None:
         require("seeds", self.seeds, len(set(self.seeds)) == len(self.seeds), "without any value twice")
         Search(self.learning_rates)
         for name in [*self.models, *self.tasks]:
-            require(
-                "a name", name, re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name), "of lower-case letters, digits, _, . and -"
-            )
+            is_plain = re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name.removeprefix(STOCK) if name in self.models else name)
+            require("a name", name, is_plain, "of lower-case letters, digits, _, . and -")
         for fields in self.models.values():
             may_differ = (*MODEL_FIELDS, *TRAINING_FIELDS, *GRID_FIELDS, "sweep", "verify")
             check_names(fields or {}, may_differ, "a field in which models may differ")
@@ -192,7 +193,9 @@ class Study:
 
     def entry(self, row: str) -> dict[str, Any]:
         """Returns the fields in which that row's model differs."""
-        return _with_swept(self.models.get(model_of(row)) or {}, self.rows.get(row, {}))
+        own = _with_swept(self.models.get(model_of(row)) or {}, self.rows.get(row, {}))
+        stock = self.stock_configs.get(model_of(row))
+        return own | {"model_type": STOCK + stock["model_type"], "stock_config": stock} if stock else own
 
     def pairs(self, models: Sequence[str] = ()) -> list[tuple[str, str]]:
         """Pairs each task with the rows of its models, or only of these. Any other name is a model_type."""
@@ -246,11 +249,16 @@ class Study:
         return override(load_recipe(self.base_recipe(task)), self._task_fields(task))
 
     def recipe_for(
-        self, task: str, model: str, searched: dict[str, Any] | None = None, base: Recipe | None = None
+        self,
+        task: str,
+        model: str,
+        searched: dict[str, Any] | None = None,
+        base: Recipe | None = None,
+        trusts: bool = False,
     ) -> Recipe:
         """Returns the recipe of that model's cells with those searched settings, but for seed and learning rate.
 
-        `base` stands in for the task's recipe.
+        `base` stands in for the task's recipe, and `trusts` lets a config's own code run.
         """
         own = {name: value for name, value in self.entry(model).items() if name not in GRID_FIELDS}
         if searched and isinstance(own.get("model", {}), dict):
@@ -262,7 +270,7 @@ class Study:
             else:
                 recipe = override(recipe, {"model_type": model_of(model)} | own)
                 if parameters := self.parameters_of(model):
-                    recipe = sized(recipe, parameters)
+                    recipe = sized(recipe, parameters, trusts)
         except InputError as error:
             raise InputError(f"{model} on {task}: {error}") from None
         if self.report_length not in recipe.test_lengths:
