@@ -187,6 +187,11 @@ def find_task(name: str) -> Task:
     return tasks[name]
 
 
+def as_settings(task: str | AnySettings) -> AnySettings:
+    """Returns the default settings of the task with that name, or the settings that were given."""
+    return find_task(task).Settings() if isinstance(task, str) else task
+
+
 def task_of(settings: AnySettings) -> Task:
     for kind in type(settings).__mro__:
         if kind in _BY_SETTINGS:

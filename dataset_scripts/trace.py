@@ -78,6 +78,10 @@ class Trace:
         """Returns what a chat model is sent, to be asked for that reveal."""
         return [Message(role="user", content=self.text[: self.reveals[index].start])]
 
+    def rules(self) -> str:
+        """Returns words that tell a language model how an aligned trace's answers follow from its symbols."""
+        raise InputError(f"{self.where} is a word of no named problem, so a model cannot be told its rules")
+
     def in_standard_syntax(self) -> "Trace":
         """Returns the trace as its task would write it. Marked text has no syntax but its own."""
         return self

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from ..imports import lazy_names
 
 if TYPE_CHECKING:
+    from .comparison import compare_predictions
+    from .generation.server import Server
     from .inspection import inspect_model
     from .loading import load_model
     from .scoring.scores import score
@@ -19,6 +21,8 @@ HARNESS_PATH = str(Path(__file__).parent / "harness")  # for the include_path of
 __all__ = [
     "HARNESS_PATH",
     "METRIC_PATH",
+    "Server",
+    "compare_predictions",
     "explain_automaton",
     "inspect_model",
     "load_model",
@@ -28,6 +32,8 @@ __all__ = [
 ]
 __getattr__ = lazy_names(
     __name__,
+    Server=".generation.server",
+    compare_predictions=".comparison",
     explain_automaton=".theory.explanation",
     inspect_model=".inspection",
     load_model=".loading",

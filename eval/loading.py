@@ -56,6 +56,11 @@ def load_model(
     return model, tokenizer
 
 
+def load_tokenizer(name: str, trust_remote_code: bool) -> PreTrainedTokenizerBase:
+    with _loading(name):
+        return AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+
+
 def _require_known_mixers(name: str, trust_remote_code: bool) -> None:
     with _loading(name):
         config, _ = PreTrainedConfig.get_config_dict(name)

@@ -34,7 +34,7 @@ class Subject:
         if not names:
             raise InputError(
                 "statetrack's tasks need the tokenizer's name: give the harness metadata={'tokenizer': NAME}. "
-                "Score a chat server with `statetrack eval --base_url`"
+                "Score a chat server with `statetrack eval --base_url URL --generate`"
             )
         self.name = names[-1]
         self._trusted = metadata.get("trust_remote_code", False)

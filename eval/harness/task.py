@@ -32,7 +32,7 @@ class BlindTraces(ConfigurableTask):
         if chat_template and not isinstance(chat_template([{"role": "user", "content": "?"}]), str):
             raise InputError(
                 "statetrack's tasks have a model continue a text, which a chat server cannot; "
-                "score it with `statetrack eval --base_url`"
+                "score it with `statetrack eval --base_url URL --generate`"
             )
         if chat_template or self.config.num_fewshot:
             shots = self.config.num_fewshot or 0

@@ -22,10 +22,11 @@ from ...errors import InputError
 from ...progress import progress
 from ...settings.validation import require_whole
 from ...storage.files import require_absent, write_json, write_text
+from ..scoring.adding import add_up
 from ..scoring.causality import evaluating, require_causal
 from ..scoring.greedy import is_recurrent
 from ..scoring.lengths import Tested, score_lengths
-from ..scoring.scores import add_up, answered, mixer_checks, trained_on
+from ..scoring.scores import answered, mixer_checks, trained_on
 from .keys import swap_keys
 from .page import render_page
 from .probes import Head, ablated, delta_steps, heads, residual, state_norms, token_texts

@@ -126,7 +126,12 @@ def plot_run(run: TrainedRun, path: Path) -> None:
 def plot_sweep(sweep: Sweep, path: Target) -> None:
     """Draws what a model says by itself, and how it chooses among the values in play."""
     tests, lengths = sweep["tests"], column(sweep["tests"], "length")
-    with panels(1, path, f"{sweep['model']} on {sweep['config']}", size=(6.4, 3)) as (axes,):
+    count = 1 + all("tokens_per_reveal" in test for test in tests)
+    with panels(count, path, f"{sweep['model']} on {sweep['config']}", size=(6.4, 3)) as (axes, *further):
+        for spent in further:
+            spent.plot(lengths, column(tests, "tokens_per_reveal"), "o-", color="C3")
+            spent.set(xlabel=X_LABEL, ylabel="tokens written for each answer", ylim=(0, None))
+            log_ticks(spent, lengths)
         accuracy_line(axes, tests, None)
         if all("answers_in_play" in test for test in tests):
             axes.plot(lengths, column(tests, "answers_in_play"), "x-", color="C2", lw=1, label="answers in play")

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...dataset_scripts.task import WINDOW
-from ...records import Scores, Test, Verification
+from ...records import Comparison, Difference, Scores, Test, Verification
 
 BLIND_TITLES = {"length": "length", "traces": "traces", "reveal_accuracy": "blind accuracy", "interval": "95% interval"}
 BLIND_TITLES |= {"answers_in_play": "in play", "choice_accuracy": "by choice", "choice_interval": "its interval"}
 BLIND_TITLES |= {"chance": "chance", "shortcut_accuracy": "shortcut", "window_accuracy": f"last {WINDOW} steps"}
+BLIND_TITLES |= {"wrong": "wrong", "unreadable": "unreadable", "cut_off": "cut off", "tokens_per_reveal": "tokens"}
 STREAM_TITLES = {"stream": "stream", "first": "from command", "length": "to", "excess_log_loss": "excess log-loss"}
 STREAM_TITLES |= {"chance_excess_log_loss": "chance", "reveal_accuracy": "accuracy", "filter_accuracy": "exact filter"}
 
@@ -34,6 +35,9 @@ def length_table(tests: Sequence[Test]) -> str:
     rows: list[dict[str, Any]] = [dict(test) for test in tests]
     titles = STREAM_TITLES if "stream" in tests[0] else BLIND_TITLES
     for row in rows:
+        row |= row.get("outcomes", {})
+        if "tokens_per_reveal" in row:
+            row["tokens_per_reveal"] = round(row["tokens_per_reveal"])
         row |= {name: interval_text(row[name]) for name in ("interval", "choice_interval") if name in row}
     names = [name for name in titles if all(name in row for row in rows)]
     return table([titles[name] for name in names], [[row[name] for name in names] for row in rows])
@@ -65,6 +69,13 @@ def summary(scores: Scores) -> str:
         f"reveals          {scores['reveals']:,}",
         f"traces           {scores['traces']:,}",
     ]
+    if "outcomes" in scores:
+        counts = "{right:,} right, {wrong:,} wrong, {unreadable:,} unreadable, {cut_off:,} cut off"
+        lines.append(f"replies          {counts.format_map(scores['outcomes'])}")
+    if "tokens_per_reveal" in scores:
+        ends = {each["commands"]: each for each in (scores["by_position"][0], scores["by_position"][-1])}
+        spent = ", ".join("{tokens_per_reveal:.1f} at length {commands}".format(**each) for each in ends.values())
+        lines.append(f"tokens a reply   {scores['tokens_per_reveal']:.1f}  ({spent})")
     if scores["skipped"]:
         lines.append(f"skipped          {scores['skipped']:,}  (longer than the model's context)")
     if "mixer_checks" in scores:
@@ -74,6 +85,27 @@ def summary(scores: Scores) -> str:
         for wrong in scores.get("wrong", [])
     ]
     return "\n".join(lines)
+
+
+def comparison_text(comparison: Comparison) -> str:
+    def row(lengths: object, each: Difference) -> tuple[object, ...]:
+        accuracies = each["first_accuracy"], each["second_accuracy"], f"{each['difference']:+.3f}"
+        return (
+            lengths,
+            each["traces"],
+            *accuracies,
+            interval_text(each["interval"]),
+            each["only_first"],
+            each["only_second"],
+        )
+
+    rows = []
+    for each in comparison["by_length"]:
+        rows.append(
+            row("{shortest} to {length}".format(**each) if each["shortest"] < each["length"] else each["length"], each)
+        )
+    header = ("length", "traces", "A", "B", "A - B", "95% interval", "only A right", "only B right")
+    return table(header, [*rows, row("all", comparison)])
 
 
 def verdict_text(found: Verification) -> str:

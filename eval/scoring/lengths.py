@@ -14,6 +14,7 @@ from ...dataset_scripts.trace import Trace
 from ...errors import NotFinite
 from ...progress import progress
 from ...records import Figures, Scores, Test
+from ..predictions import Predictions
 from .pooling import pooled_tally
 from .scores import PLAINLY, Asking, tally
 from .tallies import BELIEF_FIGURES, Tally
@@ -36,6 +37,7 @@ def score_lengths(
     floor: float = 0,
     accelerator: Accelerator | None = None,
     quiet: bool = False,
+    lines: Predictions | None = None,
 ) -> Tested:
     """Scores the first so many traces of each planned test.
 
@@ -48,17 +50,20 @@ def score_lengths(
         floor: stop after the first test, other than a stream, whose accuracy is below this.
         accelerator: its processes share the traces, and must all make this call.
         quiet: show no progress.
+        lines: gets the predictions of each test that has a score.
     """
     asking = replace(asking, skip_too_long=True)
 
     def tally_of(planned: PlannedTest, indices: range) -> Tally:
         tested, examples = planned_traces(plan, planned, indices, asking.num_fewshot)
-        return tally(model, tokenizer, tested, asking, examples)
+        return tally(model, tokenizer, tested, asking, examples, lines)
 
     found = Tested([], [], [])
     for planned in progress(plan, "Testing", "test", quiet=quiet):
         length = planned.settings.length
         share = functools.partial(tally_of, planned)
+        if lines:
+            lines.begin(length)
         try:
             total = pooled_tally(accelerator, model, traces, share) if accelerator else share(range(traces))
         except NotFinite:
@@ -67,6 +72,8 @@ def score_lengths(
         if total.totals["skipped"]:
             found.left_out.append(f"Length {length} is left out, since it is beyond the model's context.")
             continue
+        if lines:
+            lines.keep()
         scores = total.scores()
         found.notes.extend(f"At length {length}: {note}" for note in scores["notes"])
         if planned.stream:

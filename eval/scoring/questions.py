@@ -1,12 +1,14 @@
 """All that a model is asked about one trace, and its reply."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.trace import Trace
 from ...dataset_scripts.trained_on import Rewritten
 from ...errors import InputError
+from ...records import Outcome
+from ..generation.writer import Written
 from .answers import Answer
 from .endings import endings
 from .greedy import Greedy, Row
@@ -19,6 +21,8 @@ class Reply(NamedTuple):
     mistakes: list[str | None]  # None if it is right, and otherwise what the model says
     log_losses: list[float]  # expected under the exact distribution
     answer_losses: list[float]  # of the true answer
+    outcomes: Sequence[Outcome] = ()  # these two are of a model that writes freely
+    written: Sequence[Written] = ()
 
 
 class Question:

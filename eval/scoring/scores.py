@@ -1,11 +1,11 @@
 """Scores any causal LM on traces."""
 
-import functools
 import itertools
-import math
 import operator
+import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any, NamedTuple
+from contextlib import contextmanager, nullcontext
+from typing import Annotated, Any
 
 from pydantic import Field
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -20,17 +20,24 @@ from ...errors import InputError
 from ...modeling import require_sound
 from ...modeling.fast_paths.switch import fast_paths
 from ...progress import progress
-from ...records import Scores, Wrong
+from ...records import Scores
 from ...settings.validation import checked
+from ..generation.local import LocalWriter
+from ..generation.server import ServedWriter, Server
+from ..generation.writer import MAX_NEW_TOKENS
+from ..predictions import Predictions, writing_predictions
+from .adding import Answered, add_up
 from .answers import decide
 from .causality import evaluating, require_causal
 from .examples import draw_examples
-from .greedy import Greedy
+from .greedy import Greedy, context_length
 from .prompts import in_prompt
-from .questions import Question, Reply
+from .questions import Question
 from .tallies import Tally
+from .written import manner_of, written_replies
 
 TOKENS_IN_MEMORY = 2**18
+SKIP = "--skip_too_long counts such traces as skipped"
 
 
 @checked(kw_only=True)
@@ -42,14 +49,16 @@ class Asking:
     choices: bool = False
     num_fewshot: Annotated[int, Field(ge=0, le=1000)] = 0
     chat_template: bool = False
+    generate: bool = False
+    max_new_tokens: Annotated[int, Field(ge=1)] = MAX_NEW_TOKENS
 
 
 PLAINLY = Asking()
 
 
 def score(
-    model: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
+    model: PreTrainedModel | Server,
+    tokenizer: PreTrainedTokenizerBase | None,
     traces: Iterable[Trace | Mapping[str, Any]],
     *,
     raw: bool = False,
@@ -58,11 +67,15 @@ def score(
     choices: bool = False,
     num_fewshot: int = 0,
     chat_template: bool = False,
+    generate: bool = False,
+    max_new_tokens: int = MAX_NEW_TOKENS,
+    predictions: str | os.PathLike | None = None,
+    overwrite: bool = False,
 ) -> Scores:
     """Returns the metric's figures, its baselines, accuracy by position, and any excess log-loss.
 
     Args:
-        model, tokenizer: any causal LM and its fast tokenizer, as `load_model` gives them.
+        model, tokenizer: any causal LM and its fast tokenizer, as `load_model` gives them. Or a Server, and None.
         traces: as `read_traces` or `generate_trace` gives them, or rows, such as a split from `load_dataset`.
         raw: score each text as it stands, and not in the form that the model was trained on.
         skip_too_long: count a trace beyond the model's context as `skipped`. Otherwise it is an error.
@@ -70,6 +83,10 @@ def score(
         choices: also give `choice_accuracy`: how often the true value is the likeliest of those in play.
         num_fewshot: put so many other traces of the same data before each, with their answers.
         chat_template: show each trace as a conversation, in the tokenizer's template.
+        generate: ask for each reveal by itself, let the model write freely, and read its final answer.
+        max_new_tokens: of each such reply, with its thinking.
+        predictions: a .jsonl file, which gets a line for each reveal.
+        overwrite: replace that file if it exists.
     """
     asking = Asking(
         raw=bool(raw),
@@ -77,13 +94,14 @@ def score(
         choices=choices,
         num_fewshot=num_fewshot,
         chat_template=chat_template,
+        generate=generate,
+        max_new_tokens=max_new_tokens,
     )
-    checks = mixer_checks(model)
-    require_causal(model)
-    answers = answered(model, tokenizer, as_traces(traces), asking)
-    with progress(answers, "Scoring", "trace", total=operator.length_hint(traces) or None) as shown:
-        total = add_up(shown, show_wrong)
-    scores = total.scores()
+    with ready(model) as (subject, checks), writing_predictions(predictions, overwrite) as lines:
+        answers = answered(subject, tokenizer, as_traces(traces), asking)
+        with progress(answers, "Scoring", "trace", total=operator.length_hint(traces) or None) as shown:
+            total = add_up(shown, show_wrong, lines)
+        scores = total.scores()
     if show_wrong:
         scores["wrong"] = total.wrong
     if checks:
@@ -91,18 +109,21 @@ def score(
     return scores
 
 
+@contextmanager
+def ready(model: PreTrainedModel | Server) -> Iterator[tuple[PreTrainedModel | ServedWriter, list[str]]]:
+    """Yields what is to be asked during one scoring, and the checks that its mixer passed."""
+    if isinstance(model, Server):
+        with model.connected() as writer:
+            yield writer, []
+    else:
+        checks = mixer_checks(model)
+        require_causal(model)
+        yield model, checks
+
+
 def mixer_checks(model: PreTrainedModel) -> list[str]:
     """Refuses a user's mixer whose scores would mean nothing, and returns the checks that it passed."""
     return require_sound(model)
-
-
-class Answered(NamedTuple):
-    """A trace, the form in which the model got it, and what the model made of it."""
-
-    trace: Trace
-    shown: Rewritten
-    reply: Reply | None  # None if it is beyond the model's context
-    chosen: list[bool] | None = None  # with `choices`: whether each true value was the likeliest in play
 
 
 def tally(
@@ -111,29 +132,9 @@ def tally(
     traces: Iterable[Trace],
     asking: Asking = PLAINLY,
     examples: Iterator[Trace] | None = None,
+    lines: Predictions | None = None,
 ) -> Tally:
-    return add_up(answered(model, tokenizer, traces, asking, examples))
-
-
-def add_up(answers: Iterable[Answered], show_wrong: int = 0) -> Tally:
-    total = Tally()
-    for trace, shown, reply, chosen in answers:
-        if reply is None:
-            total.totals["skipped"] += 1
-            continue
-        total.add(trace, [said is None for said in reply.mistakes], reply.log_losses, chosen)
-        total.log_loss += math.fsum(reply.answer_losses)
-        total.notes |= shown.notes
-        for index, said in enumerate(reply.mistakes):
-            total.totals["in_play"] += said is None or _starts_a_value(said, shown.trace, index)
-            if said is not None and len(total.wrong) < show_wrong:
-                total.wrong.append(wrong_reveal(trace, index, shown, said))
-    return total
-
-
-def _starts_a_value(said: str, trace: Trace, index: int) -> bool:
-    """A wrong answer is only decoded as far as its first wrong token."""
-    return bool(said) and any(str(value).startswith(said) for value in trace.choices(index))
+    return add_up(answered(model, tokenizer, traces, asking, examples), lines=lines)
 
 
 def answered(
@@ -144,6 +145,9 @@ def answered(
     examples: Iterator[Trace] | None = None,
 ) -> Iterator[Answered]:
     """Yields each trace in turn, with what the model says at its reveals. `examples` are for the few shots."""
+    if asking.generate or isinstance(model, ServedWriter):
+        yield from _by_writing(model, tokenizer, traces, asking, examples)
+        return
     greedy = Greedy(model, tokenizer)
     encode = Encoder(tokenizer)
     every = presented(traces, trained_on(model), asking, examples)
@@ -161,18 +165,49 @@ def answered(
                 yield Answered(question.trace, question.shown, None)
 
 
+def _by_writing(
+    model: PreTrainedModel | ServedWriter,
+    tokenizer: PreTrainedTokenizerBase | None,
+    traces: Iterable[Trace],
+    asking: Asking,
+    examples: Iterator[Trace] | None,
+) -> Iterator[Answered]:
+    if asking.choices:
+        raise InputError("--choices needs the model's likelihoods, so it goes with neither --generate nor a server")
+    record = trained_on(model)
+    api = model.server.api if isinstance(model, ServedWriter) else None
+    manner = manner_of(tokenizer, api, asking.generate, asking.chat_template, record is not None)
+    writer = model if isinstance(model, ServedWriter) else LocalWriter(model, tokenizer, context_length(model))
+    every = presented(traces, record, asking, examples, with_rules=manner != "continuing")
+    with nullcontext() if writer is model else evaluating(model):
+        for trace, shown, reply in written_replies(writer, tokenizer, every, manner, asking.max_new_tokens):
+            if reply is None and not asking.skip_too_long:
+                raise InputError(f"{trace.where} is beyond the model's context; {SKIP}")
+            yield Answered(trace, shown, reply)
+
+
 def presented(
-    traces: Iterable[Trace], record: TrainedOn | None, asking: Asking, examples: Iterator[Trace] | None = None
+    traces: Iterable[Trace],
+    record: TrainedOn | None,
+    asking: Asking,
+    examples: Iterator[Trace] | None = None,
+    *,
+    with_rules: bool = False,
 ) -> Iterator[tuple[Trace, Rewritten, list[Trace]]]:
     """Yields each trace, the form in which a model with that record is shown it, and its examples in that form.
 
-    Each takes the next few of `examples`, or without any, others of the same data.
+    Each takes the next few of `examples`, or without any, others of the same data. A model that is asked
+    `with_rules` need not have been trained on a word problem.
     """
 
-    def show(trace: Trace) -> Rewritten:
-        return Rewritten(trace, {}, set()) if asking.raw else rewrite_for(trace, record)
+    def admit(trace: Trace) -> Trace:
+        """A word from a file gets the model's problem, and so its choices."""
+        return trace if with_rules and trace.aligned else admitted(trace, record)
 
-    admit = functools.partial(admitted, trained_on=record)  # a word from a file gets its problem, and so its choices
+    def show(trace: Trace) -> Rewritten:
+        as_it_stands = asking.raw or (with_rules and trace.aligned)
+        return Rewritten(trace, {}, set()) if as_it_stands else rewrite_for(trace, record)
+
     every = ((trace, show(trace)) for trace in map(admit, traces))
     if asking.num_fewshot and examples is None:
         whole = list(every)
@@ -204,10 +239,7 @@ def _fits(question: Question, greedy: Greedy, may_skip: bool) -> bool:
         raise InputError(f"{where}: the tokenizer gives ids beyond the model's vocabulary of {vocabulary}")
     tokens = max(row.size for row in question.rows)
     if not greedy.fits(tokens) and not may_skip:
-        raise InputError(
-            f"{where} has {tokens:,} tokens, but the model's context is {greedy.context:,}; "
-            "--skip_too_long counts such traces as skipped"
-        )
+        raise InputError(f"{where} has {tokens:,} tokens, but the model's context is {greedy.context:,}; {SKIP}")
     return greedy.fits(tokens)
 
 
@@ -225,15 +257,3 @@ def own_settings(model: PreTrainedModel) -> AnySettings:
 def trained_on(model: PreTrainedModel) -> TrainedOn | None:
     record = getattr(model.config, "trained_on", None)
     return None if record is None else read_trained_on(record)
-
-
-def wrong_reveal(trace: Trace, index: int, shown: Rewritten, said: str) -> Wrong:
-    reveal = trace.reveals[index]
-    return Wrong(
-        source=trace.source,
-        line=trace.line_of(index),
-        commands=reveal.commands,
-        variable=reveal.name,
-        expected=reveal.value,
-        predicted=shown.original_value(reveal.name, said),
-    )

@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 from ...dataset_scripts.baselines import Baselines, odds_of
 from ...dataset_scripts.trace import Trace
 from ...errors import InputError
-from ...records import Scores, Wrong
+from ...records import Outcome, Scores, Wrong
 from ..state_reveal_accuracy.formulas import count, excess, figures, filter_hit
 
 BELIEF_FIGURES = ("excess_log_loss", "chance_excess_log_loss", "filter_accuracy")
@@ -16,6 +17,10 @@ INFINITE = "Warning: the excess log-loss is infinite, since the model rules out 
 FEW_IN_PLAY = 0.9
 NOT_IN_PLAY = (
     "Only {:.0%} of the model's answers were a value in play, so its accuracy is not comparable with chance; {}."
+)
+UNANSWERED = (
+    ("cut_off", "{:.1%} of the replies were cut off at the limit on tokens, and are not right; see --max_new_tokens."),
+    ("unreadable", "{:.1%} of the replies gave no single answer, and are not right; --predictions shows them."),
 )
 
 
@@ -53,6 +58,11 @@ class Tally:
             sums["chance_excess_log_loss"] += excess(exact, math.log(odds.distinct)) if odds.distinct else math.nan
             sums["excess_log_loss"] += excess(exact, log_losses[index]) if log_losses else math.nan
 
+    def add_written(self, trace: Trace, outcomes: Sequence[Outcome], tokens: Sequence[int | None]) -> None:
+        self.totals.update(outcomes, written=len(outcomes))
+        for reveal, spent in zip(trace.reveals, tokens, strict=True):
+            self.at[reveal.commands]["tokens_per_reveal"] += math.nan if spent is None else spent
+
     def __add__(self, other: "Tally") -> "Tally":
         total = Tally(self.totals + other.totals, self.baselines + other.baselines)
         for commands, sums in [*self.at.items(), *other.at.items()]:
@@ -73,6 +83,8 @@ class Tally:
             )
         means = {name: self._mean(name) for name in BELIEF_FIGURES if self.totals["probabilistic"]}
         notes = set(self.notes)
+        if self.totals["written"]:
+            means["tokens_per_reveal"] = self._mean("tokens_per_reveal")
         if math.isinf(means.get("excess_log_loss", 0)):
             notes.add(INFINITE)
         means = {name: mean for name, mean in means.items() if math.isfinite(mean)}
@@ -84,9 +96,12 @@ class Tally:
         further: dict[str, Any] = self.baselines.figures()
         if "chance" in further:
             further["answers_in_play"] = share = self.totals["in_play"] / reveals
-            if share < FEW_IN_PLAY:
+            if share < FEW_IN_PLAY and not self.totals["written"]:
                 advice = "choice_accuracy is" if self.choice_totals else "--choices gives one that is"
                 notes.add(NOT_IN_PLAY.format(share, advice))
+        if self.totals["written"]:
+            further["outcomes"] = {outcome: self.totals[outcome] for outcome in get_args(Outcome)}
+            notes.update(note.format(self.totals[kind] / reveals) for kind, note in UNANSWERED if self.totals[kind])
         if self.choice_totals:
             chosen = figures(self.choice_totals)
             further |= {"choice_accuracy": chosen["reveal_accuracy"], "choice_interval": chosen["interval"]}

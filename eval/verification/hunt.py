@@ -15,7 +15,8 @@ from ...dataset_scripts.task import AnySettings, generate_trace, task_of
 from ...dataset_scripts.trace import Trace
 from ...progress import progress
 from ...records import Hunted, Wrong
-from ..scoring.scores import Asking, answered, wrong_reveal
+from ..scoring.adding import wrong_reveal
+from ..scoring.scores import Asking, answered
 
 SPLIT = "verify"
 MOST_TRACES = 600  # of one length

@@ -4,6 +4,8 @@ from typing import Any, Literal, NotRequired, Required
 
 from typing_extensions import TypedDict  # before Python 3.12, pydantic can check no other
 
+Outcome = Literal["right", "wrong", "unreadable", "cut_off"]  # of a reply that a model wrote freely
+
 
 class Figures(TypedDict, total=False):
     """A figure that does not apply is absent."""
@@ -20,6 +22,8 @@ class Figures(TypedDict, total=False):
     shortcut_accuracy: float
     choice_accuracy: float  # these two are on request
     choice_interval: list[float]
+    outcomes: dict[Outcome, int]  # these two are of a model that writes freely
+    tokens_per_reveal: float
     excess_log_loss: float  # these three are of probabilistic traces
     chance_excess_log_loss: float
     filter_accuracy: float
@@ -62,6 +66,29 @@ class Sweep(TypedDict):
     tests: list[Test]
     notes: list[str]
     mixer_checks: NotRequired[list[str]]
+
+
+class Difference(TypedDict):
+    """Two models on the same reveals."""
+
+    first_accuracy: float
+    second_accuracy: float
+    difference: float  # the first less the second
+    interval: list[float]
+    only_first: int  # how many reveals only that model got right
+    only_second: int
+    reveals: int
+    traces: int
+
+
+class DifferenceAt(Difference):
+    shortest: int  # it is of the lengths from this to `length`
+    length: int
+
+
+class Comparison(Difference):
+    by_length: list[DifferenceAt]
+    notes: list[str]
 
 
 class Validation(TypedDict):

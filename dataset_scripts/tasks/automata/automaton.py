@@ -100,6 +100,16 @@ class DeterministicAutomaton(StateMachine):
     def window_accuracy(self, length: int, steps: int) -> float:
         return _fair_words(self).window_accuracy(length, steps)
 
+    def rules(self) -> str:
+        """States go by number, since their names may be any text."""
+        moves = [
+            f"In state {state}, {symbol} leads to state {moved[0]} and outputs {moved[1]}"
+            for state in range(len(self.states))
+            for symbol in self.symbols
+            if (moved := self.move(state, symbol))
+        ]
+        return "\n".join([*moves, f"Start in state {self.start}, and read the symbols. The result is the last output."])
+
     @property
     def window(self) -> int | None:
         """The fewest last symbols that always decide the answer, or None if no number does."""

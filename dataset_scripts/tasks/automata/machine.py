@@ -29,6 +29,10 @@ class StateMachine(ABC):
     def window_accuracy(self, length: int, steps: int) -> float:
         """Returns the accuracy of the best guess at the last answer of a drawn word, from its last `steps` symbols."""
 
+    @abstractmethod
+    def rules(self) -> str:
+        """Returns words that tell a language model how the last answer follows from the symbols."""
+
     @property
     def alphabet(self) -> Sequence[str]:
         """The symbols that `draw` uses."""

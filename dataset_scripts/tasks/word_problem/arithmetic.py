@@ -56,6 +56,9 @@ class Arithmetic:
                 raise InputError(f"symbol {position} of the expression cannot be {symbol!r}")
         raise InputError("the expression must end in =")
 
+    def rules(self) -> str:
+        return f"The result is the value of the expression modulo {MODULUS}, from 0 to {MODULUS - 1}."
+
     def shortcut(self, last: str) -> str:
         """Products make 0 the commonest result."""
         return "0"

@@ -34,6 +34,9 @@ class FlipFlop(StateMachine):
         """A window without a write is right half of the time."""
         return 1.0 if steps >= length else 1 - statistics.mean((1 - chance) ** steps for chance in WRITE_CHANCES) / 2
 
+    def rules(self) -> str:
+        return f"The result is the last symbol that is not {KEEP}."
+
     def shortcut(self, last: str) -> str:
         """Guesses without state: the last symbol if it is a bit, and otherwise 0."""
         return BITS[0] if last == KEEP else last

@@ -38,6 +38,8 @@ class Group(StateMachine):
         self.answers = tuple(map(str, range(n)) if point else self.symbols)
         self._answer = {number: str(each.index(0)) if point else number for each, number in numbers.items()}
         self._reached = {each: (number, self._answer[number]) for each, number in numbers.items()}
+        self._point = point
+        self._is_sum = family == "Z" and not point
         self._drawn = self.generators if only_generators else self.symbols
         self.move = functools.lru_cache(maxsize=2**16)(self.move)  # type: ignore[method-assign]
 
@@ -69,6 +71,16 @@ class Group(StateMachine):
                 if np.ptp(law) < MIXED:
                     break
         return float(np.bincount(list(map(int, self._answer.values())), law).max())
+
+    def rules(self) -> str:
+        if self._is_sum:
+            return f"The result is the sum of the symbols, modulo {len(self.symbols)}."
+        listed = "\n".join(f"{number}: {list(element)}" for number, element in enumerate(self.elements))
+        result = "the index of 0 in the last s" if self._point else "the number of the last s"
+        return (
+            f"These lists are numbered:\n{listed}\nStart with s as list 0. Each symbol is the number of a list p, and "
+            f"replaces s with [s[i] for i in p]. The result is {result}."
+        )
 
     def shortcut(self, last: str) -> str:
         """Guesses without state, as if all that came before the last element were the identity."""

@@ -107,6 +107,9 @@ class Word(Trace):
     def choices(self, index: int) -> tuple[object, ...]:
         return load_problem(self.problem).answers if self.problem else ()
 
+    def rules(self) -> str:
+        return load_problem(self.problem).rules() if self.problem else super().rules()
+
 
 def word(inputs: Sequence[str], targets: Sequence[str], problem: ProblemName | None) -> Word:
     """Returns the word whose last symbols have those targets."""

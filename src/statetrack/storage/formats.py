@@ -1,8 +1,9 @@
-"""What the readers and the writer of a corpus agree on. The versions of stored records are in upgrades.py."""
+"""What the readers and writers of rows agree on. The versions of stored records are in upgrades.py."""
 
 from ..errors import InputError
 
 CORPUS_FORMAT = 1  # of its rows
+PREDICTIONS_FORMAT = 1  # of its lines
 MANIFEST = "corpus.json"
 
 

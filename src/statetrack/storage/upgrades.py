@@ -154,4 +154,5 @@ STEPS: dict[str, list[Callable[[Record, Path], Record]]] = {
     "study": [_study_2],
     "probe": [_probe_2],
     "trial": [],
+    "reply": [],
 }
