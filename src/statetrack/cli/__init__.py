@@ -12,7 +12,22 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import StateTrackError, first_line
-from . import automaton, belief, compare, convert, data, evaluate, inspect, probe, push, quickstart, record, study, train, verify
+from . import (
+    automaton,
+    belief,
+    compare,
+    convert,
+    data,
+    evaluate,
+    inspect,
+    probe,
+    push,
+    quickstart,
+    record,
+    study,
+    train,
+    verify,
+)
 from .flags import Parser, is_first_process
 
 logger = logging.getLogger("statetrack")

@@ -2,6 +2,7 @@ import json
 from dataclasses import astuple
 
 import datasets
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -146,7 +147,8 @@ def test_the_corpus_has_its_configs_and_exact_distributions(corpus):
 def test_rows_keep_their_automaton_in_any_file(corpus, tmp_path):
     rows = datasets.load_dataset(str(corpus), "automaton", split="test")
     expected = [trace.probabilities for trace in read_traces(corpus, config="automaton")]
-    for name, write in {"a.csv": rows.to_csv, "a.jsonl": rows.to_json, "a.parquet": rows.to_parquet}.items():
+    table = pandas.DataFrame(rows.to_list())
+    for name, write in {"a.csv": table.to_csv, "a.jsonl": rows.to_json, "a.parquet": rows.to_parquet}.items():
         write(tmp_path / name)
         assert [trace.probabilities for trace in read_traces(tmp_path / name)] == expected
 
