@@ -33,7 +33,11 @@ class Listener(TrainerCallback):
 def trained(folder, bf16, **callback):
     """The model draws from every generator at each pass."""
     model = tiny_llama(attention_dropout=0.3, num_hidden_layers=2)
-    model.lm_head.register_forward_pre_hook(lambda *_: [torch.rand(1), random.random(), np.random.rand()] and None)
+
+    def draw(*_):
+        torch.rand(1), random.random(), np.random.rand()
+
+    model.lm_head.register_forward_pre_hook(draw)
     ids = [TOKENIZER(generate_trace(SETTINGS, index=index).text).input_ids for index in range(32)]
     options = {"max_steps": 5, "logging_steps": 2, "learning_rate": 0.05, "bf16": bf16, "use_cpu": True}
     arguments = TrainingArguments(folder, save_strategy="no", disable_tqdm=True, **options)
