@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ..kernels.backends import is_traced, use_native
+from ..kernels.fused import rms_norm
 from .stock_functions import FUNCTIONS
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -25,6 +26,10 @@ WAYS = {"chunk_size", "use_associative_scan", "use_mambapy"}
 HANDED_DOWN = {
     "input_ids", "num_items_in_batch", "output_attentions", "output_hidden_states", "output_router_logits",
     "position_embeddings", "position_ids", "return_dict", "use_cache",
+}  # fmt: skip
+# Other classes of like names add 1 to their weight, gate first, or gate by another activation.
+NORMS = {
+    "KimiLinearRMSNorm", "OlmoHybridRMSNorm", "OlmoHybridRMSNormGated", "Qwen3NextRMSNormGated", "Qwen3_5RMSNormGated",
 }  # fmt: skip
 
 _signature = functools.cache(inspect.signature)
@@ -55,6 +60,19 @@ class StandIn:
         declared = {name: value for name, value in call.arguments.items() if name not in ("self", "kwargs", *WAYS)}
         further = call.arguments.get("kwargs", {})
         return declared | {name: value for name, value in further.items() if _matters(name, value)}
+
+
+class NativeNorm:
+    """The `forward` of one RMS norm. Like a StandIn, it leaves to the stock code what the kernel cannot serve."""
+
+    def __init__(self, norm: nn.Module) -> None:
+        self.norm: Any = norm
+
+    def __call__(self, hidden_states: Tensor, gate: Tensor | None = None) -> Tensor:
+        norm = self.norm
+        if _suits_kernels(hidden_states, gate, norm.weight):
+            return rms_norm(hidden_states, norm.weight, eps=norm.variance_epsilon, gate=gate)
+        return type(norm).forward(norm, hidden_states, *([] if gate is None else [gate]))
 
 
 def _matters(name: str, value: Any) -> bool:
@@ -92,10 +110,18 @@ def native_kernels(model: nn.Module) -> Iterator[None]:
 def _stand_in(model: nn.Module) -> ExitStack:
     """Puts a stand-in wherever there is no kernel yet. Closing what it returns takes those out again."""
     restore = ExitStack()
-    for layer in model.modules():
-        for name, wrapper in getattr(layer, "_kernel_funcs", {}).items():
-            is_stock = type(wrapper).__module__.startswith("transformers.models.")  # and not a user's namesake
-            if name in FUNCTIONS and is_stock and "forward" not in vars(wrapper):
-                wrapper.forward = StandIn(wrapper, FUNCTIONS[name])
-                restore.callback(delattr, wrapper, "forward")
+    for module, forward in _forwards(model):
+        is_stock = type(module).__module__.startswith("transformers.models.")  # and not a user's namesake
+        if is_stock and "forward" not in vars(module):
+            module.forward = forward
+            restore.callback(delattr, module, "forward")
     return restore
+
+
+def _forwards(model: nn.Module) -> Iterator[tuple[nn.Module, Callable[..., Any]]]:
+    for layer in model.modules():
+        if type(layer).__name__ in NORMS:
+            yield layer, NativeNorm(layer)
+        for name, wrapper in getattr(layer, "_kernel_funcs", {}).items():
+            if name in FUNCTIONS:
+                yield wrapper, StandIn(wrapper, FUNCTIONS[name])
