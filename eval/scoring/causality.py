@@ -8,6 +8,7 @@ from transformers import PreTrainedModel
 
 from ...errors import InputError
 from ...modeling.checks.properties import ModelProbe, causality
+from ...modeling.fast_paths.stock import native_kernels
 from .greedy import context_length, is_recurrent
 
 LENGTH = 16  # of the rows that it is tested on
@@ -30,7 +31,7 @@ def require_causal(model: PreTrainedModel) -> None:
         return
     length = min(LENGTH, context_length(model) or LENGTH)
     probe = ModelProbe(model, [length], relative=max(TOLERANCE, 8 * torch.finfo(model.dtype).eps))
-    with evaluating(model), torch.autocast(model.device.type, enabled=False):
+    with evaluating(model), native_kernels(model), torch.autocast(model.device.type, enabled=False):
         fault = causality(probe)
     if fault:
         raise InputError(f"this {model.config.model_type} model {fault}, so it would see the answers")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..train import Recipe
 from .flags import Parser, Result, parse_settings, positive
+from .inputs import hide_loading_bars
 
 
 def add_flags(parser: Parser) -> None:
@@ -39,6 +40,7 @@ def run(arguments: Namespace) -> Result:
     from ..train.experiments.ladder.report import report_text
     from ..train.experiments.ladder.subject import subject_name
 
+    hide_loading_bars()
     name = re.sub(r"[^\w.=]+", "-", subject_name(arguments.model_type, model | search)).strip("-")
     folder = Path(arguments.output_dir or Path("runs", f"probe-{name[:200]}"))
     results = run_probe(

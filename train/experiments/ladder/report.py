@@ -39,8 +39,9 @@ def _beside_built_in(results: ProbeResults) -> list[ProbeResults]:
 
 def _summary(results: ProbeResults) -> list[Part]:
     probes = _beside_built_in(results)
-    beside = verdict_table(probes, list(in_order(results)))
-    sentences = "\n".join(f"- {line}" for line in [*legend(probes), *notes(results)])
+    rungs = list(in_order(results))
+    beside = verdict_table(probes, rungs)
+    sentences = "\n".join(f"- {line}" for line in [*legend(probes, rungs), *notes(results)])
     return [BESIDE, beside, "Its best try on each rung:", rung_table(results), sentences]
 
 
@@ -54,7 +55,7 @@ def probe_report(results: ProbeResults) -> Report:
     tables = {"verdicts": verdict_table(probes, rungs), "rungs": rung_table(results), "tries": try_table(results)}
     return Report(
         parts=[*_summary(results), "Every try:", tables["tries"]],
-        latex={name: [table, *legend(probes)] for name, table in tables.items()},
+        latex={name: [table, *legend(probes, rungs)] for name, table in tables.items()},
         sheets=tables,
         figures={
             "verdicts": functools.partial(plot_verdicts, probes, rungs),

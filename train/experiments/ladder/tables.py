@@ -92,9 +92,9 @@ def try_table(results: ProbeResults) -> Table:
     return Table(header, rows)
 
 
-def legend(probes: Sequence[ProbeResults]) -> list[str]:
-    """Explains the verdicts that those probes have."""
-    results = [result for each in probes for result in each["rungs"].values()]
+def legend(probes: Sequence[ProbeResults], rungs: Sequence[str]) -> list[str]:
+    """Explains the verdicts that those probes have on those rungs."""
+    results = [each["rungs"][rung] for each in probes for rung in rungs if rung in each["rungs"]]
     lines = [meaning for verdict, meaning in MEANINGS.items() if any(each["verdict"] == verdict for each in results)]
     return [*lines, SKIPPED] if any("implied_by" in each for each in results) else lines
 
