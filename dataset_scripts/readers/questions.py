@@ -1,6 +1,7 @@
 """Makes marked text of a prompt and its answer, each of which may be text or a list of chat messages."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,8 +11,10 @@ from .cells import is_missing, list_in, text_in
 from .shapes import Shape
 
 LISTED_MESSAGES = re.compile(r"""\s*\[\s*\{\s*['"](role|content|from)['"]""")  # as a CSV cell holds them
-SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
+OTHER_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}  # as ShareGPT and Gemini name them
 SPACED_WORD = re.compile(r"[^\W\d_]{2}[ \xa0]|[ \xa0][^\W\d_]{2}")
+SENTENCE_END = re.compile(r"([?!]|[^\W\d_]:|\b[A-Z][a-z ,]+\.)\Z")
+MARKED_WORD = re.compile(r"[-$]\d|\([A-Z]\)\Z")  # such as -3 or (B)
 OPTION = re.compile(r"^\([A-Z]\)(?= )", re.MULTILINE)  # as BIG-Bench Hard lists them
 
 
@@ -27,10 +30,16 @@ class Marked(NamedTuple):
 
 def marked_prompt(fields: Mapping[str, Any], shape: Shape) -> Marked:
     *asked, answer = shape.fields
+    background = [name for name in shape.background if _has_content(fields.get(name))]
     if asked and not any(_holds_messages(fields[name]) for name in shape.fields):
-        return _continued(_prompt(fields, asked), _filled(fields, answer), shape.between)
-    given = [message for name in asked if not is_missing(fields[name]) for message in _messages(fields, name, "user")]
+        return _continued(_prompt(fields, [*background, *asked]), _filled(fields, answer), shape.between)
+    given = [Message(role="system", content=text_in(fields, name)) for name in background]
+    given += (message for name in asked if not is_missing(fields[name]) for message in _messages(fields, name, "user"))
     return _conversation(given, _messages(fields, answer, "assistant" if asked else None))
+
+
+def _has_content(cell: object) -> bool:
+    return not is_missing(cell) and cell not in ([], "[]")
 
 
 def _filled(fields: Mapping[str, Any], name: str) -> str:
@@ -57,8 +66,15 @@ def _continued(prompt: str, answer: str, between: str) -> Marked:
 
 def _run_together(prompt: str, answer: str) -> bool:
     """Whether two words of a sentence would become one. Strings of symbols, and scripts such as Chinese, just go on."""
-    seam = (prompt[-1], answer[0])
-    return all(each.isdigit() or each.lower() != each.upper() for each in seam) and bool(SPACED_WORD.search(prompt))
+    if not SPACED_WORD.search(prompt):
+        return False
+    ending = unicodedata.normalize("NFC", prompt[-200:])
+    ends_word = _is_spaced(ending[-1]) or SENTENCE_END.search(ending)
+    return bool(ends_word and (_is_spaced(answer[0]) or MARKED_WORD.match(answer)))
+
+
+def _is_spaced(character: str) -> bool:
+    return character.isdigit() or character.lower() != character.upper()
 
 
 def _holds_messages(cell: object) -> bool:
@@ -81,7 +97,7 @@ def _message(item: Any, name: str) -> Message:
         texts: list[Any] = [part.get("text") if isinstance(part, Mapping) else None for part in content]
         content = "".join(texts) if all(isinstance(text, str) for text in texts) else content
     role = role.strip().lower()
-    return Message(role=SHAREGPT_ROLES.get(role, role), content=text_in({"content": content}, "content"))
+    return Message(role=OTHER_ROLES.get(role, role), content=text_in({"content": content}, "content"))
 
 
 def _conversation(given: list[Message], then: list[Message]) -> Marked:

@@ -14,16 +14,18 @@ class Shape(NamedTuple):
 
     fields: tuple[str, ...]
     between: str = ""  # stands before the answer, unless white space already does
+    background: tuple[str, ...] = ()  # fields that come before the prompt, if a row has them
 
 
+BACKGROUND = ("system", "history", "context")  # of an instruction
 TEXT = Shape(("text",))
 INPUT_TARGET = Shape(("input", "target"), "\n")
 SHAPES = (  # a row that fills several has the first of them
     Shape(("prompt", "completion")),
-    Shape(("messages",)),
-    Shape(("conversations",)),
-    Shape(("instruction", "input", "output"), "\n"),
-    Shape(("instruction", "output"), "\n"),
+    Shape(("messages",), background=("system",)),
+    Shape(("conversations",), background=("system",)),
+    Shape(("instruction", "input", "output"), "\n", BACKGROUND),
+    Shape(("instruction", "output"), "\n", BACKGROUND),
     TEXT,
     INPUT_TARGET,
 )
@@ -56,7 +58,7 @@ class Reading:
     @functools.cached_property
     def fields(self) -> set[str]:
         """All that are read. A row's others are ignored."""
-        return {*MARKS, *OF_A_TASK}.union(*(shape.fields for shape in self.shapes))
+        return {*MARKS, *OF_A_TASK}.union(*(shape.fields + shape.background for shape in self.shapes))
 
     def shapes_of(self, names: Iterable[object]) -> list[Shape]:
         """Returns the shapes whose fields are all among these names."""

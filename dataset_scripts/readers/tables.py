@@ -97,10 +97,10 @@ def _csv(path: Path, reading: Reading) -> Rows:
     if header.is_padded and "reveal_spans" in names and _has_spaces_beyond_padding(path, header.delimiter):
         raise InputError(f"{path} has spaces after its delimiters, which leaves its spans in doubt; take those out")
     for source, row in _records(path, header):
-        if any(map(str.strip, row[len(names) :])):
+        if _is_another_header(row, header, reading):
+            names = plain_names(row)
+        elif any(map(str.strip, row[len(names) :])):
             raise InputError(f"{source} has more cells than the header; {QUOTING}")
-        if _repeats(header, row):
-            names = plain_names(row)  # the header of a file that was appended
         elif any(map(str.strip, row)):
             cells: dict[str, Any] = dict(itertools.zip_longest(names, row[: len(names)], fillvalue=""))
             if "format_version" in cells:  # a spreadsheet may have changed it, and it is no version of the file
@@ -108,8 +108,13 @@ def _csv(path: Path, reading: Reading) -> Rows:
             yield source, cells
 
 
-def _repeats(header: _Header, row: list[str]) -> bool:
-    return sum(map(len, row)) < MAX_LINE_BYTES and {"", *plain_names(row)} == {"", *plain_names(header.cells)}
+def _is_another_header(row: list[str], header: _Header, reading: Reading) -> bool:
+    """A file that was appended may order its columns otherwise, and have more or fewer."""
+    if sum(map(len, row)) >= MAX_LINE_BYTES:
+        return False
+    names = set(plain_names(row)) - {""}
+    first = set(plain_names(header.cells)) - {""}
+    return names == first or (len(names & first) > 1 and bool(reading.shapes_of(names)))
 
 
 def _has_spaces_beyond_padding(path: Path, delimiter: str) -> bool:

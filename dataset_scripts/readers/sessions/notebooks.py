@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,8 @@ from ....errors import InputError, first_line
 from .passages import NothingToScore, Passage
 from .prompts import COLOUR, Line, python_tree
 from .trusted import BLANK
+
+MAY_END_NO_LINE = re.compile(r",\s*(end|file)\s*=")
 
 
 def notebook_passages(text: str, source: str, trusted: bool) -> list[Passage]:
@@ -35,7 +38,8 @@ def _lines(cell: Any, number: int) -> Iterator[Line]:
     """A line of printed text follows its own `print`, if each printed just one."""
     printed, result = _outputs(cell)
     statements = _statements(cell)
-    paired = len(printed) == sum(source.startswith("print(") for _, source in statements)
+    prints = [source for _, source in statements if source.startswith("print(")]
+    paired = len(printed) == len(prints) and not any(map(MAY_END_NO_LINE.search, prints))
     for index, (line, source) in enumerate(statements, start=1):
         place = f"{line} of cell {number}"
         yield Line(place, ">>> " + "\n... ".join(source.splitlines()), source)

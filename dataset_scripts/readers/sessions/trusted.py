@@ -12,6 +12,7 @@ from .prompts import FENCE, OUTPUT_PROMPT, Line
 logger = logging.getLogger(__name__)
 BLANK = "<BLANKLINE>"  # how a doctest writes an empty line of output
 SILENT = re.compile(r"$|#|(import|from)\s|[\w\s,]+=[^=]")  # after such source, a line that starts with # is a comment
+EXIT = re.compile(r"(sys\.exit|exit|quit)\(\d*\)")  # what follows is the shell's
 PRINTS_EMPTY_LINE = re.compile(r"\\n|print\(\s*\)")
 NOT_A_COMMENT = re.compile(r"^[^\S\n]*[^#\s]", re.MULTILINE)
 
@@ -66,7 +67,7 @@ def find_outputs(lines: Iterable[Line]) -> tuple[str, list[Output]]:
         prompt = OUTPUT_PROMPT.match(text)
         fence = FENCE.match(text)
         if line.source is not None:
-            typed = line.source
+            typed = "" if EXIT.fullmatch(line.source) else line.source
             dots_typed |= "..." in typed
             output = None
         elif fence and fences and fence[1].startswith(fences[-1]):

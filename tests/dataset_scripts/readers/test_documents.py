@@ -133,6 +133,11 @@ def test_a_notebook_pairs_each_print_with_its_line(tmp_path):
     assert next(read_traces(path)).line_of(1) == "4 of cell 3"
 
 
+def test_a_print_that_ends_no_line_is_given_no_others_output(tmp_path):
+    path = notebook(tmp_path, ["print(1, end='')\nprint('a\\nb')", "1a\nb\n"])
+    assert values(path, trust_outputs=True) == [["1a\nb"]]
+
+
 def test_trusted_outputs_are_the_answers_as_they_stand(tmp_path):
     session = (
         ">>> def f(x):\n...     return [x]\n...\n>>> y = f(1)\n# a comment\n>>> f(y)\n[[1]]\n"
@@ -235,6 +240,7 @@ def test_a_notebooks_output_is_never_a_prompt_or_a_wildcard(tmp_path):
         ("print(text)\na\n\nAnd then:", ["a"], ""),
         ("print('... wait')\n... wait", ["... wait"], ""),
         ("for x in 'a':\n...     print('...', x)\n...\n... a", ["... a"], ""),
+        ("exit()\n$ python", [], ""),
         ("max([1,\n... 2])\n2", ["2"], ""),
         ("list(range(30))  # doctest: +ELLIPSIS\n[0, 1, ..., 29]", [], "three dots"),
         ("object()\n<object object at 0x...>", [], "three dots"),
