@@ -15,7 +15,9 @@ from ...errors import InputError, first_line
 
 INSTRUCTION = "Continue this text with exactly the line that must come next."
 ANSWER = "\ue000"  # stands for the assistant's words, so that what a template puts before them can be found
-OPEN_THOUGHT = re.compile(r"([<\[])([\w:]*(?:think|thought|reason)\w*[>\]])\s*\Z", re.IGNORECASE)
+THOUGHT_MARK = re.compile(r"([<\[◁])([^<\[◁\s]*(?:think|thought|reason)[^<\[◁\s]*)\s*\Z", re.IGNORECASE)
+ENDS_THOUGHT = re.compile(r"/|end|no_?think", re.IGNORECASE)
+PLAIN_TAG = re.compile(r"[\w:]+[>\]▷]")  # which the same tag with a slash closes
 
 
 def in_prompt(
@@ -82,11 +84,20 @@ def _up_to_the_answer(messages: list[Any], tokenizer: PreTrainedTokenizerBase) -
         raise InputError(f"the model's chat template fails: {first_line(error)}") from None
     if answered.startswith(opening):  # it may go on to name the channel of final answers, or to close a thought
         opening = answered
-    if thought := OPEN_THOUGHT.search(opening[-100:]):
-        opening += f"{thought[1]}/{thought[2]}\n\n"
+    opening += _end_of_thought(opening)
     if tokenizer.bos_token and tokenizer("").input_ids[:1] == [tokenizer.bos_token_id]:  # encoding will add it again
         opening = opening.removeprefix(tokenizer.bos_token)
     return opening
+
+
+def _end_of_thought(opening: str) -> str:
+    """Returns what closes a thought that the text ends by opening."""
+    mark = THOUGHT_MARK.search(opening[-100:])
+    if not mark or ENDS_THOUGHT.search(mark[2]):
+        return ""
+    if not PLAIN_TAG.fullmatch(mark[2]):
+        raise InputError(f"the model's chat template opens a thought, {mark[0].strip()}; let it think with --generate")
+    return f"{mark[1]}/{mark[2]}\n\n"
 
 
 def _turn(trace: Trace) -> int:

@@ -25,6 +25,7 @@ from statetrack.eval import load_model, score, sweep_lengths
 from statetrack.eval.scoring import greedy, questions
 from statetrack.eval.scoring.scores import Asking, answered
 from statetrack.modeling.checks.conformance import small_model
+from support.language_models import chat_tokenizer
 
 TOKENIZER = build_tokenizer()
 TEMPLATE = (
@@ -160,6 +161,8 @@ def test_examples_stand_before_the_trace(model):
         ("", "{{ '<think></think>' if enable_thinking is false else '<think>' }}", "<think></think>"),
         ("", "<think>\n", "<think>\n</think>\n\n"),
         ("", "[THINK]", "[THINK][/THINK]\n\n"),
+        ("", "◁think▷", "◁think▷◁/think▷\n\n"),
+        ("", "<|START_THINKING|><|END_THINKING|>", "<|START_THINKING|><|END_THINKING|>"),
         ("<think></think>", "<think>", "<think></think>"),
         ("<channel>final:", "", "<channel>final:"),
     ],
@@ -171,6 +174,12 @@ def test_no_answer_is_scored_inside_a_thought(model, finished, opening, expected
     tokenizer.chat_template += "{% if add_generation_prompt %}[assistant]" + opening + "{% endif %}"
     (text,) = shown(model, tokenizer, [marked_text("x = 1\nx is 1", [(11, 12)], [[]])], chat_template=True)
     assert text.endswith(f"x = 1[assistant]{expected}x is 1")
+
+
+@pytest.mark.parametrize("opening", ["<|begin_of_thought|>", "<|channel>thought "])
+def test_a_thought_that_cannot_be_closed_is_refused(model, opening):
+    with pytest.raises(InputError, match=r"opens a thought.*--generate"):
+        score(model, chat_tokenizer(opening), TRACES[:1], chat_template=True)
 
 
 def test_the_chat_template(model):
