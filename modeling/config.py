@@ -7,7 +7,9 @@ import math
 import reprlib
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ClassVar, NoReturn
 
 from huggingface_hub.dataclasses import strict
@@ -43,6 +45,17 @@ LIMITS = {
     "timescale": 2**20,
 }
 LARGEST_STATE = 2**28  # numbers, in one layer and for one sequence. A state can be far larger than the weights.
+_ARE_STORED = ContextVar("are_stored", default=False)
+
+
+@contextmanager
+def stored_settings() -> Iterator[None]:
+    """Within it, new configs count as stored ones, as those of a run that resumes must. See `refuse_if_new`."""
+    token = _ARE_STORED.set(True)
+    try:
+        yield
+    finally:
+        _ARE_STORED.reset(token)
 
 
 def refuse(name: str, value: Any, expected: str) -> NoReturn:
@@ -141,7 +154,8 @@ class StateTrackConfig(PreTrainedConfig):
 
     def refuse_if_new(self, name: str, value: Any, expected: str) -> None:
         """Refuses a harmful value. A stored model that has it must still open, and only gets a warning."""
-        if self.transformers_version is None or name in vars(self):  # only a file gives a version
+        is_from_file = self.transformers_version is not None and name not in vars(self)  # only a file gives a version
+        if not (is_from_file or _ARE_STORED.get()):
             refuse(name, value, expected)
         warnings.warn(f"This model was stored with {name}={value}, which should be {expected}.", stacklevel=2)
 

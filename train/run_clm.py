@@ -7,13 +7,14 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from accelerate.tracking import get_available_trackers
 
 from statetrack.errors import InputError, check_names
 from statetrack.model_cards.verdicts import is_current, set_verdict
+from statetrack.modeling.config import stored_settings
 from statetrack.records import RunResults
 from statetrack.storage.model_files import WEIGHT_FILES, matching
 from statetrack.train.folder.fingerprint import fingerprint, first_change
@@ -77,7 +78,7 @@ def train(
         log_with=list(report_to) or None,
         project_dir=folder.path / LOGS,
     )
-    with opened as run, ExitStack() as stack:
+    with stored_settings() if saved else nullcontext(), opened as run, ExitStack() as stack:
         recorded = RecordedRun(run, folder, saved)  # any bad input shows before the folder is touched
         accelerator = run.accelerator
         accelerator.wait_for_everyone()
