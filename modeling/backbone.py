@@ -95,6 +95,13 @@ def copy_shared_tensors(module: nn.Module, state: dict[str, Any], prefix: str, m
             state[name] = state[name].clone()
 
 
+def _ties(module: nn.Module) -> dict[str, str]:
+    """Returns, for each further name that a weight has, its first."""
+    first = {weight: name for name, weight in module.named_parameters()}
+    every = module.named_parameters(remove_duplicate=False)
+    return {name: first[weight] for name, weight in every if name != first[weight]}
+
+
 class StateTrackPreTrainedModel(PreTrainedModel):
     """How a backbone and a language model are initialised, loaded and saved."""
 
@@ -121,6 +128,8 @@ class StateTrackPreTrainedModel(PreTrainedModel):
             for name in missing:
                 tensors[name].copy_(fresh.get_parameter_or_buffer(name))
         self._restore_constants()
+        for backbone in (module for module in self.modules() if isinstance(module, Backbone)):
+            backbone.restore_ties()
 
     def _restore_constants(self) -> None:
         """Makes again the tensors that a user's mixer holds as mere attributes, such as a mask. Loading skips those."""
@@ -157,9 +166,19 @@ class Backbone(StateTrackPreTrainedModel):
         self.embeddings = initialised_in_fp32(nn.Embedding, config.vocab_size, config.hidden_size)
         self.layers = nn.ModuleList(initialised_in_fp32(self.build_block, i) for i in range(config.num_hidden_layers))
         self.layers.register_state_dict_post_hook(copy_shared_tensors)
+        self.ties = _ties(self.layers)
         self.norm = RMSNorm(config.hidden_size, config)
         self.gradient_checkpointing = False
         self.post_init()
+
+    def restore_ties(self) -> None:
+        """Loading gives every name a weight of its own. Two that were stored with different values stay apart."""
+        for name, first in self.ties.items():
+            weight = self.layers.get_parameter(first)
+            copy = self.layers.get_parameter(name)
+            if not (weight.is_meta or copy.is_meta) and weight.device == copy.device and torch.equal(weight, copy):
+                holder, _, attribute = name.rpartition(".")
+                setattr(self.layers.get_submodule(holder), attribute, weight)
 
     def blocks(self) -> list[Block]:
         """Returns the layers, also from inside any wrappers."""

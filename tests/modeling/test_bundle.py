@@ -24,6 +24,10 @@ for folder in sorted(pathlib.Path(sys.argv[1]).glob("*/saved")):
         model = AutoModelForCausalLM.from_pretrained(source, trust_remote_code=True)
         torch.testing.assert_close(model(ids).logits, logits, rtol=0, atol=1e-4)
         assert torch.equal(model.generate(ids, max_new_tokens=3), generated)
+        for rnn in (module for module in model.modules() if isinstance(module, torch.nn.RNNBase)):  # as cuDNN does
+            torch.nn.utils.vector_to_parameters(torch.nn.utils.parameters_to_vector(rnn.parameters()), rnn.parameters())
+        weights = model.model.layers.state_dict()
+        assert len({weight.untyped_storage().data_ptr() for weight in weights.values()}) == len(weights)
         model.save_pretrained(target)
         assert sorted(file.name for file in target.iterdir()) == sorted(file.name for file in source.iterdir())
     print(folder.parent.name)

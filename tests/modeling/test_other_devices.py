@@ -6,7 +6,7 @@ import pytest
 import torch
 from accelerate import Accelerator
 from torch import nn
-from transformers import AutoModelForCausalLM
+from transformers import AutoModel, AutoModelForCausalLM
 
 from statetrack import register_mixer
 from statetrack.modeling import require_sound
@@ -61,6 +61,16 @@ def test_weights_that_share_storage_are_all_saved(name, tmp_path):
         weight.data.zero_()
     accelerator.load_state(tmp_path / "checkpoint")
     assert torch.equal(model(IDS).logits, expected)
+
+
+@pytest.mark.parametrize("auto", [AutoModel, AutoModelForCausalLM])
+def test_tied_weights_load_tied_unless_they_were_stored_apart(auto, tmp_path):
+    model = small_model("sharing")
+    apart = model.model.layers[1].attn.second
+    apart.weight = nn.Parameter(apart.weight + 1)
+    model.save_pretrained(tmp_path)
+    mixers = [block.attn for block in auto.from_pretrained(tmp_path).base_model.layers]
+    assert [mixer.first.weight is mixer.second.weight for mixer in mixers] == [True, False]
 
 
 @pytest.mark.parametrize("name", ["lstm", "gru"])
