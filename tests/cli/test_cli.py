@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 from statetrack.cli import COMMANDS, build_parser
 from support.paths import ROOT, outside_data
@@ -108,6 +109,14 @@ def test_bad_input_gets_one_line_and_writes_nothing(cli, tmp_path, monkeypatch, 
     run = cli(*command.split())
     assert (run.status, run.out, run.err.count("\n")) == (1, "", 1) and cause in run.err
     assert [path.name for path in tmp_path.iterdir()] == ["bad.txt"]
+
+
+def test_lack_of_memory_gets_one_line_and_a_bug_its_traceback(cli, monkeypatch):
+    monkeypatch.setattr("statetrack.cli.quickstart.run", lambda _: torch.empty(2**60, dtype=torch.int8))
+    assert "out of memory" in cli("quickstart").err
+    monkeypatch.setattr("statetrack.cli.quickstart.run", lambda _: torch.ones(2) + torch.ones(3))
+    with pytest.raises(RuntimeError, match="size of tensor"):
+        cli("quickstart")
 
 
 def test_accelerate_launch(tmp_path):

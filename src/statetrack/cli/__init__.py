@@ -7,6 +7,7 @@ import gc
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -31,6 +32,7 @@ from . import (
 from .flags import Parser, is_first_process
 
 logger = logging.getLogger("statetrack")
+OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|bad_alloc")  # on a CPU, torch has no type for it
 # Each module's docstring is its summary and its example.
 COMMANDS = {
     "quickstart": quickstart,
@@ -90,12 +92,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     except (StateTrackError, OSError) as error:
         return _fail(first_line(error))
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not OUT_OF_MEMORY.search(str(error)):
+            raise  # a bug, ours or a mixer's, which needs its traceback
         return _fail("out of memory; use a smaller model, shorter traces or fewer tokens_per_step")
-    except RuntimeError as error:  # which is all that torch raises when the CPU's memory runs out
-        if argv is not None or sys.flags.dev_mode:
-            raise
-        return _fail(f"{first_line(error)} (PYTHONDEVMODE=1 shows where)")
     finally:
         logger.removeHandler(handler)
     if is_first_process():
