@@ -165,9 +165,10 @@ class Run:
         return self.unsharded.to(self.accelerator.device)
 
     def score(self, count: int, trace_at: Callable[[int], Trace]) -> Scores | None:
-        """Has each process score its share of the traces, in fp32. Returns None if none fits in the model's context.
+        """Has each process score its share of the traces, in fp32.
 
-        If any process meets logits that are not finite, all raise NotFinite.
+        Returns None if any is beyond the model's context, since the shorter ones would flatter it. If any process
+        meets logits that are not finite, all raise NotFinite.
         """
         model = self.whole_model()
 
@@ -175,7 +176,7 @@ class Run:
             return tally(model, self.tokenizer, map(trace_at, share), Asking(skip_too_long=True))
 
         total = pooled_tally(self.accelerator, model, count, tally_of)
-        return total.scores() if total.totals["reveals"] else None
+        return None if total.totals["skipped"] else total.scores()
 
     def validate(self) -> Validation:
         sets = {}
@@ -187,8 +188,8 @@ class Run:
                 continue
             if scores:
                 sets[name] = scores
-            if not scores or scores["skipped"]:
-                logger.warning("Some traces of %s are beyond the model's context, and were skipped.", name)
+            else:
+                logger.warning("No score on %s: some of its traces are beyond the model's context.", name)
         return validation_figures(sets)
 
 

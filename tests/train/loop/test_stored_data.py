@@ -2,11 +2,13 @@ import json
 
 import pytest
 
-from statetrack.dataset_scripts import TraceSettings, generate_trace, read_traces
+from statetrack.dataset_scripts import TraceSettings, build_tokenizer, generate_trace, read_traces
 from statetrack.errors import InputError
 from statetrack.eval import load_model, score
 from statetrack.train import train
+from statetrack.train.loop.run import open_run
 from statetrack.train.loop.stored_data import StoredData
+from support.language_models import tiny_llama
 from support.recipes import tiny_recipe
 
 SPELLINGS = [(" ", ""), (" ", "\n"), ("  ", "")]
@@ -34,6 +36,15 @@ def test_a_file_that_alternates_two_answers_has_both_held_out(tmp_path):
     for validation_file in (None, file):
         data = StoredData(tiny_recipe(train_file=file, validation_file=validation_file, validation_traces=40))
         assert 12 <= sum(trace.values == ["1"] for trace in data.validation) <= 28
+
+
+def test_validation_is_never_scored_on_just_the_traces_that_fit(tmp_path):
+    tiny_llama(max_position_embeddings=32).save_pretrained(tmp_path)
+    build_tokenizer().save_pretrained(tmp_path)
+    rows = [{"prompt": "a " * size, "completion": "1"} for size in (1, 2, 40)]
+    files = {"train_file": write(tmp_path / "a.jsonl", rows[:1]), "validation_file": write(tmp_path / "b.jsonl", rows)}
+    with open_run(tiny_recipe(model_name_or_path=str(tmp_path), **files)) as run:
+        assert run.validate()["validation"] == {}
 
 
 def test_a_validation_file_is_sampled_whole_less_its_copies_and_what_training_sees(tmp_path):
