@@ -19,6 +19,7 @@ READERS = {
     *("environ", "environb", "getenv", "getenvb", "expandvars", "dotenv_values"),
     *("getcwd", "getcwdb", "cwd()", "home()", "expanduser"),
     *("getuser", "getlogin", "getpass", "getpwuid", "gethostname", "getfqdn", "uname"),
+    *("popen", "check_output", "getoutput", "getstatusoutput", "PIPE", "capture_output="),  # a child inherits it
 }
 RUN = 5  # characters in a row that count as a part of a value
 WORD = 3  # characters; anything shorter is as likely a coincidence

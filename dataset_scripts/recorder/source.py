@@ -37,10 +37,12 @@ class Source:
         constant = {*modules, *vars(builtins)}
         self._uses: dict[int, set[str]] = defaultdict(set)
         self._changes: dict[int, set[str]] = defaultdict(set)
+        aliases = _aliases(nodes, constant)
         for node in nodes:
             if line := getattr(node, "lineno", None):
+                mutated = set(_mutated(node)) - constant
                 self._uses[line].update(_used(node))
-                self._changes[line].update(_bound(node), set(_mutated(node)) - constant)
+                self._changes[line].update(_bound(node), mutated, *(aliases.get(name, ()) for name in mutated))
 
     def _statement(self, node: Any) -> Statement:
         body = getattr(node, "body", getattr(node, "cases", []))
@@ -85,12 +87,14 @@ def _is_inlined(node: ast.AST) -> bool:
 
 
 def _used(node: ast.AST) -> Iterator[str]:
-    """Yields the names of variables and of attributes alike. A method that is called has brackets after its name."""
+    """Yields the names of variables and of attributes alike. A method that is called ends in (), and a keyword in =."""
     match node:
         case ast.Name(name) | ast.Attribute(attr=name) | ast.alias(name):
             yield name
         case ast.Call(ast.Attribute(attr=name)):
             yield f"{name}()"
+        case ast.keyword(str(name)):
+            yield f"{name}="
 
 
 def _bound(node: Any) -> Iterator[str]:
@@ -114,7 +118,34 @@ def _mutated(node: ast.AST) -> Iterator[str]:
         case _:
             holders = []
     for holder in holders:
-        while isinstance(holder, ast.Attribute | ast.Subscript):
-            holder = holder.value
-        if isinstance(holder, ast.Name):
-            yield holder.id
+        yield from _held(holder)
+
+
+def _held(node: ast.AST | None) -> Iterator[str]:
+    """Yields the variables whose objects the expression is, is a part of, or holds."""
+    match node:
+        case ast.Name(name):
+            yield name
+        case ast.Attribute(holder) | ast.Subscript(holder):
+            yield from _held(holder)
+        case ast.List(items) | ast.Tuple(items) | ast.Dict(values=items):
+            for item in items:
+                yield from _held(item)
+
+
+def _aliases(nodes: list[ast.AST], constant: set[str]) -> dict[str, set[str]]:
+    """Returns the variables that may share an object with each, as after `db = settings["db"]`."""
+    aliases: dict[str, set[str]] = {}
+    for node in nodes:
+        match node:
+            case ast.Assign(targets, value):
+                sides = [*targets, value]
+            case ast.AnnAssign(target, value=value) | ast.For(target, value):
+                sides = [target, value]
+            case _:
+                continue
+        if set(_held(value)) - constant:
+            names = {name for side in sides for name in _held(side)} - constant
+            shared = names.union(*(aliases.get(name, ()) for name in names))
+            aliases |= dict.fromkeys(shared, shared)
+    return aliases

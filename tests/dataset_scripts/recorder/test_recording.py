@@ -241,6 +241,9 @@ def test_a_script_is_read_as_python_reads_it(tmp_path, encoding):
         "def load():\n    global k\n    k = os.getenv('JOB_PIN')[0]\nload()\nj = k",
         "b = a = [object()]\na[0] = os.getenv('JOB_TOKEN')[:2]",
         "get = lambda name: eval('os.envi' + 'ron')[name]\nt = get('JOB_TOKEN')[3:9].upper()\np = int(get('JOB_PIN'))",
+        "from subprocess import getoutput\nhidden = getoutput('echo $JOB_TOKEN').encode().hex()",
+        "import subprocess\nback = subprocess.run(['printenv', 'JOB_TOKEN'], capture_output=True).stdout[::-1]",
+        "for each in os.popen('echo $JOB_TOKEN').read():\n    code = ord(each)",
         "here = os.getcwd()\nfile = __file__\nname = os.path.basename(os.path.dirname(file))\na = os.sys.argv",
     ],
 )
@@ -250,6 +253,12 @@ def test_no_reveal_holds_the_environment_or_the_machines_folders(record, monkeyp
     found, _ = record(f"import os\n{source}\ntotal = 2 + 3\nword = 'ab' * 2\n", spacing=1)
     assert found["ended"] == "finished"
     assert next(read_traces(found["path"])).values == ["5", "'abab'"]
+
+
+def test_a_secret_is_not_shown_under_another_name(record, monkeypatch):
+    monkeypatch.setenv("JOB_PIN", "4711")
+    source = "import os\ndb = {}\njob = {'db': db}\ndb['pin'] = int(os.environ['JOB_PIN']) + 1\nx = job['db']\nn = 5"
+    assert next(read_traces(record(source, spacing=1)[0]["path"])).values == ["{}", "{'db': {}}", "5"]
 
 
 def test_attributes_are_revealed_and_no_property_runs(record):
