@@ -16,6 +16,7 @@ from ...records import CorpusText
 from ...settings.validation import AS_TUPLE, checked, require
 from ..task import BLIND_LENGTHS, TASKS, TEXT_COLUMNS, AnySettings, Task, register
 from ..trace import MAX_CHARACTERS, MAX_LENGTH, Trace, marked_text
+from ..windows import estimated_window
 
 MAX_PIECES = 5_000_000  # of one trace, so that a generator that never ends is stopped
 PLAIN = (bool, int, float, str)
@@ -133,6 +134,10 @@ class FunctionTask(Task):
             raise InputError(f"the task {self.name}, at {at}: {cause}") from None
         trace.task = self.name
         return trace
+
+    def window_accuracy(self, settings: AnySettings, steps: int) -> float | None:
+        """The built-in ones have shortcuts of their own instead."""
+        return estimated_window(settings, steps) if self.source_file else None
 
     def configs(self, **options: Any) -> list[AnySettings]:
         """An option that the configs differ in leaves just one."""

@@ -26,6 +26,25 @@ def last_digit(rng, length, spacing, base=10):
             yield from ("=", Answer(digit), ";")
 
 
+def walk(rng, length, spacing, kind):
+    """Walls make a walk forget, and a ring does not. Nor does the start come back, however late it is drawn."""
+    moves = [rng.choice([-1, 1, 0]) for _ in range(length)]
+    place = start = rng.randrange(3) if kind == "recall" else 0
+    yield str(start)
+    for move in moves:
+        place = min(max(place + move, 0), 2) if kind == "walls" else (place + move) % 3
+        yield str(place) if kind == "shown" else "=+-"[move]
+    yield from (f"?{rng.choice('ab')}", Answer(start if kind == "recall" else place))
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("walls", 1), ("ring", 1 / 3), ("recall", None), ("shown", 1)])
+def test_the_guess_from_the_last_steps_is_estimated_or_left_out(kind, expected):
+    register_task("walk", kind=kind)(walk)
+    task = TASKS["walk"]
+    assert task.window_accuracy(task.Settings(length=32, spacing=None), 32) == 1
+    assert task.window_accuracy(task.Settings(length=80, spacing=None), 32) == pytest.approx(expected, abs=0.05)
+
+
 @pytest.mark.parametrize("name", TASKS)
 def test_the_built_in_tasks_pass_the_checks(name):
     assert check_task(name) == ["answers", "determinism", "blindness", "length", "variety", "secrecy"]
