@@ -140,7 +140,7 @@ def _aliases(nodes: list[ast.AST], constant: set[str]) -> dict[str, set[str]]:
         match node:
             case ast.Assign(targets, value):
                 sides = [*targets, value]
-            case ast.AnnAssign(target, value=value) | ast.For(target, value):
+            case ast.AnnAssign(target, value=ast.expr() as value) | ast.For(target, value):
                 sides = [target, value]
             case _:
                 continue
