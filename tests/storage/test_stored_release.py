@@ -40,7 +40,8 @@ def test_a_stopped_run_ends_with_the_weights_of_the_finished_one(stored, cli, na
 def test_a_recipe_keeps_every_value(stored, name):
     before = json.loads((stored / name / "finished/results.json").read_text())["recipe"]
     recipe = load_recipe(stored / name / "finished/recipe.yaml")
-    assert recipe == Recipe.from_dict(before) and recipe.as_dict().items() <= before.items()
+    added = {"stock_config": {}, "prompt_field": None, "completion_field": None}
+    assert recipe == Recipe.from_dict(before) and recipe.as_dict().items() <= (before | added).items()
 
 
 @pytest.mark.parametrize("folder", [*(f"{name}/finished" for name in RUNS), "programs"])
