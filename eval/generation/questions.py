@@ -23,7 +23,7 @@ def known_values(trace: Trace, index: int) -> list[str]:
 
 def as_chat(trace: Trace, index: int, examples: Sequence[Trace] = ()) -> list[Message]:
     """Each example is asked for its last reveal and answered, after any system message of the trace's own."""
-    shots = []
+    shots: list[Message] = []
     for example in examples:
         shots += (message for message in _question(example, -1) if message["role"] != "system")
         shots.append(Message(role="assistant", content=f"Answer: {example.reveals[-1].value}"))

@@ -17,9 +17,11 @@ MARKERS = (
     re.compile(r"(?=\\boxed\{)"),
 )
 DOUBTS = "or|either|maybe|perhaps|possibly|probably|alternatively|otherwise|unless|wait|actually|could|may|might"
-DOUBT = re.compile(rf"\b(?:{DOUBTS}|not)\b|\?", re.I)
+DOUBT = re.compile(rf"\b(?:{DOUBTS}|not|wrong|incorrect)\b|\?|\.\.\.|…", re.I)
+# Just before a marker, these show that no answer is being given.
+DENIAL = re.compile(r"(?:\b(?:or|not|wrong|if|whether)|(?:not|n['’]t) (?:think|sure))(?: that)?(?: the)?\W*$", re.I)
 SECOND_THOUGHT = re.compile(rf"\b(?:{DOUBTS})\b(?:[ ,]+\S+){{1,3}}", re.I)
-ONLY_MARKUP = re.compile(r"```\w*|\*\*|\$\$|\\[\[\]]|</answer>|}|")
+ONLY_MARKUP = re.compile(r"```\w*|\*\*|\$\$|\\[\[\]]|</answer>|}|[#* ]*(?:Explanation|Reasoning)[:*]*|")
 LATEX = re.compile(r"\\(?:boxed|text|textbf|texttt|mathbf|mathrm)\{((?:[^{}]|\{[^{}]*\})*)\}")
 NAMING = re.compile(r"(?:(?:final )?value of )?`?([a-z_][\w.\[\]']*)`?(?: ?==? ?| is )(.+)", re.I)
 OPTION = re.compile(r"^\(?([A-Z])[).] +(\S.*)", re.M)
@@ -28,6 +30,7 @@ REMARK = re.compile(rf"{REASON.pattern}| \(|[.,;:] | [-–—#] ")
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 CONTAINER = re.compile(r"\[.*\]|\(.*,.*\)|\{.*\}")
 WORD = re.compile(r"\w+")
+SAME = {"−": "-", '"': "'", "␣": " ", ", ": ",", r"\_": "_"}  # inside a value, each means what the other does
 
 
 def read_answer(reply: str, values: Sequence[str], question: str = "") -> str | None:
@@ -58,14 +61,16 @@ class _Reader:
 
     def __init__(self, values: Sequence[str], question: str) -> None:
         self.values = list(dict.fromkeys(values))
-        *earlier, self.last_line = question.rstrip().rsplit("\n", 2)
-        self.subject = "".join(earlier[-1:]) if re.fullmatch(r"\w+:", self.last_line) else self.last_line  # after "A:"
+        earlier, _, self.last_line = question.rstrip().rpartition("\n")
+        is_cue = re.fullmatch(r"\w+:", self.last_line)  # such as "A:", which follows the line that asks
+        self.subject = earlier.rpartition("\n")[2] if is_cue else self.last_line
         self.spellings = _options(self.values, question)
         for value in self.values:
             cases = [value.lower(), value.upper()] if len(self.values) > 1 else []
             for spelling in (*cases, value[0].swapcase() + value[1:]):
                 self.spellings.setdefault(spelling, value)
         self.spellings |= {value: value for value in self.values}
+        self.plain_spellings = {_plain(value): value for value in self.values}
         self.in_play = set(self.spellings.values())
 
     def stated(self, text: str, marker: re.Match[str]) -> str | None:
@@ -74,15 +79,18 @@ class _Reader:
         size = self.values[0].count("\n") + 1
         said = self.value("\n".join(lines[:size]))
         lead = text[: marker.start()].rpartition("\n")[2]
-        if re.search(r"\b(?:or|not)\W*$", lead[-20:], re.I):
-            return None
-        after = lines[size:]
+        return None if self._is_taken_back(said, lead, lines[size:]) else said
+
+    def _is_taken_back(self, said: str | None, lead: str, after: list[str]) -> bool:
+        """`lead` is what the marker's line has before it, and `after` the lines that follow the value."""
+        if DENIAL.search(lead[-40:]):
+            return True
         if any(self._names_another(doubted, said) for doubted in SECOND_THOUGHT.findall("\n".join(after))):
-            return None
-        others = [line.lstrip("-•") for line in after[:1]]
-        others += LATEX.findall(lead)
-        others += [parts[-1] for line in after for kind in MARKERS if len(parts := kind.split(line)) > 1]
-        return None if any(self._is_rival(self.value(other), said) for other in others) else said
+            return True
+        next_in_list = [line.lstrip("-•") for line in after[:1]]
+        boxed_before = LATEX.findall(lead)
+        stated_later = [kind.split(line)[-1] for line in after for kind in MARKERS if kind.search(line)]
+        return any(self._is_rival(self.value(other), said) for other in [*next_in_list, *boxed_before, *stated_later])
 
     def value(self, text: str) -> str | None:
         """Returns the one value that the text is. A remark may follow it, if that is sure and names no other."""
@@ -100,7 +108,10 @@ class _Reader:
         return bare if is_one and WORD.search(bare) and not DOUBT.search(bare) else None
 
     def _known(self, text: str) -> str | None:
-        return next((self.spellings[form] for form in self._peelings(text) if form in self.spellings), None)
+        for form in self._peelings(text):
+            if known := self.spellings.get(form) or self.plain_spellings.get(_plain(form)):
+                return known
+        return None
 
     def _is_rival(self, other: str | None, said: str | None) -> bool:
         """With no closed set of values, any word could be a second answer beside a word."""
@@ -118,7 +129,8 @@ class _Reader:
         """Yields the text with less and less around it, since a value may itself have quotes or end in a stop."""
         for _ in range(3):
             for peel in (*PEELS, self._unnamed):
-                yield (text := text.strip())
+                text = text.strip()
+                yield text
                 text = peel(text)
         yield text.strip()
 
@@ -131,16 +143,23 @@ class _Reader:
 
 
 PEELS = (
-    lambda text: text.removesuffix("</answer>"),
+    lambda text: re.sub(r"</answer>$|<\|(?:begin|end)_of_box\|>|✅", "", text),
     lambda text: text.replace("**", "").strip("*_") or text,
-    lambda text: re.sub(r"(?<!\.)[.!。]$", "", text),
+    lambda text: re.sub(r"(?<!\.)[.,!。]$", "", text),
     lambda text: text.replace("`", ""),
     lambda text: re.sub(r"\\[()\[\]]", "", text.strip("$")),
     lambda text: LATEX.sub(r"\1", text),
     lambda text: text if "{" in text else text.replace("}", ""),  # what holds the marker too: JSON, or a box
     lambda text: re.sub(r"""^["'“‘](.+)["'”’]$""", r"\1", text),
     lambda text: re.sub(r"^(?:[Tt]he|[Oo]ption) ", "", text),
+    lambda text: re.sub(r"^(?:final |correct )?(?:answer|result|output) is:? ", "", text, flags=re.I),
 )
+
+
+def _plain(text: str) -> str:
+    for written, meant in SAME.items():
+        text = text.replace(written, meant)
+    return text
 
 
 def _options(values: Sequence[str], question: str) -> dict[str, str]:
@@ -149,7 +168,7 @@ def _options(values: Sequence[str], question: str) -> dict[str, str]:
     if not letter:
         return {}
     listed = {each[0]: each[1].strip() for each in OPTION.findall(question)}
-    spellings = {}
+    spellings: dict[str, str] = {}
     for name in dict.fromkeys([*listed, *(value.strip("()") for value in values)]):
         forms = [name, f"({name})", f"{name})", f"{name}.", f"{name}:"]
         if words := listed.get(name, "").removesuffix("."):
