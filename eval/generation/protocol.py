@@ -10,7 +10,9 @@ import pydantic
 from ...errors import MAX_MESSAGE, StateTrackError
 from .writer import Written
 
-FAILED = ("error", "abort", "content_filter")  # as the reason why a reply ended
+# Of the reasons that servers give for a reply's end:
+FAILED = ("error", "abort", "content_filter", "insufficient_system_resource")
+CUT_OFF = ("length", "model_length", "max_tokens")
 SHORTEST_SECRET = 8  # a key such as "1" or "EMPTY" is none, and to blank it would change answers
 
 
@@ -63,7 +65,8 @@ class Connection:
         """Returns the reply, and what the server calls the model."""
         path = "/chat/completions" if "messages" in request else "/completions"
         try:
-            response = _Response.model_validate_json(self._blanked(self._client.post(path, body=request, cast_to=str)))
+            body = self._client.post(path, body=request, cast_to=str)
+            response = _Response.model_validate_json(self._blanked(body))
         except openai.APIStatusError as error:
             raise ServerError(self._refusal(path, error.status_code, error.response.text)) from None
         except openai.APITimeoutError:
@@ -78,7 +81,7 @@ class Connection:
         message = choice.message or _Message(content=choice.text)
         tokens = response.usage.completion_tokens if response.usage else None
         reasoning = message.reasoning_content or message.reasoning or ""
-        return Written(message.text, choice.finish_reason == "length", tokens, reasoning), response.model
+        return Written(message.text, choice.finish_reason in CUT_OFF, tokens, reasoning), response.model
 
     def _set_headers(self, request: Any) -> None:
         """Replaces the library's, which hold whatever keys, projects and headers it finds in the environment."""

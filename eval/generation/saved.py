@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 from ...storage.files import write_json
 from ...storage.upgrades import newest, read_record
@@ -16,7 +15,7 @@ def checksum(content: object) -> str:
 
 
 class SavedReplies:
-    """A folder with a file for each reply, named by a checksum of the server, the model and the whole request.
+    """A file for each reply, in a folder that is named by a checksum of the server and the model.
 
     A server cannot be asked which weights it has, and the same name may mean others tomorrow. So unless the user chose
     the folder, a run that finishes deletes its replies.
@@ -31,8 +30,8 @@ class SavedReplies:
         self._keep = folder is not None
         self._used: set[Path] = set()
 
-    def find(self, request: dict[str, Any]) -> Written | None:
-        path = self._path(request)
+    def find(self, name: str) -> Written | None:
+        path = self._path(name)
         if not path.exists():
             return None
         record = read_record(path, "reply")
@@ -42,14 +41,15 @@ class SavedReplies:
             self._used.add(path)
         return Written(**record["reply"])
 
-    def save(self, request: dict[str, Any], reply: Written, model: str | None) -> None:
-        path = self._path(request)
+    def save(self, name: str, reply: Written, model: str | None) -> None:
+        path = self._path(name)
         self._used.add(path)
         write_json(path, {"format_version": newest("reply"), "model": model, "reply": reply._asdict()})
 
     def finish(self) -> None:
-        for path in () if self._keep else self._used:
-            path.unlink(missing_ok=True)
+        if not self._keep:
+            for path in self._used:
+                path.unlink(missing_ok=True)
 
-    def _path(self, request: dict[str, Any]) -> Path:
-        return self.folder / f"{checksum(request)}.json"
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}.json"

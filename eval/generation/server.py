@@ -4,6 +4,7 @@ import importlib.util
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import field
@@ -84,7 +85,7 @@ class Server:
 
 
 class ServedWriter(Writer):
-    """Sends each different request once, several at a time. It returns every reply, or raises."""
+    """Sends the requests that have no saved reply, several at a time. It returns every reply, or raises."""
 
     def __init__(self, server: Server) -> None:
         if not importlib.util.find_spec("openai"):
@@ -97,19 +98,29 @@ class ServedWriter(Writer):
         served = [server.base_url.rstrip("/"), server.name, _files_of(Path(server.name))]
         self.saved = SavedReplies(server.replies_dir, served)
         self._failure: Exception | None = None
+        self._samples: Counter[str] = Counter()  # by the checksum of their request
 
     def write(self, prompts: Sequence[Prompt]) -> list[Written | None]:
         requests = [self._request(prompt) for prompt in prompts]
-        missing = {checksum(request): request for request in requests if not self.saved.find(request)}
+        names = [self._name(request) for request in requests]
+        missing = {name: request for name, request in zip(names, requests, strict=True) if not self.saved.find(name)}
         with ThreadPool(self.server.concurrency) as pool:  # which, unlike an executor, does not hold up an interrupt
-            for _ in progress(pool.imap_unordered(self._ask, missing.values()), "Asking", "reply", total=len(missing)):
+            for _ in progress(pool.imap_unordered(self._ask, missing.items()), "Asking", "reply", total=len(missing)):
                 pass
         if self._failure:
             raise StateTrackError(
                 f"{self._failure}. There is no score. The same command goes on from the replies so far, "
                 f"which are in {self.saved.folder}"
             )
-        return [self.saved.find(request) for request in requests]
+        return [self.saved.find(name) for name in names]
+
+    def _name(self, request: dict[str, Any]) -> str:
+        """Equal requests share a reply, unless it is sampled: an interval counts each trace as a draw of its own."""
+        name = checksum(request)
+        if request.get("temperature") == 0:
+            return name
+        self._samples[name] += 1
+        return f"{name}-{self._samples[name]}"
 
     def _request(self, prompt: Prompt) -> dict[str, Any]:
         request = {
@@ -121,15 +132,16 @@ class ServedWriter(Writer):
         }
         return {name: value for name, value in (request | self.server.request_settings).items() if value is not None}
 
-    def _ask(self, request: dict[str, Any]) -> None:
+    def _ask(self, named: tuple[str, dict[str, Any]]) -> None:
         """After a failure nothing more is sent, but the replies that are on their way are still saved."""
         if self._failure:
             return
+        name, request = named
         try:
             reply, model = self.connection.ask(request)
             if self.saved.earlier_models and model not in self.saved.earlier_models:
                 raise InputError("the server has another model than in the run that stopped; delete that run's replies")
-            self.saved.save(request, reply, model)
+            self.saved.save(name, reply, model)
         except StateTrackError as error:
             self._failure = self._failure or error
 

@@ -115,6 +115,12 @@ def test_outcomes_are_counted_apart(mock):
     assert written[0]["reasoning"] == "Answer: 77" and written[4]["outcome"] == "cut_off"
 
 
+@pytest.mark.parametrize("reason", ["model_length", "max_tokens"])
+def test_a_server_may_have_another_word_for_cut_off(mock, reason):
+    mock.reply = lambda body: completion(body, f"Answer: {solved(body)}", reason)
+    assert score(Server("name", mock.url), None, BLIND[:1], generate=True)["outcomes"]["cut_off"] == 1
+
+
 def test_tokens_are_reported_against_length_if_the_server_counts_them(cli, mock):
     mock.reply = lambda body: completion(body, f"Answer: {solved(body)}", tokens=asked(body).count(">>>"))
     result = cli("eval", "name", "--base_url", mock.url, "--generate", "--lengths", 1, 30, "--test_traces", 3)
@@ -139,6 +145,15 @@ def test_requests_run_together_and_replies_find_their_traces(mock):
     assert len(mock.requests) == len(BLIND)
 
 
+@pytest.mark.parametrize("temperature", [0.6, None])
+def test_equal_traces_get_a_sample_each(mock, temperature):
+    server = Server("name", mock.url, request_settings={"temperature": temperature}, replies_dir="kept")
+    samples = iter([BLIND[0].values[0], "x", "x", "x"])
+    mock.reply = lambda body: completion(body, f"Answer: {next(samples)}")
+    assert [score(server, None, BLIND[:1] * 4, generate=True)["reveal_accuracy"] for _ in range(2)] == [0.25, 0.25]
+    assert len(mock.requests) == 4
+
+
 def test_throttling_and_faults_are_tried_again(mock):
     faults = [(429, "slow down"), (500, "oops"), (503, "busy"), (None, None)]
     mock.reply = lambda body: faults.pop() if faults else right(body)
@@ -158,6 +173,7 @@ def test_throttling_and_faults_are_tried_again(mock):
         ((200, {"choices": []}), "other than a completion"),
         ((200, {"choices": [{}]}), "gave up"),
         ((200, {"choices": [{"text": "", "finish_reason": "abort"}]}), "gave up"),
+        ((200, {"choices": [{"text": " 1", "finish_reason": "insufficient_system_resource"}]}), "gave up"),
     ],
 )
 def test_a_failure_gives_no_score_and_the_next_run_pays_only_for_the_rest(mock, failure, cause, caplog):
