@@ -17,6 +17,7 @@ from .writer import Prompt, Writer, Written
 
 MOST_ROWS = 32  # in a batch
 MOST_TOKENS = 2**15
+UNBATCHED = ("rwkv",)  # in transformers, its step from a cache mixes the rows of a batch
 
 
 class LocalWriter(Writer):
@@ -26,8 +27,9 @@ class LocalWriter(Writer):
         self.model = model
         self.tokenizer = tokenizer
         self.context = context
-        own = self.model.generation_config.eos_token_id
-        self.ends = sorted({tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])} - {None})
+        own = model.generation_config.eos_token_id
+        own_ends = own if isinstance(own, list) else [own]
+        self.ends = sorted({tokenizer.eos_token_id, *own_ends} - {None})
 
     def write(self, prompts: Sequence[Prompt]) -> list[Written | None]:
         rows = [self._encode(prompt) for prompt in prompts]
@@ -49,14 +51,16 @@ class LocalWriter(Writer):
     def _batches(self, prompts: Sequence[Prompt], rows: list[list[int]]) -> Iterator[tuple[list[int], int, str | None]]:
         """Yields the numbers of prompts that can share a batch, with their room for tokens and their stop."""
         may_pad = _only_attends(self.model)
+        most_rows = 1 if self.model.config.model_type in UNBATCHED else MOST_ROWS
         alike: dict[tuple[int, str | None, int], list[int]] = {}
         for index in sorted(range(len(rows)), key=lambda index: -len(rows[index])):
             size = len(rows[index])
             room = min(prompts[index].limit, self.context - size) if self.context else prompts[index].limit
             if room > 0:
-                alike.setdefault((room, prompts[index].stop, 0 if may_pad else size), []).append(index)
+                shared = room, prompts[index].stop, 0 if may_pad else size
+                alike.setdefault(shared, []).append(index)
         for (room, stop, _), indices in alike.items():
-            count = min(max(MOST_TOKENS // (len(rows[indices[0]]) + room), 1), MOST_ROWS)
+            count = min(max(MOST_TOKENS // (len(rows[indices[0]]) + room), 1), most_rows)
             for start in range(0, len(indices), count):
                 yield indices[start : start + count], room, stop
 
@@ -80,8 +84,8 @@ class LocalWriter(Writer):
         said = list(itertools.takewhile(lambda token: token not in self.ends, tokens))
         ended = len(said) < len(tokens)
         if stop and stop in self._text(said):  # padding follows
-            said = said[: next(end for end in itertools.count() if stop in self._text(said[:end]))]
-            return Written(self._text(said).partition(stop)[0], False, len(said))
+            spent = next(end for end in itertools.count() if stop in self._text(said[:end]))
+            return Written(self._text(said).partition(stop)[0], False, spent)
         # It is decoded after the prompt's end, since a tokenizer may drop a leading space.
         before = self._text(prompt[-8:])
         text = self._text(prompt[-8:] + said)[len(before) :]

@@ -4,7 +4,7 @@ import itertools
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -179,7 +179,10 @@ def _by_writing(
     manner = manner_of(tokenizer, api, asking.generate, asking.chat_template, record is not None)
     writer = model if isinstance(model, ServedWriter) else LocalWriter(model, tokenizer, context_length(model))
     every = presented(traces, record, asking, examples, with_rules=manner != "continuing")
-    with nullcontext() if writer is model else evaluating(model):
+    with ExitStack() as while_writing:
+        if isinstance(writer, LocalWriter):
+            while_writing.enter_context(evaluating(model))
+            while_writing.enter_context(fast_paths(model))
         for trace, shown, reply in written_replies(writer, tokenizer, every, manner, asking.max_new_tokens):
             if reply is None and not asking.skip_too_long:
                 raise InputError(f"{trace.where} is beyond the model's context; {SKIP}")

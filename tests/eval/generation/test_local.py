@@ -41,7 +41,7 @@ def plainly_written(model, tokenizer, text, limit):
 @pytest.mark.parametrize("kind", ["llama", "rwkv", "gru", "learnt prompt"])
 def test_a_batch_is_written_as_each_prompt_alone_and_greedily(kind):
     tokenizer = build_tokenizer()
-    if kind == "rwkv":  # which ignores the mask
+    if kind == "rwkv":  # which ignores the mask, and mixes rows
         config = AutoConfig.for_model(kind, vocab_size=len(tokenizer), hidden_size=16, num_hidden_layers=2)
         model = AutoModelForCausalLM.from_config(config)
     else:
