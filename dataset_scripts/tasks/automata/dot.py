@@ -15,6 +15,8 @@ LINE_BREAK = r"<br\s*/>"
 # What may stand between an input and its output. The first that every label has is taken.
 SEPARATORS = (LINE_BREAK, r"\s/\s", "/")
 PROBABILITY = re.compile(r"(.*:)?\s*(0?\.\d+|\d(\.\d+)?e-\d+)")
+BETWEEN_LISTED = re.compile(r",|\\n|\n")  # where one edge stands for several transitions
+EMPTY_WORD = ("ε", "ϵ", "&epsilon;", "epsilon")
 STACK_ACTION = re.compile(r"/\s*(push|pop)\(")
 
 
@@ -29,7 +31,7 @@ def parse_dot(text: str, name: str) -> DeterministicAutomaton:
     edges = [edge for edge in edges if edge.source != entry.source]
     del nodes[entry.source]
     labels = {state: _label(node) for state, node in nodes.items()}
-    accepting = {state for state, node in nodes.items() if node.attr.get("shape") == "doublecircle"}
+    accepting = {state for state, node in nodes.items() if _is_drawn_double(node)}
     if any(edge.target == entry.source for edge in edges):
         raise InputError(f"an edge leads to {brief(entry.source)}, which is not a state")
     _refuse_other_machines(edges)
@@ -41,7 +43,8 @@ def parse_dot(text: str, name: str) -> DeterministicAutomaton:
     if edges and separator:
         if outputs:
             raise InputError("both its states and its edges seem to have outputs; JSON or YAML can say which do")
-        return DeterministicAutomaton(name, entry.target, _with_outputs(edges, separator), None)
+        transitions = list(_with_outputs(edges, separator))
+        return DeterministicAutomaton(name, entry.target, _one_for_each_symbol(transitions), None)
     if not outputs:
         if any(_split(edge.symbol, "/") for edge in edges):
             plain = next(edge for edge in edges if not _split(edge.symbol, "/"))
@@ -68,6 +71,10 @@ def _label(item: Any) -> str:
     return "" if label == r"\N" else label  # Graphviz's way of saying the node's name
 
 
+def _is_drawn_double(node: Any) -> bool:
+    return node.attr.get("shape") == "doublecircle" or node.attr.get("peripheries") == "2"
+
+
 def _entry(edges: list[Transition]) -> Transition:
     """Returns the edge to the start: from the node __start0, or else one with no label from a node that none enters."""
     entered = {edge.target for edge in edges}
@@ -86,6 +93,8 @@ def _refuse_other_machines(edges: list[Transition]) -> None:
     for edge in edges:
         if not edge.symbol:
             raise InputError(f"the edge from {brief(edge.source)} to {brief(edge.target)} has no label")
+        if any(symbol in EMPTY_WORD for symbol in _listed(edge.symbol)):
+            raise InputError(f"it is not deterministic: {edge.where} moves without reading")
         if STACK_ACTION.search(edge.symbol):
             raise InputError(f"it is not a finite automaton: {edge.where} uses a stack")
         if match := PROBABILITY.fullmatch(edge.symbol):
@@ -121,20 +130,26 @@ def _split(label: str, separator: str) -> list[str]:
 
 
 def _with_outputs(edges: list[Transition], separator: str) -> Iterator[Transition]:
-    """An HTML label has its inputs on the first line, with bars between them."""
+    """An HTML label has its inputs on the first line, with bars between them. Another may be like "a/0, b/1"."""
     for edge in edges:
-        symbol, output = _split(edge.symbol, separator)
-        if separator != LINE_BREAK:
+        whole = _split(edge.symbol, separator)
+        if separator == LINE_BREAK:
+            inputs, output = map(html.unescape, whole)
+            pairs = [[symbol, output] for symbol in inputs.split(" | ")]
+        else:
+            pairs = [_split(part, separator) for part in _listed(edge.symbol)]
+        for symbol, output in pairs if all(pairs) else [whole]:
             yield edge._replace(symbol=symbol, output=output)
-            continue
-        for each in symbol.split(" | "):
-            yield edge._replace(symbol=html.unescape(each), output=html.unescape(output))
+
+
+def _listed(label: str) -> list[str]:
+    return [part.strip() for part in BETWEEN_LISTED.split(label)]
 
 
 def _one_for_each_symbol(edges: list[Transition]) -> Iterator[Transition]:
     """A label such as "a,b" lists symbols if one of them labels another edge, and is otherwise one symbol."""
     labels = {edge.symbol for edge in edges}
     for edge in edges:
-        listed = [part.strip() for part in edge.symbol.split(",")]
+        listed = _listed(edge.symbol)
         for symbol in listed if all(listed) and labels.intersection(listed) else [edge.symbol]:
             yield edge._replace(symbol=symbol)

@@ -50,6 +50,20 @@ def test_a_dfa_accepts_in_its_double_circles(read):
     assert dfa.solve(["x", "/", "/", "/", "x"]) == ["reject", "accept", "reject", "accept", "reject"]
 
 
+def test_a_double_border_accepts_too(read):
+    assert read(dot("b [peripheries=2]; a -> b -> a [label=x]")).solve("x") == ["accept"]
+
+
+@pytest.mark.parametrize("label", ["x/0, y/0, z/1", r"x / 0\ny / 0\nz / 1", 'x,y/0"]; a -> b [label="z/1'])
+def test_one_edge_may_stand_for_several_transitions(read, label):
+    mealy = read(dot(f'a -> b [label="{label}"]; b -> a [label="x/f(1, 2)"]'))
+    assert mealy.solve("xxyxz") == ["0", "f(1,␣2)", "0", "f(1,␣2)", "1"]
+
+
+def test_symbols_may_be_listed_on_lines(read):
+    assert read(dot(r'a -> b [label="x\ny"]; b -> a [label=x]')).solve("yxx") == ["b", "a", "b"]
+
+
 def test_an_html_label_may_list_inputs(read):
     mealy = read(dot("a -> a [label=<x | y<br />Alert / Closed>]; a -> a [label=<z<br />a &amp; b>]"))
     assert mealy.solve(["y", "z"]) == ["Alert␣/␣Closed", "a␣&␣b"]
@@ -117,6 +131,7 @@ def test_a_list_of_symbols_may_have_spaces_in_them(tmp_path):
         (dot('a -> a [label="x/1"]; a -> a [label=y]'), "the symbol 'y' has no output"),
         (dot('a [shape=doublecircle]; a -> a [label="x/1"]'), "both its states and its edges"),
         (dot("a -> a"), "has no label"),
+        (dot('a -> b [label="x, ε"]'), "the state 'a' on the symbol 'x, ε' moves without reading"),
         (dot("__start0 -> b; a -> b [label=x]"), "starts in both 'a' and 'b'"),
         ("digraph { a -> a [label=x] }", "it has no start"),
         ("strict " + dot("a -> a [label=x]; a -> a [label=y]"), "not a strict one"),
