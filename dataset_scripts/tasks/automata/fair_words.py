@@ -3,7 +3,8 @@
 Random words fall into sinks and pass through resets. So a word is drawn backwards, from its end:
 
 1. It ends with two states, and a symbol that gets different answers from them. They are the pair that can have been
-   apart for longest, and are no sinks if there is such a choice.
+   apart for longest, and are no sinks if there is such a choice. Pairs that words may move round a cycle are the hard
+   ones to follow, so they get a least share, however many others there are.
 2. Each earlier symbol is one that both states allow, and that has kept them apart.
 3. Somewhere in the word's first half, the second state is dropped, and any symbols lead back to the start.
 
@@ -25,7 +26,8 @@ from .automaton import MISSING, DeterministicAutomaton
 from .pairs import Pairs
 
 PLAIN_SHARE = 0.25
-MOST_PAIR_MOVES = 16_000_000  # states × states × symbols
+LEAST_CYCLING_SHARE = 1 / 8  # of the other words
+MOST_DRAWN_MOVES = 16_000_000  # states × states × symbols
 MOST_SAMPLES, FEWEST_SAMPLES = 1024, 16  # of the words over which the best guess is averaged
 NUMBERS_AT_ONCE = 2**21
 
@@ -46,23 +48,27 @@ class FairWords:
         self.automaton = automaton
         self.targets = np.array(automaton.targets)
         states, symbols = self.targets.shape
-        if states**2 * symbols > MOST_PAIR_MOVES:
+        if states**2 * symbols > MOST_DRAWN_MOVES:
             raise InputError(
                 f"{automaton} has {states:,} states and {symbols:,} symbols, but words are drawn only while "
-                f"states × states × symbols is at most {MOST_PAIR_MOVES:,}"
+                f"states × states × symbols is at most {MOST_DRAWN_MOVES:,}"
             )
         self.pairs = Pairs(automaton)
         self.size = states**2
         self.first, self.second = np.divmod(np.arange(self.size), states)
         self.alone = self.first * (states + 1)  # for each pair, that of its first state with itself
-        self.steps = self._steps()
+        moves = [(np.flatnonzero(row != MISSING), row[row != MISSING]) for row in self.pairs.after]
+        before, after = map(np.concatenate, zip(*moves, strict=True))
+        component = _components(before, after, self.size)
+        self.steps = self._steps(moves, component)
+        self._may_cycle = self._on_rings(component)
         self._into = sparse.hstack(self.steps, format="csr")  # [pair, edge]
         self._next_reach = functools.lru_cache(maxsize=4096)(self._reach_after)
         self._choices = functools.lru_cache(maxsize=2**16)(self._edges_into)
         self._endings = functools.lru_cache(maxsize=8)(self._endings_from)
         self.window_accuracy = functools.cache(self._window_accuracy)
 
-    def _steps(self) -> list[sparse.csr_array]:
+    def _steps(self, moves: list[tuple[np.ndarray, np.ndarray]], component: np.ndarray) -> list[sparse.csr_array]:
         """Returns for each symbol the steps that a word may take, as [pair after, pair before].
 
         A pair that can come round again stays on its cycles, which keep apart all that it does. Any other pair comes
@@ -70,20 +76,26 @@ class FairWords:
         """
         ages = self.pairs.ages
         is_alone = self.first == self.second
-        moves = [(np.flatnonzero(row != MISSING), row[row != MISSING]) for row in self.pairs.after]
-        before, after = map(np.concatenate, zip(*moves, strict=True))
-        _, component = connected_components(self._matrix(before, after), connection="strong")
         recurs = np.zeros(self.size, dtype=bool)
-        recurs[after[component[before] == component[after]]] = True
+        for before, after in moves:
+            recurs[after[component[before] == component[after]]] = True
         steps = []
         for before, after in moves:
             lasting = np.where(recurs[after], component[before] == component[after], ages[before] == ages[after] - 1)
             kept = np.where(is_alone[after], is_alone[before], lasting)
-            steps.append(self._matrix(before[kept], after[kept]))
+            steps.append(_matrix(before[kept], after[kept], self.size))
         return steps
 
-    def _matrix(self, before: np.ndarray, after: np.ndarray) -> sparse.csr_array:
-        return sparse.csr_array((np.ones(len(before), dtype=np.float32), (after, before)), shape=(self.size, self.size))
+    def _on_rings(self, component: np.ndarray) -> np.ndarray:
+        """Whether each pair (p, q) is in a ring (p, q), (q, r), …, (z, p) of pairs that words turn into one another.
+
+        A word that cycles those states makes such a ring, and this finds them all without the monoid.
+        """
+        offset = component.astype(np.int64) * len(self.targets)  # each component has its own copy of the states
+        used, nodes = np.unique(np.concatenate([offset + self.first, offset + self.second]), return_inverse=True)
+        first, second = nodes.reshape(2, -1)
+        ring = _components(first, second, len(used))
+        return ring[first] == ring[second]
 
     def _reaches(self, length: int) -> list[Reach]:
         """Returns where the automaton can be before each symbol of a word."""
@@ -123,7 +135,8 @@ class FairWords:
         has_sink = is_sink[self.first] | is_sink[self.second]
         sinks = has_sink[telling % self.size].astype(int) + has_sink[after[telling]]
         telling = telling[sinks == sinks.min()]
-        chances = np.concatenate([PLAIN_SHARE * chances, np.full(len(telling), (1 - PLAIN_SHARE) / len(telling))])
+        weights = _weights(self._may_cycle[telling % self.size])
+        chances = np.concatenate([PLAIN_SHARE * chances, (1 - PLAIN_SHARE) * weights / weights.sum()])
         return Endings(np.concatenate([plain, telling]), chances.cumsum())
 
     def draw(self, length: int, uniform: Uniform) -> list[int]:
@@ -176,6 +189,23 @@ class FairWords:
             ending = sparse.csr_array((chances[own], (answers[own], pairs[own])), shape=(len(joint), self.size))
             joint[:, windows[:, -1] == symbol] = ending @ likelihoods[:, windows[:, -1] == symbol]
         return joint / joint.sum(axis=0)
+
+
+def _matrix(before: np.ndarray, after: np.ndarray, size: int) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(before), dtype=np.float32), (after, before)), shape=(size, size))
+
+
+def _components(before: np.ndarray, after: np.ndarray, size: int) -> np.ndarray:
+    """Gives the same number to the nodes that those edges lead from each to the other."""
+    return connected_components(_matrix(before, after, size), connection="strong")[1]
+
+
+def _weights(may_cycle: np.ndarray) -> np.ndarray:
+    """Endings weigh the same, unless those that may cycle would get less than their least share."""
+    share = may_cycle.mean()
+    if 0 < share < LEAST_CYCLING_SHARE:
+        return np.where(may_cycle, LEAST_CYCLING_SHARE / share, (1 - LEAST_CYCLING_SHARE) / (1 - share))
+    return np.ones(len(may_cycle))
 
 
 def _chance_to_drop(time: int, length: int) -> float:

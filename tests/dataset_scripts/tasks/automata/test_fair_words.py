@@ -64,6 +64,18 @@ def test_words_take_every_transition_even_of_a_long_combination():
         assert taken == {(state, symbol) for state, row in fields["transitions"].items() for symbol in row}
 
 
+@pytest.mark.parametrize("period", [2, 3])
+def test_a_small_cycle_beside_a_large_register_is_still_tested(period):
+    """Otherwise a model that cannot count at all is right in 99 words of 100."""
+    writes = {f"set{value}": f"holds{value}" for value in range(30)}
+    rows = {state: writes | {"wait": state, "count": "0"} for state in writes.values()}
+    rows |= {str(q): {"tick": str((q + 1) % period), "rest": str(q), "stop": "holds0"} for q in range(period)}
+    automaton = automaton_of({"start": "holds0", "transitions": rows})
+    counting = [word for word in drawn(automaton, 128, 400) if set(word[-64:]) == {"tick", "rest"}]
+    assert 20 < len(counting) < 60
+    assert len({automaton.solve(word)[-1] for word in counting}) == period
+
+
 def test_the_best_guess_is_that_of_a_table_of_drawn_words():
     """With a window of 4 in 6 symbols, the second state may be dropped inside it. Some symbols show their state."""
     rng = random.Random(1)
