@@ -7,7 +7,11 @@ import pytest
 from statetrack.dataset_scripts import AutomatonSettings
 from statetrack.train import load_recipe
 from statetrack.train.experiments.exam import best_guess, known_window
+from statetrack.train.experiments.grid.cells import evidence_of
 from statetrack.train.experiments.grid.study import Study
+from statetrack.train.experiments.ladder.rungs import automaton_rungs
+from statetrack.train.experiments.ladder.tables import notes
+from statetrack.train.experiments.verdict import judge
 from statetrack.train.loop.stored_data import generated_checksum
 from support.automata import DOOR, automaton_of, from_rule
 from support.paths import ROOT
@@ -72,11 +76,35 @@ def test_the_task_without_an_automaton_is_refused(cli, tmp_path):
     assert "is not a file" in cli("data", "--automaton", "lokc", "--output_dir", tmp_path).err
 
 
-def test_a_window_that_is_wider_than_32_still_counts_as_a_guess():
+def test_a_window_that_is_wider_than_32_still_counts_as_a_guess(tmp_path):
     timer = from_rule(range(41), "ab", lambda left, symbol: 40 if symbol == "a" else max(left - 1, 0))
     settings = AutomatonSettings(automaton_of(timer))
     assert settings.problem.window == 40 and known_window(settings, 128) < 0.97
     assert best_guess(settings, 128) == 1
+
+    (tmp_path / "timer.json").write_text(json.dumps(timer))
+    recipe = load_recipe(automaton=str(tmp_path / "timer.json")).as_dict()
+    perfect = {"length": 128, "traces": 4000, "reveal_accuracy": 1, "interval": [0.999, 1], "shortcut_accuracy": 0.1}
+    unexamined = evidence_of({"longest": 32, "tests": [perfect]}, 128, recipe, pretrained=False)
+    assert "needs no tracking" in judge(unexamined).reason
+
+
+@pytest.mark.parametrize(
+    ("example", "subject", "prediction"),
+    [
+        ("alarm", "gla", "needs no state"),
+        ("alarm", "mine", "needs no state"),
+        ("connection", "olmo_hybrid", "tracks"),
+        ("connection", "olmo_hybrid linear_allow_neg_eigval=false", "fails"),
+        ("connection", "gla num_hidden_layers=2", None),
+    ],
+)
+def test_a_rung_has_the_prediction_for_just_what_is_probed(example, subject, prediction):
+    (rung,) = automaton_rungs([example], subject)
+    assert rung.theory.get("prediction") == prediction
+    result = {"verdict": "tracks", "theory": rung.theory, "tries": []}
+    said = " ".join(notes({"rungs": {example: result}, "mixer_checks": []}))
+    assert ("must fail" in said) == (prediction == "fails")
 
 
 def test_a_probe_sets_the_prediction_beside_the_verdict(cli, door, tmp_path):

@@ -123,10 +123,14 @@ def evidence_of(run: CellRecord, length: int, recipe: Mapping[str, Any], pretrai
         return run["evidence"]
     tests: dict[int, Test] = {test["length"]: test for test in run["tests"] if "stream" not in test}
     test = tests.get(length)
+    guess = max(test.get("chance", 0), test["shortcut_accuracy"]) if test else 0
     window = None
     with suppress(InputError):  # a study can be drawn without the plug-in of its task
         if not (known := Recipe.from_dict(dict(recipe))).stored:
-            window = known_window(known.stage_settings(-1)[0], length)
+            settings = known.stage_settings(-1)[0]
+            window = known_window(settings, length)
+            if task_of(settings).deciding_window(settings) is not None:
+                guess = 1.0
     return Evidence(
         length=length,
         trained=run["longest"],
@@ -134,7 +138,7 @@ def evidence_of(run: CellRecord, length: int, recipe: Mapping[str, Any], pretrai
         short=tests[SHORT]["reveal_accuracy"] if SHORT in tests else None,
         score=score_of(test) if test else None,
         fresh=True,
-        guess=max(test.get("chance", 0), test["shortcut_accuracy"]) if test else 0,
+        guess=guess,
         window=window,
     )
 

@@ -86,11 +86,15 @@ def automaton_rungs(files: Sequence[str | os.PathLike], subject_name: str) -> li
     rungs: dict[str, Rung] = {}
     for file in files:
         found = explain_automaton(file)
-        if (name := found["name"]) in rungs:
+        name = found["name"]
+        if name in rungs:
             raise InputError(f"two automata have the name {name}; rename one of the files")
-        theory = Theory(needs=needs_text(found), architectures=dict(found["architectures"]))
-        if subject_name in found["architectures"]:
-            theory["prediction"] = found["architectures"][subject_name]
+        predictions: dict[str, str] = dict(found["architectures"])
+        if found["window"] is not None:  # a table must not promise a verdict that no model can get
+            predictions = dict.fromkeys([*predictions, subject_name], "needs no state")
+        theory = Theory(needs=needs_text(found), architectures=predictions)
+        if subject_name in predictions:
+            theory["prediction"] = predictions[subject_name]
         forms = {"answer": {"task": "automaton"}}
         rungs[name] = Rung(name, ladder()["parity"].course, forms, automaton=os.fspath(file), theory=theory)
     return list(rungs.values())

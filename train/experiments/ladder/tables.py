@@ -16,6 +16,7 @@ from .rungs import ladder
 
 SKIPPED = "A verdict in brackets was not run: that rung contains a lower one that fails."
 SMALL = "A verdict is about the architecture at a small size, trained here, and not about anyone's trained weights."
+AGAINST_THEORY = "By theory it must fail on longer or rarer words of {}; `statetrack verify` hunts for one."
 HORIZON = f"The horizon is the longest length up to which the best try scored {HELD} or more at every length."
 
 
@@ -105,6 +106,8 @@ def notes(results: ProbeResults) -> list[str]:
     for name, result in in_order(results).items():
         if "theory" in result:
             lines.append(f"In theory, {as_text(name)} {result['theory']['needs']}")
+            if result["verdict"] == "tracks" and result["theory"].get("prediction") == "fails":
+                lines.append(AGAINST_THEORY.format(as_text(name)))
         if result["verdict"] == "tracks":
             continue
         if "reason" in result:
