@@ -7,7 +7,8 @@ from typing import Any
 from .sources import Fields
 
 LISTS = re.compile(r"(?!mtp_).*(layer|block_types|_idxs|_list$|attention_types).*")  # of kinds, or of layers' numbers
-LEADING = re.compile(r"first_k_dense_replace|num_dense_layers")  # so many layers come first, and are of their own kind
+# So many layers come first, and are of their own kind.
+LEADING = re.compile(r"first_k_dense_replace|num_dense_layers|.*layer_index_(start|end)")
 PERIOD = "_period"  # with a field that ends in _offset
 OVERRIDES = "per_layer_config"  # by a layer's number
 MOST_KINDS = 4  # a list with more values than this tunes its layers, and does not sort them

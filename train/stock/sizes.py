@@ -65,8 +65,9 @@ def narrowed(fields: Fields, aliases: dict[str, str], sizes: Sizes, vocabulary: 
         r".*conv.*(kernel|width|L_cache).*|.*d_conv": lambda old: sizes.conv_size or old,
         r".*experts_per_tok(en)?|top_k_experts|moe_(top_?)?k": lambda old: min(old, ACTIVE_EXPERTS),
         EXPERT_COUNT: lambda old: min(old, EXPERTS),
-        r"(mamba_)?n_?groups?|num_expert_group|topk_group|.*multiple_of": lambda _: 1,
+        r"(mamba_)?n_?groups?|num_expert_group|topk_group|.*multiple_of|n_layers_per_.*block": lambda _: 1,
         r"max_position_embeddings|max_seq_len|seq_length": lambda old: max(old, CONTEXT),
+        r"num_kv_shared_layers": lambda _: 0,  # the layers whose keys they borrow may not be kept
         VOCABULARY: lambda _: vocabulary["vocab_size"],
         NOISE: lambda old: type(old)(0),
     }

@@ -1,5 +1,6 @@
 """Reads the config that a model_type names. From then on a recipe holds that config, and needs its source no more."""
 
+import difflib
 import hashlib
 import importlib
 import logging
@@ -103,7 +104,8 @@ def _read(name: str, trust_remote_code: bool) -> Fields:
     elif has_code:
         logger.warning("Without --trust_remote_code, transformers' own %s is built, not the model's code.", model_type)
     check_names([] if code else [model_type], CONFIG_MAPPING.keys(), "a model_type of the installed transformers")
-    whole = (classes(fields | code, trust_remote_code)[0] if code else CONFIG_MAPPING[model_type]).from_dict(fields)
+    config_class = classes(fields | code, trust_remote_code)[0] if code else CONFIG_MAPPING[model_type]
+    whole = config_class.from_dict(fields)
     if whole.is_encoder_decoder:
         raise InputError(f"{model_type} has an encoder, and is not a causal language model")
     text = whole if code else whole.get_text_config(decoder=True)
@@ -111,7 +113,17 @@ def _read(name: str, trust_remote_code: bool) -> Fields:
     own = {key: value for key, value in text.to_dict().items() if key not in left_out}
     config = {"model_type": text.model_type or model_type} | _without_paths(own) | code
     classes(config, trust_remote_code)
+    _warn_of_misspellings(text, fields if text is whole else fields.get("text_config") or {})
     return PreTrainedConfig._encode_special_floats(config)  # JSON has no infinity
+
+
+def _warn_of_misspellings(config: PreTrainedConfig, given: Fields) -> None:
+    """transformers keeps any field without a word, and builds the default of the one that was meant."""
+    declared = config.__dataclass_fields__.keys()
+    for name in sorted(given.keys() & vars(config).keys() - declared):
+        for meant in difflib.get_close_matches(name, declared - given.keys(), n=1, cutoff=0.8):
+            if (value := getattr(config, meant)) != given[name]:
+                logger.warning("The config sets %s, but not %s, which is %s. Is that meant?", name, meant, brief(value))
 
 
 def _fields(name: str) -> Fields:
@@ -120,7 +132,8 @@ def _fields(name: str) -> Fields:
         raise InputError(f"it is both a type and a folder; write {STOCK}{name} or ./{name}")
     if model_type in CONFIG_MAPPING or not _is_place(model_type):
         check_names([model_type], MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, "a causal language model of transformers")
-        model_type = text if (text := f"{model_type}_text") in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES else model_type
+        if f"{model_type}_text" in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+            model_type += "_text"
         return {"model_type": model_type} | COMPLETED.get(model_type, {})
     path = Path(model_type).expanduser()
     file = path / "config.json" if path.is_dir() else path

@@ -71,6 +71,7 @@ def test_it_builds_small_and_takes_a_step(name):
             {"model_type": "nemotron_h", "hybrid_override_pattern": "M-M-M*-"},
             ["linear_attention", "mlp", "full_attention"],
         ),
+        ({"model_type": "gemma4_text", "num_kv_shared_layers": 10}, ["sliding_attention", "full_attention"]),
         ({"model_type": "qwen3_5", "text_config": {"full_attention_interval": 1}}, ["full_attention"]),
     ],
 )
@@ -81,6 +82,14 @@ def test_it_has_a_layer_of_each_kind_in_the_users_config(tmp_path, config, kinds
 def test_experts_stay_in_the_layers_that_had_them(tmp_path):
     assert built(tmp_path, {"model_type": "jamba"}).config.layers_num_experts == [1, 4, 1]
     assert built(tmp_path, {"model_type": "kimi_linear"}).config.mlp_layer_types == ["dense", "sparse"]
+
+
+def test_a_loop_over_some_layers_keeps_its_place_among_them(tmp_path):
+    model = built(tmp_path, {"model_type": "inkling2_loop_text"}).eval()
+    config = model.config
+    assert 0 < config.loop_layer_index_start < config.loop_layer_index_end < config.num_hidden_layers
+    ids = torch.tensor([[1, 5, 6]])
+    assert model.generate(ids, max_new_tokens=3).equal(model.generate(ids, max_new_tokens=3, use_cache=False))
 
 
 def test_more_layers_follow_the_originals_order_and_fewer_are_refused(tmp_path):

@@ -85,6 +85,13 @@ def test_a_bad_config_is_refused_with_the_cause(tmp_path, text, cause):
         stock_config(str(tmp_path))
 
 
+def test_a_misspelt_field_is_pointed_out(tmp_path, caplog):
+    stock_config(str(write_config(tmp_path, model_type="olmo_hybrid", linear_allow_neg_eigval=False, rope_theta=9.0)))
+    assert not caplog.text
+    stock_config(str(write_config(tmp_path, model_type="olmo_hybrid", allow_neg_eigval=False)))
+    assert "not linear_allow_neg_eigval, which is True" in caplog.text
+
+
 def test_a_run_resumes_without_its_config_and_refuses_a_changed_one(lab, tmp_path, cli, monkeypatch):
     command = ("train", "--model_type", lab / "config.json", *TINY, "--resume", "--output_dir")
     assert cli(*command, tmp_path / "whole").status == 0
