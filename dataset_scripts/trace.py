@@ -80,7 +80,10 @@ class Trace:
 
     def rules(self) -> str:
         """Returns words that tell a language model how an aligned trace's answers follow from its symbols."""
-        raise InputError(f"{self.where} is a word of no named problem, so a model cannot be told its rules")
+        raise InputError(
+            f"{self.where} is a word of no named problem, so a model cannot be told its rules; "
+            "for an automaton's words, give --automaton"
+        )
 
     def in_standard_syntax(self) -> "Trace":
         """Returns the trace as its task would write it. Marked text has no syntax but its own."""
