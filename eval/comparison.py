@@ -41,7 +41,7 @@ def compare_predictions(first: str | os.PathLike, second: str | os.PathLike, *, 
     many = len({pair.length for pair in pairs}) > MOST_LENGTHS
     groups = defaultdict(list)
     for pair in pairs:
-        groups[(2 * pair.length - 1).bit_length() * bool(pair.length) if many else pair.length].append(pair)
+        groups[_end_of_range(pair.length) if many else pair.length].append(pair)
     by_length = []
     for _, group in sorted(groups.items()):
         lengths = [pair.length for pair in group]
@@ -79,6 +79,11 @@ def difference(pairs: Sequence[Pair]) -> Difference:
     )
 
 
+def _end_of_range(length: int) -> int:
+    """Rounds up to a power of two. Length 0 stays apart."""
+    return 2 ** (length - 1).bit_length() if length else 0
+
+
 def _in_order(path: Path) -> list[Prediction]:
     """The order depends only on what the traces are, so the data may have been shuffled between two runs."""
     return sorted(read_predictions(path), key=lambda each: (*_asked(each), each["trace"]))
@@ -105,6 +110,7 @@ def _right(prediction: Prediction, path: object, choices: bool) -> bool:
 
 def _unanswered(path: object, predictions: list[Prediction]) -> list[str]:
     outcomes = [prediction.get("outcome") for prediction in predictions]
-    cut_off, unreadable = outcomes.count("cut_off"), outcomes.count("unreadable")
+    cut_off = outcomes.count("cut_off")
+    unreadable = outcomes.count("unreadable")
     note = f"Of the replies in {path}, {cut_off:,} were cut off and {unreadable:,} unreadable. None of those is right."
     return [note] if cut_off or unreadable else []

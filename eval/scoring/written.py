@@ -55,12 +55,11 @@ def written_replies(
     prompts = (prompt for _, shown, shots in to_ask for prompt in _prompts(shown, shots, tokenizer, manner, limit))
     groups = iter(lambda: list(itertools.islice(prompts, PROMPTS_AT_ONCE)), [])
     replies = itertools.chain.from_iterable(map(writer.write, groups))
+    read = _continued if manner == "continuing" else _answered
     for trace, shown, _ in to_judge:
-        written = list(filter(None, itertools.islice(replies, len(trace.reveals))))
-        if len(written) < len(trace.reveals):
-            yield trace, shown, None
-        else:
-            yield trace, shown, (_continued if manner == "continuing" else _answered)(shown.trace, written)
+        written = [each for each in itertools.islice(replies, len(trace.reveals)) if each is not None]
+        fits = len(written) == len(trace.reveals)
+        yield trace, shown, read(shown.trace, written) if fits else None
 
 
 def _prompts(

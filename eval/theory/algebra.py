@@ -124,9 +124,12 @@ def _generated(generators: Sequence[Map], limit: float = math.inf) -> dict[Map, 
 def _on_cycles(each: Map) -> Map:
     """Squares the map until its image shrinks no further."""
     image = set(each)
-    while len(smaller := set(each := _then(each, each))) < len(image):
+    while True:
+        each = _then(each, each)
+        smaller = set(each)
+        if len(smaller) == len(image):
+            return tuple(sorted(image))
         image = smaller
-    return tuple(sorted(image))
 
 
 def _generators(permutations: Iterable[Map]) -> list[Map]:

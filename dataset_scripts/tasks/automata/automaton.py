@@ -188,13 +188,16 @@ def _numbers_of_classes(rows: Rows, outputs: Mapping[str, str] | None) -> dict[s
         return {state: seen.setdefault(key, len(seen)) for state, key in zip(rows, keys, strict=True)}
 
     def shown(state: str) -> Hashable:
-        return outputs and outputs[state], tuple((each.symbol, each.output) for each in rows[state].values())
+        own = None if outputs is None else outputs[state]
+        return own, tuple((each.symbol, each.output) for each in rows[state].values())
 
     targets = {state: [state, *(each.target for each in row.values())] for state, row in rows.items()}
     numbers = numbered(map(shown, rows))
-    while (finer := numbered(tuple(map(numbers.get, each)) for each in targets.values())) != numbers:
+    while True:
+        finer = numbered(tuple(map(numbers.get, each)) for each in targets.values())
+        if finer == numbers:
+            return numbers
         numbers = finer
-    return numbers
 
 
 def token(label: str) -> str:

@@ -82,8 +82,9 @@ def _model(arguments: Namespace) -> tuple[Any, Any]:
 
     server = Server(arguments.model, **given_fields(arguments, Server))
     load_plugins(arguments.plugin)
-    name = arguments.tokenizer or (arguments.model if Path(arguments.model, "tokenizer.json").is_file() else None)
-    return server, name and load_tokenizer(name, arguments.trust_remote_code)
+    if arguments.tokenizer or Path(arguments.model, "tokenizer.json").is_file():
+        return server, load_tokenizer(arguments.tokenizer or arguments.model, arguments.trust_remote_code)
+    return server, None
 
 
 def _asking(arguments: Namespace) -> dict[str, Any]:

@@ -34,7 +34,8 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Result:
-    model, search = parse_settings(arguments.model, "model"), parse_settings(arguments.search, "search")
+    model = parse_settings(arguments.model, "model")
+    search = parse_settings(arguments.search, "search")
 
     from ..train import run_probe
     from ..train.experiments.ladder.report import report_text
