@@ -71,7 +71,7 @@ def summary(scores: Scores) -> str:
     ]
     if "outcomes" in scores:
         counts = "{right:,} right, {wrong:,} wrong, {unreadable:,} unreadable, {cut_off:,} cut off"
-        lines.append(f"replies          {counts.format_map(scores['outcomes'])}")
+        lines.append(f"replies          {counts.format(**scores['outcomes'])}")
     if "tokens_per_reveal" in scores:
         ends = {each["commands"]: each for each in (scores["by_position"][0], scores["by_position"][-1])}
         spent = ", ".join("{tokens_per_reveal:.1f} at length {commands}".format(**each) for each in ends.values())
