@@ -43,7 +43,7 @@ def right_by_brute_force(model, tokenizer, fields):
         return tokenizer.convert_ids_to_tokens(output.logits[:, 0].argmax(-1)), list(zip(*parts, strict=True))
 
     seen = set()
-    reached = [("q0", run(["<bos>"], None)[1][0])]
+    reached = [("q0", run([tokenizer.bos_token], None)[1][0])]
     while True:
         keyed = {(truth, *(part.round().int().numpy().tobytes() for part in state)): state for truth, state in reached}
         new = [(key[0], symbol, state) for key, state in keyed.items() if key not in seen for symbol in "ab"]
