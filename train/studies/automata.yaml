@@ -17,11 +17,12 @@ tasks:
 models:
   transformer:
     variants: [{intermediate_size: 4, num_heads: 2}, {intermediate_size: 96, num_heads: 4}]
-  gla: &gated
+  gla:
+    variants: [{intermediate_size: 4, num_heads: 2}, {intermediate_size: 96, num_heads: 4, timescale: 2}]
+  gated_deltanet: &gated
     variants:
       - {intermediate_size: 4, conv_size: 1, num_heads: 2}
       - {intermediate_size: 96, conv_size: 4, num_heads: 4, timescale: 2}
-  gated_deltanet: *gated
   gated_deltaproduct: *gated
   gru:
     variants: [{intermediate_size: 4}, {intermediate_size: 96, timescale: 2}]
