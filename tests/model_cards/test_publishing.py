@@ -89,7 +89,7 @@ def test_the_corpus_of_programs_goes_through_push_and_load_dataset(hub, cli, tmp
     command = [sys.executable, "-c", f"import datasets, json, sys; print(json.dumps({load}))"]
     empty_caches = {name: value for name, value in os.environ.items() if not name.endswith("_CACHE")}
     sha = hub.repos["dataset", "org/programs"].sha
-    loaded = subprocess.run([*command, sha], env=empty_caches, capture_output=True, check=True)
+    loaded = subprocess.run([*command, sha], env=empty_caches, stdout=subprocess.PIPE, check=True)
     assert json.loads(loaded.stdout) == [trace.text for trace in read_traces(tmp_path / "c", config="loops")]
 
 

@@ -43,8 +43,9 @@ def test_the_card_of_a_hybrid_with_a_users_mixer_runs(cli, tmp_path, monkeypatch
     )
     assert run.status == 0, run.err
     card = Path("run/README.md").read_text()
-    assert str(tmp_path) not in card
+    assert str(tmp_path) not in card and "mine/" not in card
 
+    Path("mine/mixer.py").rename("mixer.py")
     del MIXERS["min_gru"], ARCHITECTURES["min_gru"]
     variables = {}
     exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], variables)

@@ -10,7 +10,7 @@ from .flags import Parser, Result
 
 
 def add_flags(parser: Parser) -> None:
-    help = f"A DFA, or a Moore or Mealy machine, in JSON, YAML or DOT. Or an example: {', '.join(EXAMPLES)}."
+    help = f"A DFA, or a Moore or Mealy machine, in JSON, YAML or DOT. Or one of the examples: {', '.join(EXAMPLES)}."
     parser.add_argument("file", metavar="FILE", help=help)
 
 

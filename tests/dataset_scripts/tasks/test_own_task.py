@@ -47,7 +47,8 @@ def test_the_guess_from_the_last_steps_is_estimated_or_left_out(kind, expected):
 
 @pytest.mark.parametrize("name", TASKS)
 def test_the_built_in_tasks_pass_the_checks(name):
-    assert check_task(name) == ["answers", "determinism", "blindness", "length", "variety", "secrecy"]
+    settings = {"automaton": "connection"} if name == "automaton" else {}
+    assert check_task(name, **settings) == ["answers", "determinism", "blindness", "length", "variety", "secrecy"]
 
 
 @pytest.mark.parametrize(

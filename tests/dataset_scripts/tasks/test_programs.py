@@ -160,7 +160,7 @@ def test_a_users_task_has_the_same_means(tmp_path):
     @register_task("echo", info, n=1)
     def echo(rng, length, spacing, n):
         value = rng.randrange(1000)
-        yield from (f"{value} " * n, Answer(value, shortcuts=[0, value]), "\n")
+        yield from (f"{value} " * n * length, Answer(value, shortcuts=[0, value]), "\n")
 
     manifest = build_corpus(tmp_path, find_task("echo").configs(), train_traces=1, test_traces=9)
     assert manifest["configs"]["two"]["splits"]["test_blind_3"]["baselines"] == {"shortcut_accuracy": 1}

@@ -102,7 +102,7 @@ def test_a_model_that_knows_only_traces_goes_on_with_them(settings):
 
 def test_the_context_ends_a_reply_and_a_length_beyond_it_has_no_score_or_prediction():
     tokenizer = chat_tokenizer()
-    model = tiny_llama(max_position_embeddings=290)
+    model = tiny_llama(max_position_embeddings=240)
     sweep = sweep_lengths(model, tokenizer, [1, 9], traces=2, generate=True, predictions="p.jsonl")
     (test,) = sweep["tests"]
     assert test["outcomes"]["cut_off"] == 2 and test["tokens_per_reveal"] < 50 and "Length 9" in sweep["notes"][-1]

@@ -116,7 +116,8 @@ def test_chance_names_the_commonest_value():
 def test_a_pretrained_model_on_the_doctests_of_statistics(distilgpt2, cli):
     outputs = [each for test in doctest.DocTestFinder().find(statistics) for each in test.examples if each.want]
     scores = cli("eval", distilgpt2, statistics.__file__, "--trust_outputs", "--json").json
-    assert scores["reveals"] == len(outputs) > 30 and "chance" not in scores
+    whole = [each for each in outputs if "..." not in each.want]
+    assert len(outputs) > scores["reveals"] == len(whole) > 30 and "chance" not in scores
 
 
 def test_an_answer_that_nothing_precedes_is_refused(distilgpt2):

@@ -189,7 +189,7 @@ def test_a_rung_as_an_automaton_gets_the_prediction_that_was_made_for_it(rung, p
 def test_the_examples_need_one_thing_each(cli, example, needs, window, size):
     found = cli("automaton", example, "--json").json
     assert (found["needs"], found["window"], found["monoid_size"]) == (needs, window, size)
-    assert {name.split()[0] for name in found["architectures"]} == set(BUILT_IN)
+    assert {name.split()[0] for name in found["architectures"]} >= {*BUILT_IN, "olmo_hybrid"}
 
 
 def test_the_command_names_a_witness_and_needs_no_torch():

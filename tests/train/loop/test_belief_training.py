@@ -59,7 +59,7 @@ def test_training_on_a_file(tmp_path, automaton):
         ({"task": "pfsa", "max_stage_steps": None}, "since chance limits the accuracy"),
         ({"task": "pfsa", "automaton": 0, "variables": 4}, "variables would have no effect"),
         ({"task": "pfsa", "swap_probabilities": [0]}, "swap_probabilities is"),
-        ({"automaton": 0}, "left out for the task repl"),
+        ({"task": "repl", "automaton": 0}, "left out for the task repl"),
         ({"curriculum": [{"length": 4, "spacing": 1, "full_spacing": 2}]}, "without full_spacing"),
     ],
 )
@@ -107,15 +107,16 @@ def test_a_model_is_tested_with_the_swap_probabilities_that_it_saw(tmp_path, cap
     assert any("some commands are certain" in note for note in notes)
 
 
-def test_a_study_whose_labels_are_several_tokens_says_so_and_is_drawn(tmp_path, in_process, caplog):
+def test_a_study_whose_labels_are_several_tokens_has_an_excess_log_loss(tmp_path, in_process):
     law = ["1/12"] * 12
     fields = {"start": law, "moves": {"x": [law] * 12}, "observations": {"u": list(range(12))}}
     (tmp_path / "a.json").write_text(json.dumps(fields))
     study = {"recipe": "s3-belief", "tasks": {"t": SMALL | {"automaton": str(tmp_path / "a.json")}}, "seeds": [0]}
     study |= {"models": {"gru": None}, "report_length": 9, "learning_rates": [0.01]}
     (tmp_path / "mine.yaml").write_text(json.dumps(study))
-    run_study(tmp_path / "mine.yaml", tmp_path / "out", jobs=1)
-    assert "no excess log-loss" in caplog.text and "untested" in (tmp_path / "out/table.md").read_text()
+    (row,) = run_study(tmp_path / "mine.yaml", tmp_path / "out", jobs=1)["rows"]
+    assert all(test["excess_log_loss"] > 0 for test in row["runs"][0]["tests"])
+    assert "untested" not in (tmp_path / "out/table.md").read_text()
 
 
 def test_a_decay_study_that_cannot_fit_in_memory_is_refused(tmp_path):

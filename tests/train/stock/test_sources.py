@@ -151,7 +151,8 @@ def test_a_study_takes_them_in_its_file_and_by_name_and_resumes_alone(lab, tmp_p
     with pytest.raises(InputError, match="stock_config of mine has changed"):
         run_study(file, root)
     shutil.rmtree(lab)
-    assert run_study(file, root, models=names)["rows"] == rows and len(in_process) == 3
+    assert run_study(file, root, models=names)["rows"] == rows
+    assert len(in_process) == 2  # "mine" and "lab" are one trial
 
 
 def test_a_configs_own_code_runs_only_if_it_is_trusted(tmp_path, cli):
