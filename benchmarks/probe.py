@@ -1,8 +1,8 @@
 """python benchmarks/probe.py [NAME ...]
 
 Probes each architecture of eval/theory/architectures.yaml, or only those named, and stores the results: in the package
-for a built-in one, and in results/probe/ for a mixer that was held back. It goes on from the stored results. Then
-it writes the tables that set every stored verdict beside its prediction, in README.md and docs/probe.md.
+for a built-in one, and in results/probe/ for the others. It goes on from the stored results. Then it writes the
+tables that set every stored verdict beside its prediction, in README.md and docs/probe.md.
 """
 
 import argparse
@@ -29,7 +29,7 @@ THEORY = architectures()
 RUNGS = [rung.name for rung in chosen_rungs([])]
 SHIPPED = [name for name in THEORY if name.split()[0] in BUILT_IN]
 STOCK = [name for name in THEORY if is_stock(name.split()[0])]
-PAGES = {"README.md": SHIPPED, "docs/probe.md": [name for name in THEORY if name not in (*SHIPPED, *STOCK)]}
+PAGES = {"README.md": STOCK, "docs/probe.md": [name for name in THEORY if name not in STOCK]}
 GENERATED = re.compile(r"(?<=<!-- verdicts -->\n).*(?=<!-- /verdicts -->)", re.DOTALL)
 
 

@@ -25,10 +25,10 @@ def test_every_built_in_architecture_has_a_prediction_and_its_result_ships():
     assert set(BUILT_IN) <= set(SCRIPT["SHIPPED"])
 
 
-@pytest.mark.parametrize("name", [name for name in SCRIPT["THEORY"] if name not in SCRIPT["STOCK"]])
+@pytest.mark.parametrize("name", SCRIPT["THEORY"])
 def test_no_stored_row_is_stale(name, tmp_path, monkeypatch):
     """Today's probe of that architecture would plan the same tries, of the same size, and need no other."""
-    plugins = [SCRIPT["FOLDER"] / "held_back.py"]
+    plugins = [] if name in SCRIPT["STOCK"] else [SCRIPT["FOLDER"] / "held_back.py"]
     if name not in SCRIPT["SHIPPED"]:
         load_plugins(plugins)
     monkeypatch.setattr(subjects, "mixer_checks", lambda _: [])
@@ -38,6 +38,8 @@ def test_no_stored_row_is_stale(name, tmp_path, monkeypatch):
     subject, _ = subjects.checked_subject(model_type, parse_settings(settings, "model"), {}, rungs, None)
     policy = Ladder(dataclasses.replace(subject, plugins=plugins), rungs, None, copy.deepcopy(stored), Store(tmp_path))
     assert not policy.wanted()
+    if name in SCRIPT["STOCK"]:
+        assert subjects.stock_of(subject, rungs[0]) == stored["stock"]
     for rung, result in stored["rungs"].items():
         assert policy.results["rungs"][rung]["verdict"] == result["verdict"]
     for trial, record in zip(policy.tries["parity"], stored["rungs"]["parity"]["tries"], strict=False):
