@@ -2,6 +2,8 @@
 
 import bisect
 import functools
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,11 +42,12 @@ class Encoder:
         # A special token's name is text to our tokenizers. Other models need those of their chat templates.
         self._options: dict[str, Any] = {"split_special_tokens": True} if is_our_tokenizer(tokenizer) else {}
         self.start = tokenizer("").input_ids
+        self._symbol = functools.cache(self.symbol)
         self._line = functools.lru_cache(maxsize=65_536)(self._tokenize_line)
 
     def __call__(self, trace: Trace) -> Encoded:
         if trace.aligned:
-            return self.aligned(trace)
+            return self.aligned(trace.text.split(), trace.values)
         with naming(trace.where):
             encoded = self.by_line(trace) if self._by_line else self.whole(trace)
         for reveal, (start, end) in zip(trace.reveals, encoded.spans, strict=True):
@@ -56,11 +59,11 @@ class Encoder:
             encoded.ids.append(self.tokenizer.eos_token_id)
         return encoded
 
-    def aligned(self, trace: Trace) -> Encoded:
+    def aligned(self, inputs: Sequence[str], targets: Sequence[str]) -> Encoded:
         """A label is the prediction after its symbol, so the last one needs a filler to stand at."""
-        ids = [*self.start, *map(self.symbol, trace.text.split()), 0]
-        spans = [(start, start + 1) for start in range(len(ids) - len(trace.reveals), len(ids))]
-        return Encoded(ids, spans, [self.symbol(reveal.value) for reveal in trace.reveals])
+        ids = [*self.start, *map(self._symbol, inputs), 0]
+        spans = list(itertools.pairwise(range(len(ids) - len(targets), len(ids) + 1)))
+        return Encoded(ids, spans, list(map(self._symbol, targets)))
 
     def symbol(self, symbol: str) -> int:
         if symbol not in self._vocabulary:

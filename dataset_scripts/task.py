@@ -22,6 +22,8 @@ from .trained_on import TrainedOn, TrainedOnText
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
+    from .encoding import Encoded, Encoder
+
 AnySettings = Any  # an instance of some task's `Settings`
 BLIND_LENGTHS = (8, 16, 32, 64, 128, 256, 512)
 WINDOW = 32  # steps. What a guess from only so many last ones scores is a baseline
@@ -65,6 +67,10 @@ class Task(ABC):
         """Returns a trace that depends on nothing else. If `spacing` is None it is blind: it asks only at its end."""
 
     # Training and testing
+
+    def encoded(self, settings: AnySettings, rng: random.Random, encode: "Encoder") -> "Encoded":
+        """Returns the tokens of what `generate` would. A task may know a quicker way to them."""
+        return encode(self.generate(settings, rng))
 
     def training_settings(self, **options: Any) -> AnySettings:
         """Builds the settings that a recipe's fields describe, and reads any file that they name."""

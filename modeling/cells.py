@@ -1,12 +1,14 @@
-"""What the LSTM and the GRU share: torch's weights and fused kernel, with a state in fp32 and a plain reference."""
+"""What the LSTM and the GRU share: torch's weights, a state in fp32, a plain reference and two kernels."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .config import StateTrackConfig
-from .kernels.backends import use_plain_torch, widen
+from .kernels.backends import native, use_native, use_plain_torch, widen
 from .sequences.cache import State
+
+LARGEST_NATIVE = 128  # x and h for the native kernel, which keeps its weights in the cache. Beyond, torch's catches up
 
 
 class CellConfig(StateTrackConfig):
@@ -39,6 +41,8 @@ class Cell(nn.RNNBase):
         wide, *weights = widen(x, self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0)
         state = state or tuple(wide.new_zeros(x.shape[0], self.hidden_size) for _ in range(self.state_parts))
         run = self.loop if use_plain_torch(self.backend, x.device) else self.fused
+        if max(self.input_size, self.hidden_size) <= LARGEST_NATIVE and use_native(self.backend, x.device, wide.dtype):
+            run = self.natively
         with torch.autocast(x.device.type, enabled=False):
             y, state = run(wide, state, weights)
         return y.to(x.dtype), state
@@ -50,6 +54,11 @@ class Cell(nn.RNNBase):
             state = self.step(from_x, F.linear(state[0], U, state_bias), state)
             outputs.append(state[0])
         return torch.stack(outputs, dim=1), state
+
+    def natively(self, x: Tensor, state: State, weights: list[Tensor]) -> tuple[Tensor, State]:
+        W, U, input_bias, state_bias = weights
+        y, after = native.cell_scan(native.linear(x, W) + input_bias, U, state_bias, torch.stack(state, dim=1))
+        return y, after.unbind(1)
 
     def step(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
         """Returns the next state, h first, from W x_t and U h_{t-1} with their biases."""

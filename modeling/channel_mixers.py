@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .kernels.backends import at_least_fp32
-from .kernels.fused import l2_norm
+from .kernels.fused import l2_norm, reflections
 
 POWER_STEPS = 8
 
@@ -22,11 +22,7 @@ class Householder:
 
     def __call__(self, y: Tensor, projected: Tensor, biases: Tensor) -> Tensor:
         """Returns Q y. `projected` holds each factor's u, and then the logit of its γ."""
-        for factor, bias in zip(projected.chunk(self.gates, dim=-1), biases, strict=True):
-            u = l2_norm(F.silu(factor[..., :-1]), backend=self.backend)
-            gamma = (at_least_fp32(factor[..., -1:]) + bias).sigmoid()
-            y = y.addcmul(u, -2 * gamma * (u * y).sum(-1, keepdim=True))
-        return y
+        return reflections(y, projected, biases, backend=self.backend)
 
 
 class Kronecker:

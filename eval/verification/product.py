@@ -100,7 +100,7 @@ class Product:
         """The model must give each token of a value, and then the one that ends it."""
         if not (piece.aligned or tokenizes_by_line(self._encode.tokenizer)):
             raise NoProof("the model's tokenizer may join one line to the next")
-        encoded = self._encode.aligned(piece) if piece.aligned else self._encode.by_line(piece)
+        encoded = self._encode(piece) if piece.aligned else self._encode.by_line(piece)
         skipped = len(self._encode.start)
         if encoded.labels:
             asked = [(start - skipped, label) for (start, _), label in zip(encoded.spans, encoded.labels, strict=True)]

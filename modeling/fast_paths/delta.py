@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..hooks import is_plain
-from ..kernels.backends import native, use_native
+from ..kernels.backends import native, runs_directly
 from ..layers import RMSNorm, ShortConv, trains_whole
 from ..sequences.cache import State
 
@@ -32,15 +32,20 @@ def _train(mixer: Any, x: Tensor) -> Tensor:
     return native.whole_layer("whole_delta_mixer", inputs, mixer.o_norm.eps, mixer.q_conv1d.activate)
 
 
+def whole_gla(mixer: Any, x: Tensor, decay: Tensor) -> Tensor:
+    """Returns what this `GLA` would from the start state. It is a delta rule that erases nothing."""
+    before = (layer.weight for layer in (mixer.q_proj, mixer.k_proj, mixer.v_proj))
+    after = (layer.weight for layer in (mixer.g_proj, mixer.o_norm, mixer.o_proj))
+    return native.whole_layer("whole_gla_mixer", [x, *before, decay, *after], mixer.o_norm.eps)
+
+
 def _can_decode(mixer: Any, x: Tensor, state: State) -> bool:
-    if x.shape[1] != 1 or torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.jit.is_tracing():
-        return False
     layers = mixer._modules
     return (
-        type(x) is Tensor
-        and all(part.dtype is torch.float32 for part in (x, *state))
-        and not torch.is_autocast_enabled("cpu")
-        and use_native(mixer.config.backend, x.device, x.dtype)
+        x.shape[1] == 1
+        and not torch.is_grad_enabled()
+        and runs_directly(mixer.config.backend, x, *state)
+        and layers["q_conv1d"].width > 1
         and all(is_plain(layers[name], ShortConv) for name in ("q_conv1d", "k_conv1d", "v_conv1d"))
         and is_plain(layers["o_norm"], RMSNorm)
     )

@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-import torch
 from torch import Tensor, nn
 
-from ..kernels.backends import is_traced, use_native
+from ..kernels.backends import runs_directly
 from ..kernels.fused import rms_norm
 from .stock_functions import FUNCTIONS
 
@@ -80,11 +79,8 @@ def _matters(name: str, value: Any) -> bool:
 
 
 def _suits_kernels(*arguments: Any) -> bool:
-    if is_traced() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"):
-        return False
     tensors = [x for x in arguments if isinstance(x, Tensor)]
-    plain = all(type(x) in (Tensor, nn.Parameter) and x.is_cpu and x.dtype is torch.float32 for x in tensors)
-    return plain and all(x.numel() for x in tensors) and use_native("auto", tensors[0].device, torch.float32)
+    return runs_directly("auto", *tensors) and all(x.is_cpu and x.numel() for x in tensors)
 
 
 def use_native_kernels(model: Model) -> Model:

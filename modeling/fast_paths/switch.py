@@ -47,8 +47,7 @@ def fast_paths(model: PreTrainedModel) -> Iterator[bool]:
             yield False
         return
     allowed = model.config.backend in ("auto", "native")
-    # The baseline's vectors are too narrow to gain.
-    if not allowed or model.device.type != "cpu" or native is None or native.instruction_set() == "baseline":
+    if not allowed or model.device.type != "cpu" or native is None or not native.multiplies_fast():
         yield False
         return
     linears = [module for module in model.modules() if isinstance(module, nn.Linear)]

@@ -98,6 +98,14 @@ def use_native(backend: str, device: torch.device, dtype: torch.dtype) -> bool:
     return suits and native is not None
 
 
+def runs_directly(backend: str, *tensors: Tensor) -> bool:
+    """Returns whether a native call that is no torch operator may take them: they are plain fp32, and not traced."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"):
+        return False
+    plain = all(type(x) in (Tensor, torch.nn.Parameter) and x.dtype is torch.float32 for x in tensors)
+    return plain and use_native(backend, tensors[0].device, torch.float32)
+
+
 def warn_once(message: str) -> None:
     if not torch.compiler.is_compiling():
         _warn(message)

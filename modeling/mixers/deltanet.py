@@ -91,7 +91,7 @@ class DeltaNet(nn.Module):
         if config.gate_conv:
             self.b_conv1d = ShortConv(D, config.conv_size, config, activate=False)
         usual_gates = type(self).gate is DeltaNet.gate and not (config.write_gate or config.gate_conv)
-        self.has_usual_layers = usual_gates and width > 1
+        self.has_usual_layers = usual_gates and width > 0
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
         if result := short_cut(self, x, state):

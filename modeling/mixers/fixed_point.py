@@ -22,7 +22,7 @@ from ..backbone import model_classes
 from ..channel_mixers import Householder, Kronecker
 from ..config import StateTrackConfig
 from ..gates import forget_logits, rate, step_bias
-from ..kernels.backends import at_least_fp32
+from ..kernels.backends import at_least_fp32, native, runs_directly
 from ..kernels.fused import l2_norm, swiglu
 from ..kernels.scans import diagonal_scan, selective_scan
 from ..layers import RMSNorm, matrix_of
@@ -89,10 +89,14 @@ class FixedPoint(nn.Module):
     def mixing(self, x: Tensor, written: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
         """Returns the function from the last sweep's y_t and y_{t-1} to Q_t (written_t − y_t) + y_t."""
         directions = F.normalize(matrix_of(self.q_proj, 2 * x.shape[-1], like=x))
-        by_x, by_y = (directions * self.q_gain.unsqueeze(1)).chunk(2, dim=1)
+        by_x, by_y = (part.contiguous() for part in (directions * self.q_gain.unsqueeze(1)).chunk(2, dim=1))
         from_x = F.linear(x, by_x)
+        written = written.contiguous()
+        has_kernel = isinstance(self.Q, Householder) and runs_directly(self.config.backend, from_x, written, by_y)
 
         def mixed(y: Tensor, before: Tensor) -> Tensor:
+            if has_kernel and not torch.is_grad_enabled():
+                return native.mixed_input(written, y, before, from_x, by_y, self.gamma_bias)
             return self.Q(written - y, from_x + F.linear(before.to(by_y.dtype), by_y), self.gamma_bias) + y
 
         return mixed
@@ -153,7 +157,7 @@ class MambaForm(FixedPoint):
         x, z = self.in_proj(x).chunk(2, dim=-1)
         dt, from_x = self.x_proj(x).split(self.sizes, dim=-1)
         dt = F.softplus(at_least_fp32(self.dt_proj(dt)))
-        A = -rate(self.A_log).T
+        A = -rate(self.A_log).T.contiguous()
         mixed = self.mixing(x, x)
 
         def sweep(y: Tensor, before: Tensor, H: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from ..backbone import model_classes
 from ..config import MatrixStateConfig
+from ..fast_paths.delta import whole_gla
 from ..gates import forget_logits
 from ..kernels.backends import at_least_fp32
 from ..kernels.delta import linear_attention
-from ..layers import LowRank, RMSNorm
+from ..layers import LowRank, RMSNorm, trains_whole
 from ..sequences.cache import State
 
 
@@ -34,6 +35,8 @@ class GLAConfig(MatrixStateConfig):
 
 
 class GLA(nn.Module):
+    runs_whole = False
+
     def __init__(self, config: GLAConfig) -> None:
         super().__init__()
         self.config = config
@@ -50,10 +53,13 @@ class GLA(nn.Module):
         self.o_proj = nn.Linear(values, D, bias=False)
 
     def forward(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
-        (S,) = state or (None,)
-        projections = (self.q_proj, self.k_proj, self.v_proj, self.g_proj, self.gk_proj)
-        q, k, v, gate, z = (proj(x).unflatten(-1, (self.config.num_heads, -1)) for proj in projections)
+        heads = (self.config.num_heads, -1)
+        z = self.gk_proj(x).unflatten(-1, heads)
         decay = (F.logsigmoid(at_least_fp32(z)) / self.config.gate_logit_normalizer).exp()
+        if not state and trains_whole(self):
+            return whole_gla(self, x, decay), ()
+        (S,) = state or (None,)
+        q, k, v, gate = (proj(x).unflatten(-1, heads) for proj in (self.q_proj, self.k_proj, self.v_proj, self.g_proj))
         o, S = linear_attention(q, k, v, decay=decay, initial_state=S, backend=self.config.backend)
         return self.o_proj(self.o_norm(o, gate).flatten(2)), (S,)
 

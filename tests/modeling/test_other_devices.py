@@ -9,9 +9,10 @@ from torch import nn
 from transformers import AutoModel, AutoModelForCausalLM
 
 from statetrack import register_mixer
-from statetrack.modeling import require_sound
+from statetrack.modeling import cells, require_sound
 from statetrack.modeling.checks.conformance import small_model
 from statetrack.modeling.kernels.trapezoid import trapezoid_rule
+from support.operators import assert_same_model
 
 IDS = torch.arange(18).view(2, 9)
 cudnn = torch.backends.cudnn
@@ -77,11 +78,20 @@ def test_tied_weights_load_tied_unless_they_were_stored_apart(auto, tmp_path):
 def test_cudnn_is_told_of_a_backward_pass_in_eval_mode(name, monkeypatch):
     told, kernel = [], getattr(torch, name)
     monkeypatch.setattr(torch, name, lambda *arguments: told.append(arguments[6]) or kernel(*arguments))
+    monkeypatch.setattr(cells, "LARGEST_NATIVE", 0)
     model = small_model(name, num_hidden_layers=1)
     model(IDS)
     with torch.no_grad():
         model(IDS)
     assert told == [True, False]
+
+
+@pytest.mark.parametrize("name", ["lstm", "gru"])
+def test_torchs_kernel_matches_the_loop(name, monkeypatch):
+    monkeypatch.setattr(cells, "LARGEST_NATIVE", 0)
+    model, reference = small_model(name), small_model(name, backend="reference")
+    reference.load_state_dict(model.state_dict())
+    assert_same_model(model, reference)
 
 
 @pytest.mark.parametrize(("matmul", "expected"), [("none", "ieee"), ("tf32", "tf32")])

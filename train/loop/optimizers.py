@@ -1,11 +1,14 @@
 """AdamW, and Muon, which moves a hidden matrix along its momentum with every singular value set to about 1."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from ...modeling.fast_paths.switch import MOST_WEIGHTS
+from ...modeling.kernels.backends import native
 from ..recipe import Recipe
 
 BETAS = (0.9, 0.95)
@@ -29,6 +32,30 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     return x
 
 
+def muon_step(weights: Sequence[Any], momenta: Sequence[Tensor], rate: float, decay: float) -> None:
+    """Updates each weight from its `grad`. modeling/kernels/csrc/optimizer.cpp does the same, in one call."""
+    for weight, momentum in zip(weights, momenta, strict=True):
+        momentum.lerp_(weight.grad, 1 - MOMENTUM)
+        direction = orthogonalised(weight.grad.lerp(momentum, MOMENTUM))  # Nesterov's
+        weight.mul_(1 - rate * decay)
+        weight.sub_(direction, alpha=rate * UPDATE_SIZE * max(weight.shape[-2:]) ** 0.5)
+
+
+def clip_gradients(optimizer: torch.optim.Optimizer, most: float) -> float:
+    """Scales the gradients down if their norm exceeds `most`, and returns that norm."""
+    weights = [each for group in optimizer.param_groups for each in group["params"] if each.grad is not None]
+    if _suit_kernels(gradients := [each.grad for each in weights]):
+        return native.clip_gradients(gradients, most)
+    return float(nn.utils.clip_grad_norm_(weights, most))
+
+
+def _suit_kernels(tensors: Sequence[Tensor]) -> bool:
+    """On small tensors, calling torch's operators costs more than their arithmetic."""
+    plain = all(x.is_cpu and x.dtype is torch.float32 and x.layout is torch.strided and x.ndim <= 4 for x in tensors)
+    small = plain and all(0 < x.numel() <= MOST_WEIGHTS and x.is_contiguous() for x in tensors)
+    return small and native is not None and native.multiplies_fast()
+
+
 class Muon(torch.optim.AdamW):
     """The last group gets Muon, and the others AdamW.
 
@@ -39,18 +66,19 @@ class Muon(torch.optim.AdamW):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         group = self.param_groups[-1]
-        for matrix in (each for each in group["params"] if each.grad is not None):
+        matrices = [each for each in group["params"] if each.grad is not None]
+        for matrix in matrices:
             if not self.state[matrix]:  # AdamW expects a step in every state that it loads
                 self.state[matrix] = {"step": torch.zeros(()), "momentum": torch.zeros_like(matrix)}
-            momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - MOMENTUM)
-            direction = orthogonalised(matrix.grad.lerp(momentum, MOMENTUM))  # Nesterov's
-            matrix.mul_(1 - group["lr"] * group["weight_decay"])
-            matrix.sub_(direction, alpha=group["lr"] * UPDATE_SIZE * max(matrix.shape[-2:]) ** 0.5)
+        momenta = [self.state[matrix]["momentum"] for matrix in matrices]
+        update = native.muon_step if _suit_kernels([*matrices, *momenta]) else muon_step
+        update(matrices, momenta, group["lr"], group["weight_decay"])
+        for matrix in matrices:
             matrix.grad = None  # so that AdamW passes over it
         return super().step(closure)
 
 
-def make_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.Optimizer:
+def make_optimizer(model: PreTrainedModel, recipe: Recipe, scales_loss: bool = False) -> torch.optim.Optimizer:
     """Matrices decay, unless their module lists them in `no_weight_decay`.
 
     Muon takes those that decay, but for convolutions, embeddings and the head. With `muon_stacks` it also takes
@@ -71,4 +99,5 @@ def make_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.Optimi
         stacks = (p for p in model.parameters() if p.ndim == 3 and p.shape[1] == p.shape[2] > 1)
         hidden |= dict.fromkeys(p for p in stacks if p not in filters)
         plain["params"] = [p for p in undecayed if p not in hidden]
-    return Muon([{"params": [p for p in decayed if p not in hidden]}, plain, {"params": list(hidden)}], **shared)
+    groups = [{"params": [p for p in decayed if p not in hidden]}, plain, {"params": list(hidden)}]
+    return Muon(groups, fused=not scales_loss, **shared)  # a scaler leaves it to a fused optimiser to skip a step

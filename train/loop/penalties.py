@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from ...modeling.gates import Choice, Gate
+from ...modeling.kernels.fused import margin_cost
 from ..curriculum import Progress
 from ..recipe import Recipe
 
@@ -30,15 +30,12 @@ class Penalties(NamedTuple):
             (self.opening * gate.opening(z) + self.leak * gate.leak(z)).mean(-1)[real].sum() for gate, z in gates
         )
 
-    def of_logits(self, logits: Tensor, targets: Tensor) -> Tensor | float:
+    def of_logits(self, logits: Tensor, targets: Tensor, backend: str = "auto") -> Tensor:
         """Cross-entropy stops caring once an answer is safe, while this still sees the smallest drift.
 
         The cost is summed over the tokens whose target is not negative.
         """
-        if not self.logits:
-            return 0.0
-        gaps = logits.float() / MARGIN - F.one_hot(targets.clamp(min=0), logits.shape[-1])
-        return self.logits * (gaps - gaps.mean(-1, keepdim=True)).square().sum(-1)[targets >= 0].sum()
+        return self.logits * margin_cost(logits, targets, margin=MARGIN, backend=backend).sum()
 
 
 def penalties(recipe: Recipe, progress: Progress, stages: int) -> Penalties:

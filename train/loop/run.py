@@ -80,7 +80,8 @@ class Run:
         if recipe.max_train_steps:
             self._check_sizes(model.train())
         self.validation = self.source.validation()
-        self.model, self.optimizer = accelerator.prepare(model.train(), make_optimizer(model, recipe))
+        optimizer = make_optimizer(model, recipe, scales_loss=accelerator.scaler is not None)
+        self.model, self.optimizer = accelerator.prepare(model.train(), optimizer)
         set_seed(recipe.seed, device_specific=True)  # for dropout
 
     def _check_settings(self, model: PreTrainedModel) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...dataset_scripts.conformance import require_sound_task
+from ...dataset_scripts.draws import rng_for
 from ...dataset_scripts.encoding import Encoded, Encoder
 from ...dataset_scripts.task import AnySettings, generate_trace, stream_traces
 from ...dataset_scripts.trace import Trace
@@ -60,7 +61,7 @@ class Generated:
         return max(round(self.recipe.tokens_per_step / self._tokens(self._settings(progress))), 1)
 
     def row(self, progress: Progress, index: int) -> Encoded:
-        return self.encode(generate_trace(self._settings(progress), seed=self.recipe.seed, index=index))
+        return self.task.encoded(self._settings(progress), rng_for(self.recipe.seed, "train", index), self.encode)
 
     def validation(self) -> dict[str, list[Trace]]:
         if given := given_validation(self.recipe, self.trained_on, self.held_out_by, []):

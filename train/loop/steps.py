@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from ...modeling.gates import gates_of
 from ...modeling.hooks import recording
 from ...modeling.kernels.fused import cross_entropy
 from ..recipe import Recipe
+from .optimizers import clip_gradients
 from .penalties import Penalties
 
 IGNORED = -100
@@ -52,17 +54,26 @@ def collate(rows: Sequence[Encoded], loss: str) -> Batch:
         zero = np.zeros((1, 1), dtype=np.int64)
         return Batch(zero, zero + IGNORED, zero, zero.astype(bool))
     ids = pad_right([row.ids for row in rows], fill=IGNORED).numpy()
-    reveal = np.zeros(ids.shape, dtype=np.int64)
-    counted = np.full(ids.shape, loss == "next_token")
-    spans = ((index, start, end) for index, row in enumerate(rows) for start, end in row.spans)
-    for number, (index, start, end) in enumerate(spans, start=1):
-        reveal[index, start:end] = number
-        counted[index, start : end + 1] = True
+    reveal = _reveal_numbers(rows, ids.shape[1])
+    counted = (reveal > 0) | (loss == "next_token")
+    counted[:, 1:] |= reveal[:, :-1] > 0
     targets = np.where(counted, ids, IGNORED)
-    if labels := [label for row in rows for label in row.labels or ()]:
+    if labels := list(chain.from_iterable(row.labels or () for row in rows)):
         targets = np.full_like(ids, IGNORED)
         targets[reveal > 0] = labels
     return Batch(np.maximum(ids[:, :-1], 0), targets[:, 1:], reveal[:, 1:], ids[:, 1:] != IGNORED)
+
+
+def _reveal_numbers(rows: Sequence[Encoded], width: int) -> np.ndarray:
+    bounds = np.fromiter(chain.from_iterable(chain.from_iterable(row.spans for row in rows)), dtype=np.int64)
+    row_starts = np.repeat(np.arange(len(rows)) * width, [len(row.spans) for row in rows])
+    starts, ends = bounds.reshape(-1, 2).T + row_starts
+    sizes = ends - starts
+    owners = np.repeat(np.arange(len(sizes)), sizes)  # of each token that is in a span
+    within = np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners]
+    numbers = np.zeros(len(rows) * width, dtype=np.int64)
+    numbers[starts[owners] + within] = owners + 1
+    return numbers.reshape(len(rows), width)
 
 
 def split_off_longest(rows: Sequence[Encoded]) -> list[Sequence[Encoded]]:
@@ -127,22 +138,24 @@ def take_step(
     for part, batch in enumerate(batches, start=1):
         kept = batch.targets != IGNORED
         kept[0, 0] = True  # so that a process without rows still has a loss
-        arrays = batch.inputs, kept, batch.targets[kept], batch.real
-        inputs, wanted, targets, real = (torch.as_tensor(x, device=device) for x in arrays)
+        due = batch.targets[kept]
+        inputs, wanted, targets = (torch.as_tensor(x, device=device) for x in (batch.inputs, kept, due))
         with accelerator.no_sync(model) if part < len(batches) else nullcontext():
             with recording(gates_of(bare) if penalties.on_gates else [], inputs=True) as gates:
                 logits = kept_logits(model, bare, inputs, wanted)
-            share = cross_entropy(logits, targets, backend=backend).sum() / counted
-            extra = penalties.of_gates(gates, real) / tokens + penalties.of_logits(logits, targets) / counted
-            accelerator.backward((share + extra) * accelerator.num_processes)  # gradients are averaged over processes
-        wrong += wrong_reveals(logits, batch.targets[kept], batch.reveal[kept])
-        loss += share.item()
+            cost = summed = cross_entropy(logits, targets, backend=backend).sum()
+            if penalties.logits:
+                cost = cost + penalties.of_logits(logits, targets, backend)
+            if gates:
+                cost = cost + penalties.of_gates(gates, torch.as_tensor(batch.real, device=device)) * (counted / tokens)
+            accelerator.backward(cost * (accelerator.num_processes / counted))  # gradients are averaged over processes
+        wrong += wrong_reveals(logits, due, batch.reveal[kept])
+        loss += summed.item() / counted
 
     # Accelerate's wrappers add nothing to one process without loss scaling, and take a tenth of a small model's step.
     if accelerator.distributed_type == DistributedType.NO and accelerator.scaler is None:
         optimizer = getattr(optimizer, "optimizer", optimizer)
-        parameters = [each for group in optimizer.param_groups for each in group["params"]]
-        norm = float(nn.utils.clip_grad_norm_(parameters, recipe.max_grad_norm))
+        norm = clip_gradients(optimizer, recipe.max_grad_norm)
     else:
         norm = float(accelerator.clip_grad_norm_(model.parameters(), recipe.max_grad_norm))
     loss, all_wrong = pooled(loss, wrong)

@@ -29,13 +29,16 @@ from .words import (
     Word,
     WordSettings,
     as_problem,
-    generate_word,
+    draw_word,
     load_problem,
     only_generators,
+    word,
 )
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
+
+    from ...encoding import Encoded, Encoder
 
 DEFAULT_PROBLEMS = ("S5", "A5", "S4", "S3", "Z60", "D4", "parity", "arithmetic", "brackets")
 WORD_COLUMNS = {
@@ -94,7 +97,10 @@ class WordsTask(Task):
     size_samples = 1
 
     def generate(self, settings: AnyWordSettings, rng: random.Random) -> Word:
-        return generate_word(settings, rng.random)
+        return word(*draw_word(settings, rng.random), settings.problem)
+
+    def encoded(self, settings: AnyWordSettings, rng: random.Random, encode: "Encoder") -> "Encoded":
+        return encode.aligned(*draw_word(settings, rng.random))
 
     def tokenizer(self, settings: AnyWordSettings, level: str) -> "PreTrainedTokenizerFast":
         problem = load_problem(settings.problem)
@@ -118,8 +124,8 @@ class WordsTask(Task):
         return {"input": trace.text, "target": " ".join(trace.values)}
 
     def example(self, settings: AnyWordSettings) -> str:
-        word = generate_trace(replace(settings, length=5))
-        return f"input   {word.text}\ntarget  {' '.join(word.values)}"
+        trace = generate_trace(replace(settings, length=5))
+        return f"input   {trace.text}\ntarget  {' '.join(trace.values)}"
 
 
 class WordProblemTask(WordsTask):

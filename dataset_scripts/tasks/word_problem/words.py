@@ -125,11 +125,12 @@ def word(inputs: Sequence[str], targets: Sequence[str], problem: ProblemName | N
     return Word(" ".join(inputs), reveals, problem, task=AUTOMATON if is_automaton else NAME)
 
 
-def generate_word(settings: AnyWordSettings, uniform: Uniform) -> Word:
+def draw_word(settings: AnyWordSettings, uniform: Uniform) -> tuple[list[str], list[str]]:
+    """Returns the symbols, and the targets of the last of them."""
     problem = load_problem(settings.problem, settings.generators)
     inputs = problem.draw(settings.length, uniform)
     targets = problem.solve(inputs)
-    return word(inputs, targets if settings.spacing else targets[-1:], settings.problem)
+    return inputs, targets if settings.spacing else targets[-1:]
 
 
 def only_generators(words: Iterable[Trace], name: ProblemName) -> bool:

@@ -45,6 +45,19 @@ INLINE float exponentials(const float* logits, Index size, float top, float* ter
 
 INLINE bool counts(float target, Index size) { return target >= 0 && target < size; }
 
+// Calls visit(i, count, gap) for logits / margin - one_hot(target), less its mean. A row that does not count has zeros.
+template <class Visit>
+INLINE void for_gaps(const float* logits, float target, Index size, float margin, Visit visit) {
+    Vec total{};
+    for_vectors(size, [&](Index i, Index count) INLINE_LAMBDA { total += load(logits + i, count); });
+    const float mean = (sum(total) / margin - 1) / size;
+    for_vectors(size, [&](Index i, Index count) INLINE_LAMBDA {
+        const IntVec is_target = first_lanes(Index(target) - i + 1) & ~first_lanes(Index(target) - i);
+        const Vec gap = load(logits + i, count) / margin - (is_target ? splat(1) : Vec{}) - mean;
+        visit(i, count, first_lanes(counts(target, size) ? count : 0) ? gap : Vec{});
+    });
+}
+
 }  // namespace
 
 // t: logits [N,C], targets [N]; then the losses [N].
@@ -71,5 +84,26 @@ EXPORT int cross_entropy_backward(const Threads* threads, const Tensor* t, float
             store(gradient + i, load(gradient + i, count) * factor, count);
         });
         gradient[Index(target)] -= given;
+    });
+}
+
+// A row's distance from logits whose target leads every other by `margin`, as in `margin_cost` of ../fused.py.
+// t: logits [N,C], targets [N]; then the costs [N].
+EXPORT int margin_cost_forward(const Threads* threads, const Tensor* t, float margin) {
+    return for_rows(*threads, t[0], [=](Index row) {
+        Vec total{};
+        for_gaps(t[0].at(row), t[1].data[row], t[0].size[1], margin,
+                 [&](Index, Index, Vec gap) INLINE_LAMBDA { total += gap * gap; });
+        t[2].data[row] = sum(total);
+    });
+}
+
+// t: logits, targets; then the gradients of the costs, logits, targets.
+EXPORT int margin_cost_backward(const Threads* threads, const Tensor* t, float margin) {
+    return for_rows(*threads, t[0], [=](Index row) {
+        const float factor = 2 * t[2].data[row] / margin;
+        t[4].data[row] = 0;
+        for_gaps(t[0].at(row), t[1].data[row], t[0].size[1], margin,
+                 [&](Index i, Index count, Vec gap) INLINE_LAMBDA { store(t[3].at(row) + i, factor * gap, count); });
     });
 }

@@ -41,6 +41,13 @@ struct FlushDenormals {
     unsigned saved = _mm_getcsr();
     FlushDenormals() { _mm_setcsr(saved | 0x8040); }
     ~FlushDenormals() { _mm_setcsr(saved); }
+#elif defined(__aarch64__)
+    uint64_t saved;
+    FlushDenormals() {
+        asm volatile("mrs %0, fpcr" : "=r"(saved));
+        asm volatile("msr fpcr, %0" : : "r"(saved | 1 << 24) : "memory");
+    }
+    ~FlushDenormals() { asm volatile("msr fpcr, %0" : : "r"(saved) : "memory"); }
 #endif
 };
 

@@ -8,6 +8,8 @@
 
 #if defined(__SSE__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #define INLINE inline __attribute__((always_inline))
@@ -38,6 +40,8 @@ INLINE Vec clamp(Vec x, float low, float high) {
 #if defined(__AVX512F__)
     constexpr __mmask16 ALL = 0xFFFF;
     return _mm512_maskz_min_ps(ALL, splat(high), _mm512_maskz_max_ps(ALL, splat(low), x));  // not compare and blend
+#elif defined(__aarch64__)
+    return vminq_f32(splat(high), vmaxq_f32(splat(low), x));
 #else
     x = high < x ? splat(high) : x;
     return low > x ? splat(low) : x;

@@ -28,10 +28,14 @@ Value rms_norm(Tape& tape, Value x, Value weight, Value gate, float eps) {
     return tape.run(rms_norm_forward, rms_norm_backward, inputs, {}, {tape.fresh({N, D})}, eps);
 }
 
+Value constant(Tape& tape, std::initializer_list<Index> shape, float value) {
+    const Value x = tape.fresh(shape);
+    std::fill_n(x.tensor.data, x.numbers->count, value);
+    return x;
+}
+
 Value l2_norm(Tape& tape, Value x, Index size) {
-    const Value weight = tape.fresh({size});
-    std::fill_n(weight.tensor.data, size, 1 / std::sqrt(double(size)));
-    return rms_norm(tape, x, weight, {}, L2_EPS / size);
+    return rms_norm(tape, x, constant(tape, {size}, 1 / std::sqrt(double(size))), {}, L2_EPS / size);
 }
 
 Value swiglu(Tape& tape, Value x, Value gate) {
@@ -40,12 +44,12 @@ Value swiglu(Tape& tape, Value x, Value gate) {
 }
 
 // beta is [B,T*n,H], which gives the others their shapes.
-Value delta_rule(Tape& tape, Value q, Value k, Value v, Value beta, Value decay, Index K, Index V) {
+Value delta_rule(Tape& tape, Value q, Value k, Value v, Value beta, Value decay, Index K, Index V, Value read = {}) {
     const Index B = beta.tensor.size[0], steps = beta.tensor.size[1], H = beta.tensor.size[2];
     const Index T = q.numbers->count / (B * H * K);
     const std::vector<Value> inputs{
         q.view({B, T, H, K}), k.view({B, steps, H, K}), v.view({B, steps, H, V}), beta.view({B, steps, H, 1}),
-        decay.view({B, T, H, -1}), /* initial */ {}, /* read */ {}};
+        decay.view({B, T, H, -1}), /* initial */ {}, read.view({B, steps, H, K})};
     const Value error = tape.fresh({B, steps, H, V}), o = tape.fresh({B, T, H, V}), last = tape.fresh({B, H, K, V});
     return tape.run(delta_rule_forward, delta_rule_backward, inputs, {error}, {o, last}, 1 / std::sqrt(double(K)));
 }
@@ -73,6 +77,18 @@ EXPORT int whole_delta_mixer(const Threads* threads, const Tensor* t, Tape& tape
         const Value o = delta_rule(tape, q, k, v, beta, decay, K, V);
         const Value gate = g_proj ? linear(tape, x, g_proj) : Value{};
         linear(tape, rms_norm(tape, o, o_norm, gate, eps), o_proj, y);
+    });
+}
+
+// `GLA` of ../../mixers/gla.py, from the start state. decay is [B,T,H,K].
+EXPORT int whole_gla_mixer(const Threads* threads, const Tensor* t, Tape& tape, float eps) {
+    return guarded([&] {
+        const auto [x, q_proj, k_proj, v_proj, decay, g_proj, o_norm, o_proj, y] = tape.start<9>(threads, t);
+        const auto [B, T, H, K] = decay.tensor.size;
+        const Value q = linear(tape, x, q_proj), k = linear(tape, x, k_proj), v = linear(tape, x, v_proj);
+        const Value beta = constant(tape, {B, T, H}, 1), read = constant(tape, {B, T, H, K}, 0);
+        const Value o = delta_rule(tape, q, k, v, beta, decay, K, o_norm.tensor.size[0], read);
+        linear(tape, rms_norm(tape, o, o_norm, linear(tape, x, g_proj), eps), o_proj, y);
     });
 }
 

@@ -51,6 +51,11 @@ def instruction_set() -> str:
     return name
 
 
+def multiplies_fast() -> bool:
+    """Returns whether the build in use multiplies small matrices faster than torch does."""
+    return bool(library(instruction_set()).multiplies_fast())
+
+
 @functools.cache
 def _torch_parallel() -> int:
     """Returns the address of the function that runs work on torch's own OpenMP threads, or 0 if there is none."""

@@ -10,7 +10,13 @@ from .operators import Signature, operator
 
 GROUP = 128  # the channels in one task of selective_scan.cpp
 
+
+def _is_gru_or_lstm(G: int, N: int, P: int, **_: int) -> bool:
+    return (P, G) in ((1, 3 * N), (2, 4 * N))
+
+
 BELIEF = Signature({"M": "BTHS", "state": "BHN"}, ["BTHN"], lambda S, N, **_: S == N * N)
+CELL = Signature({"from_x": "BTG", "U": "GN", "bias": "G", "state": "BPN"}, ["BTN", "BPN"], _is_gru_or_lstm)
 DIAGONAL = Signature({"x": "BTC", "decay": "BTC", "state": "BC"}, ["BTC"])
 MATRIX = Signature(
     {"q": "BTHK", "k": "BTHK", "v": "BTHV", "forget": "BTH1", "W": "BHVV", "state": "BHKV"}, ["BTHV", "BHKV"]
@@ -25,6 +31,7 @@ SELECTIVE = Signature(
     lambda G, C, **_: G == _groups(C),
 )
 
+cell_scan = operator("cell_scan", CELL)
 diagonal_scan = operator("diagonal_scan", DIAGONAL)
 register_scan = operator("register_scan", REGISTER)
 _belief = operator("belief_scan", BELIEF, "float faint")

@@ -39,6 +39,8 @@ def run(model, shape=(3, 67)):
         ("gated_deltanet", {}, 4),
         ("deltanet", {"write_gate": True}, 2),
         ("deltanet", {"use_short_conv": False}, 2),
+        ("deltanet", {"conv_size": 1}, 4),
+        ("gla", {"head_dim": 6, "timescale": 3}, 4),
         ("kda", {}, 2),
         ("transformer", {"head_dim": 16, "rope_theta": 100}, 4),
         ("transformer", {"head_dim": 6}, 4),
@@ -56,7 +58,7 @@ def test_whole_layers_give_what_the_layers_do(model_type, settings, count, shape
     torch.testing.assert_close(results, expected)
 
 
-@pytest.mark.skipif(native.instruction_set() == "baseline", reason="the short cuts need AVX2")
+@pytest.mark.skipif(not native.multiplies_fast(), reason="the short cuts need AVX2 or NEON")
 @pytest.mark.parametrize(("checkpointing", "count"), [(False, 4), (True, 0)])
 def test_the_switch_may_be_nested_and_leaves_checkpointing_alone(checkpointing, count):
     model = build("deltanet")

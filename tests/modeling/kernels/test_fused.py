@@ -4,7 +4,16 @@ import pytest
 import torch
 
 from statetrack.modeling.kernels import native
-from statetrack.modeling.kernels.fused import cross_entropy, l2_norm, rms_norm, short_conv, swiglu
+from statetrack.modeling.kernels.fused import (
+    cross_entropy,
+    l2_norm,
+    margin_cost,
+    reflections,
+    rms_norm,
+    short_conv,
+    swiglu,
+)
+from statetrack.train.loop.optimizers import muon_step
 from support.operators import assert_matches, outputs_and_gradients
 
 
@@ -30,6 +39,7 @@ CASES = {
     "attention, odd sizes": (attention, dict.fromkeys("qkv", (3, 33, 1, 22))),
     "attention, whole blocks": (attention, dict.fromkeys("qkv", (1, 64, 2, 2))),
     "loss": (partial(cross_entropy, targets=TARGETS), {"logits": (133, 23)}),
+    "margins": (partial(margin_cost, targets=TARGETS, margin=10), {"logits": (133, 23)}),
     "linear": (linear, {"x": (3, 131, 37), "weight": (115, 37)}),
     "linear, many rows": (linear, {"x": (4201, 64), "weight": (3, 64)}),
     "linear, one entry": (linear, {"x": (1, 1), "weight": (1, 1)}),
@@ -40,6 +50,8 @@ CASES = {
     "norm": (partial(rms_norm, eps=1e-6), {"x": (5, 63, 60), "weight": (60,)}),
     "norm, gated": (partial(rms_norm, eps=1e-2), {"x": (9, 63, 3, 13), "weight": (13,), "gate": (9, 63, 3, 13)}),
     "l2": (l2_norm, {"x": (2, 7, 3, 16)}),
+    "reflections": (reflections, {"y": (3, 23, 37), "projected": (3, 23, 3 * 38), "biases": (3,)}),
+    "reflections, one factor": (reflections, {"y": (2, 16, 32), "projected": (2, 16, 33), "biases": (1,)}),
     "swiglu": (swiglu, {"x": (3, 63, 61), "gate": (3, 63, 61)}),
 }
 
@@ -82,6 +94,7 @@ def test_silu_is_accurate_everywhere_and_keeps_nan(instruction_set):
         ("attention", [(2, 5, 3, 6), (2, 5, 3, 6), (2, 5, 3, 6), (5, 6)], 0.0),
         ("linear", [(2, 5, 6), (4, 6)], 0.0),
         ("rms_norm", [(5, 6), (6,), (5, 6)], 1e-6),
+        ("reflections", [(2, 5, 6), (2, 5, 14), (2,)], 0.0),
         ("swiglu", [(9,), (9,)], 0.0),
     ],
 )
@@ -89,7 +102,7 @@ def test_opcheck_and_wrong_shapes(name, shapes, scalar):
     operator = getattr(torch.ops.statetrack, name).default
     tensors = [torch.randn(shape, requires_grad=True) for shape in shapes]
     torch.library.opcheck(operator, (*tensors, scalar))
-    with pytest.raises(ValueError, match="has shape"):
+    with pytest.raises(ValueError, match=r"has shape|does not take the sizes"):
         operator(tensors[0][..., 1:], *tensors[1:], scalar)
 
 
@@ -111,3 +124,36 @@ def test_compiles_to_the_same_bits(case):
     torch.compiler.reset()
     compiled = outputs_and_gradients(torch.compile(function, fullgraph=True, backend="aot_eager"), inputs)
     torch.testing.assert_close(compiled, outputs_and_gradients(function, inputs), rtol=0, atol=0)
+
+
+def test_muon_matches_its_definition(instruction_set):
+    shapes = [(37, 21), (21, 37), (32, 32), (2, 32), (3, 9, 9), (1, 1), (4, 5)]
+    ours = [torch.randn(shape) for shape in shapes]
+    theirs = [weight.double() for weight in ours]
+    momenta = [[torch.zeros_like(weight) for weight in weights] for weights in (ours, theirs)]
+    for _ in range(3):
+        for a, b in zip(ours, theirs, strict=True):
+            a.grad = torch.randn(a.shape[::-1]).permute(*reversed(range(a.ndim))) * (a is not ours[-1])
+            b.grad = a.grad.double()
+        native.muon_step(ours, momenta[0], 0.1, 0.3)
+        muon_step(theirs, momenta[1], 0.1, 0.3)
+    torch.testing.assert_close([ours, momenta[0]], [theirs, momenta[1]], rtol=1e-5, atol=1e-5, check_dtype=False)
+
+
+@pytest.mark.parametrize("most", [0.5, 1000])
+def test_clipping_is_torchs(instruction_set, most):
+    weights = [torch.empty(shape) for shape in [(37, 21), (5,), (), (3, 1, 4)]]
+    gradients = [torch.randn_like(weight) for weight in weights]
+    for weight, gradient in zip(weights, gradients, strict=True):
+        weight.grad = gradient.clone()
+    assert native.clip_gradients(gradients, most) == pytest.approx(torch.nn.utils.clip_grad_norm_(weights, most))
+    torch.testing.assert_close(gradients, [weight.grad for weight in weights])
+
+
+def test_the_mixed_input_is_its_parts(instruction_set):
+    written, y, before = torch.randn(3, 2, 19, 37)
+    from_x, by_y, biases = torch.randn(2, 19, 76), torch.randn(76, 37) / 6, torch.randn(2)
+    expected = reflections(written - y, from_x + before @ by_y.T, biases, backend="reference") + y
+    torch.testing.assert_close(native.mixed_input(written, y, before, from_x, by_y, biases), expected)
+    with pytest.raises(ValueError, match="before has shape"):
+        native.mixed_input(written, y, before[:, 1:], from_x, by_y, biases)

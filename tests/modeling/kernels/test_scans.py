@@ -6,7 +6,7 @@ from transformers.models.mamba.modeling_mamba import mamba_selective_scan
 
 from statetrack.dataset_scripts import PfsaSettings, generate_trace, random_automaton
 from statetrack.dataset_scripts.tasks.transcripts.statements import Step
-from statetrack.modeling.kernels import triton_adapter
+from statetrack.modeling.kernels import native, triton_adapter
 from statetrack.modeling.kernels.scans import (
     belief_scan,
     diagonal_scan,
@@ -59,6 +59,25 @@ def trapezoid_inputs(B=2, T=37, H=3, K=11, V=19, A=4):
     return vectors | gates | state | {"angles": 3 * torch.randn(B, T, H, A)}
 
 
+def cell_inputs(parts, B=19, T=37, N=21):
+    gates = (parts + 2) * N
+    weights = {"U": torch.randn(gates, N) / N**0.5, "bias": torch.randn(gates)}
+    return {"from_x": 2 * torch.randn(B, T, gates), "state": torch.randn(B, parts, N)} | weights
+
+
+def cell(from_x, U, bias, state=None, backend="native"):
+    """The reference is torch's own GRU or LSTM."""
+    gates, N = U.shape
+    state = from_x.new_zeros(len(from_x), gates // N - 2, N) if state is None else state
+    if backend == "native":
+        return native.cell_scan(from_x, U, bias, state)
+    weights = {"weight_ih_l0": torch.eye(gates).to(U), "bias_ih_l0": 0 * bias, "weight_hh_l0": U, "bias_hh_l0": bias}
+    h, *c = state.transpose(0, 1).split(1)
+    rnn = (torch.nn.LSTM if c else torch.nn.GRU)(gates, N, batch_first=True)
+    y, after = torch.func.functional_call(rnn, weights, (from_x, (h, *c) if c else h))
+    return y, (torch.cat(after) if c else after).transpose(0, 1)
+
+
 def trapezoid(last_k, last_v, state=None, **inputs):
     S = last_k.unsqueeze(-1) * last_v.unsqueeze(-2) if state is None else state
     output, after = trapezoid_rule(**inputs, state=(S, last_k, last_v))
@@ -71,6 +90,10 @@ CASES = {
     "belief, whole vectors": (belief_scan, partial(belief_inputs, N=16)),
     # A lone belief of two states has one free gradient, a difference that can cancel to nothing. So there are several.
     "belief, tiny": (belief_scan, partial(belief_inputs, T=1, N=2, power=1)),
+    "gru": (cell, partial(cell_inputs, 1)),
+    "gru, tiny": (cell, partial(cell_inputs, 1, 1, 1, 1)),
+    "lstm": (cell, partial(cell_inputs, 2)),
+    "lstm, whole vectors": (cell, partial(cell_inputs, 2, 3, 50, 64)),
     "diagonal": (diagonal_scan, diagonal_inputs),
     "diagonal, tiny": (diagonal_scan, partial(diagonal_inputs, 1, 1, 1)),
     "pd": (pd_scan, pd_inputs),
@@ -118,7 +141,7 @@ def test_same_bits_at_any_thread_count(at_each_thread_count, case):
     assert all(torch.equal(first[name], other[name]) for other in others for name in first)
 
 
-@pytest.mark.parametrize("which", ["diagonal", "selective", "matrix", "belief", "pd", "register"])
+@pytest.mark.parametrize("which", ["diagonal", "selective", "matrix", "belief", "pd", "register", "gru"])
 def test_a_wrong_shape_is_an_exception(which):
     function, inputs = CASES[which][0], CASES[which][1]()
     for name, x in inputs.items():
@@ -130,6 +153,7 @@ def test_a_wrong_shape_is_an_exception(which):
     ("name", "shapes", "scalar"),
     [
         ("belief_scan", [(2, 3, 2, 25), (2, 2, 5)], 0.0),
+        ("cell_scan", [(2, 3, 20), (20, 5), (20,), (2, 2, 5)], 0.0),
         ("diagonal_scan", [(2, 3, 5), (2, 3, 5), (2, 5)], 0.0),
         ("pd_scan", [(2, 3, 10), (2, 3, 10), (2, 3, 5, 5), (2, 10)], 0.0),
         ("register_scan", [(2, 3, 4, 5), (2, 3, 6), (2, 3, 2, 4), (2, 4, 6)], 0.0),

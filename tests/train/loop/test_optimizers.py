@@ -25,6 +25,7 @@ def test_a_zero_gradient_moves_nothing():
 
 def test_steps_are_those_of_torchs_muon_and_adamw(monkeypatch):
     monkeypatch.setattr(optimizers, "orthogonalised", lambda matrix: orthogonalised(matrix.bfloat16()))  # as torch's
+    monkeypatch.setattr(optimizers, "native", None)
     ours = [torch.randn(shape, requires_grad=True) for shape in [(7,), (6, 11), (11, 6)]]
     theirs, shared = [each.detach().clone().requires_grad_() for each in ours], {"lr": 0.1, "weight_decay": 0.3}
     every = [

@@ -9,7 +9,7 @@ from statetrack.train.loop.machine import start_accelerator
 from statetrack.train.loop.models import starting_model
 from statetrack.train.loop.small_models import tuned_if_small
 
-pytestmark = pytest.mark.skipif(native.instruction_set() == "baseline", reason="the native multiply needs AVX2")
+pytestmark = pytest.mark.skipif(not native.multiplies_fast(), reason="the native multiply needs AVX2 or NEON")
 IDS = torch.arange(3 * 67).view(3, 67) % 29
 
 
