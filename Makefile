@@ -5,7 +5,7 @@ RUNNABLE := $(VENV)/.runnable
 INSTALLED := $(VENV)/.installed
 SOURCES := pyproject.toml setup.py constraints.txt $(wildcard modeling/kernels/csrc/*)
 
-.PHONY: quickstart test lint install test-asan test-triton
+.PHONY: quickstart test lint install test-asan test-arm test-triton
 
 quickstart: $(RUNNABLE)
 	$(BIN)/statetrack quickstart
@@ -48,6 +48,14 @@ test-asan: $(INSTALLED)
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/asan $(BIN)/pytest --capture=sys -k 'not compiles' \
 		tests/modeling/kernels tests/modeling/fast_paths
+
+# The kernels' tests, on their build for Arm in an emulator. Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+test-arm: $(INSTALLED)
+	mkdir -p build
+	aarch64-linux-gnu-g++ -std=c++17 -O3 -ffp-contract=fast -fno-math-errno -pthread -rdynamic \
+		modeling/kernels/csrc/*.cpp tests/arm/server.cpp -o build/arm-kernels
+	STATETRACK_EMULATED='qemu-aarch64 -L /usr/aarch64-linux-gnu build/arm-kernels' $(BIN)/pytest -p arm.emulated \
+		-k 'not (compiles or opcheck or thread)' tests/modeling/kernels tests/modeling/fast_paths/test_whole_layers.py
 
 # Against the kernels of flash-linear-attention: on a GPU if there is one, and otherwise in Triton's interpreter.
 test-triton: $(INSTALLED)
