@@ -10,6 +10,7 @@ LISTS = re.compile(r"(?!mtp_).*(layer|block_types|_idxs|_list$|attention_types).
 # So many layers come first, and are of their own kind.
 LEADING = re.compile(r"first_k_dense_replace|num_dense_layers|.*layer_index_(start|end)")
 PERIOD = "_period"  # with a field that ends in _offset
+FLAGS = ("no_rope_layers", "moe_layer_freq")  # 0 or 1 for each layer, which with two layers looks like their numbers
 OVERRIDES = "per_layer_config"  # by a layer's number
 MOST_KINDS = 4  # a list with more values than this tunes its layers, and does not sort them
 
@@ -26,7 +27,8 @@ def traits(fields: Fields, depth: int) -> dict[str, list[Any]]:
         elif name.endswith(PERIOD) and _offset_of(name) in fields:
             found[name] = [layer % value == fields[_offset_of(name)] for layer in range(depth)]
         elif LISTS.fullmatch(name) and isinstance(value, list) and value:
-            found[name] = [layer in value if _numbers(value) else value[layer % len(value)] for layer in range(depth)]
+            numbers = _numbers(name, value)
+            found[name] = [layer in value if numbers else value[layer % len(value)] for layer in range(depth)]
     return found
 
 
@@ -52,7 +54,7 @@ def with_layers(fields: Fields, depth: int, layers: Sequence[int]) -> Fields:
         elif LEADING.fullmatch(name):
             changed[name] = min(len(marked), fields[name])
         elif not name.endswith(PERIOD):
-            changed[name] = marked if _numbers(fields[name]) else kept
+            changed[name] = marked if _numbers(name, fields[name]) else kept
         elif marked:
             gap = marked[1] - marked[0] if len(marked) > 1 else len(layers)
             changed |= {name: max(gap, marked[0] + 1), _offset_of(name): marked[0]}
@@ -63,6 +65,6 @@ def _offset_of(period: str) -> str:
     return period.removesuffix(PERIOD) + "_offset"
 
 
-def _numbers(values: list[Any]) -> bool:
+def _numbers(name: str, values: list[Any]) -> bool:
     """Whether the list holds the numbers of some layers, and not a value for each."""
-    return all(type(value) is int for value in values) and values == sorted(set(values))
+    return name not in FLAGS and all(type(value) is int for value in values) and values == sorted(set(values))

@@ -3,7 +3,9 @@ import re
 import pytest
 
 from statetrack.dataset_scripts import TraceSettings, WordSettings, build_corpus, generate_trace
-from statetrack.dataset_scripts.encoding import Encoded
+from statetrack.dataset_scripts.draws import rng_for
+from statetrack.dataset_scripts.encoding import Encoded, Encoder
+from statetrack.dataset_scripts.task import task_of
 from statetrack.errors import InputError
 from statetrack.eval import load_model, score
 from statetrack.train import load_recipe, train
@@ -26,6 +28,22 @@ def test_each_label_is_the_target_of_its_own_symbol(loss):
     batch = collate(rows, loss)
     assert batch.inputs.tolist() == [[1, 5, 6], [1, 7, 0]]
     assert batch.targets.tolist() == [[IGNORED, 8, 9], [IGNORED, 4, IGNORED]]
+
+
+@pytest.mark.parametrize("spacing", [1, None])
+@pytest.mark.parametrize("problem", ["S4", "flip_flop", "brackets"])
+def test_a_word_is_encoded_as_its_trace_would_be(problem, spacing):
+    settings = WordSettings(problem, length=9, spacing=spacing)
+    task = task_of(settings)
+    encode = Encoder(task.tokenizer(settings, "syntax"))
+    assert task.encoded(settings, rng_for(3, "train", 7), encode) == encode(generate_trace(settings, seed=3, index=7))
+
+
+def test_reveals_are_numbered_through_the_batch_and_a_shared_token_is_the_later_ones():
+    rows = [Encoded([1] * 7, [(1, 3), (2, 4), (6, 7)]), Encoded([1] * 4, [(2, 3)])]
+    batch = collate(rows, "reveals")
+    assert batch.reveal.tolist() == [[1, 2, 2, 0, 0, 3], [0, 4, 0, 0, 0, 0]]
+    assert (batch.targets != IGNORED).tolist() == [[1, 1, 1, 1, 0, 1], [0, 1, 1, 0, 0, 0]]
 
 
 def test_a_model_learns_products_and_its_card_runs(s3, capsys):

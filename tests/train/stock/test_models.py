@@ -84,6 +84,11 @@ def test_experts_stay_in_the_layers_that_had_them(tmp_path):
     assert built(tmp_path, {"model_type": "kimi_linear"}).config.mlp_layer_types == ["dense", "sparse"]
 
 
+def test_two_flags_are_not_taken_for_the_numbers_of_layers():
+    assert with_layers({"no_rope_layers": [0, 1]}, 2, [0, 1, 0]) == {"no_rope_layers": [0, 1, 0]}
+    assert chosen_layers({"no_rope_layers": [0, 1]}, 2, 1) == [0, 1]
+
+
 def test_a_loop_over_some_layers_keeps_its_place_among_them(tmp_path):
     model = built(tmp_path, {"model_type": "inkling2_loop_text"}).eval()
     config = model.config
