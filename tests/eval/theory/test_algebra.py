@@ -16,7 +16,9 @@ from statetrack.eval.theory import algebra as algebra_module
 from statetrack.eval.theory.algebra import Algebra
 from statetrack.eval.theory.predictions import architectures, predict
 from statetrack.modeling.architectures import BUILT_IN
+from statetrack.settings.yaml_files import read_fields
 from support.automata import DOOR, GRID, automaton_of, follow, from_rule, random_fields, words
+from support.paths import ROOT
 
 
 def seeded_automata(count, sizes):
@@ -198,3 +200,13 @@ def test_the_command_names_a_witness_and_needs_no_torch():
     )
     out = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
     assert "The word `0` cycles 3 states: level, behind, ahead." in out
+
+
+def test_the_published_study_has_todays_predictions_and_tracks_nothing_that_they_forbid():
+    folder = ROOT / "results/automata"
+    predictions = read_fields(folder / "predictions.yaml", folder)
+    for row in json.loads((folder / "study.json").read_text())["rows"]:
+        predicted = predictions[row["task"]][row["model"]]
+        assert predicted == explain_automaton(row["task"])["architectures"][row["model"]]
+        if predicted == "fails" or row["task"] == "alarm":
+            assert "tracks" not in [run["verdict"] for run in row["runs"]]
