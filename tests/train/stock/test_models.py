@@ -18,6 +18,7 @@ from statetrack.train.experiments.ladder.subject import checked_subject
 from statetrack.train.loop.models import starting_model
 from statetrack.train.loop.optimizers import make_optimizer
 from statetrack.train.loop.run import open_run
+from statetrack.train.stock.layers import chosen_layers, with_layers
 
 STATEFUL = re.compile(r"_is_stateful = True|(recurrent|conv|ssm|rnn)_state|linear_attention")
 ATTENTION_ONLY = ["llama", "llama4", "mistral", "mixtral", "qwen3", "qwen3_moe", "gemma3", "gemma4", "deepseek_v3"]
