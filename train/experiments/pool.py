@@ -18,6 +18,9 @@ from .store import Store
 from .trial import Record, Trial
 from .worker import outcome_of
 
+# As the command line does, and before any import: Python would search torch's million objects for garbage too often.
+START = f"import gc; gc.set_threshold(100_000); from {outcome_of.__module__} import main; main()"
+
 
 class Policy(Protocol):
     def wanted(self) -> Sequence[Trial]:
@@ -48,7 +51,7 @@ class Worker:
 
     def start(self, trial: Trial, folder: Path) -> Future[Record]:
         # With -P, an evaluate.py in the working directory is not taken for the library.
-        command = [sys.executable, "-P", "-m", outcome_of.__module__, *self.plugins]
+        command = [sys.executable, "-P", "-c", START, *self.plugins]
         self.process = self.process or subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self.process.stdin
         with suppress(BrokenPipeError):  # it has died, which shows when its answer is read

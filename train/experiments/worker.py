@@ -66,7 +66,7 @@ def _serve(plugins: list[str]) -> None:
         answers.flush()
 
 
-if __name__ == "__main__":
+def main() -> None:
     try:
         _serve(sys.argv[1:])
     except KeyboardInterrupt as interrupt:
