@@ -92,6 +92,7 @@ def claimed(folder: Path) -> Iterator[None]:
     Check what the folder holds inside the block. What a writer that died had left half written is removed.
     """
     has_content(folder)  # which refuses a file
+    is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
@@ -100,7 +101,11 @@ def claimed(folder: Path) -> Iterator[None]:
     with lock:
         for partial in folder.glob(f"{PARTIAL}*"):
             remove(partial)
-        yield
+        try:
+            yield
+        finally:
+            if is_new and not has_content(folder):  # an empty folder would hide the Hub's repository of that name
+                remove(folder)
 
 
 def require_empty(folder: Path, overwrite: bool) -> None:

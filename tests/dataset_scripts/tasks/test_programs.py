@@ -149,7 +149,8 @@ def test_task_settings_choose_configs(cli, tmp_path, setting, first, count):
 
 
 def test_an_unknown_construct_is_named(cli, tmp_path):
-    assert "did you mean loops?" in cli("data", "programs", "--task_settings", "construct=loop").err
+    refused = cli("data", "programs", "--task_settings", "construct=loop", "--output_dir", tmp_path / "new")
+    assert "did you mean loops?" in refused.err and not (tmp_path / "new").exists()
 
 
 def test_a_users_task_has_the_same_means(tmp_path):

@@ -169,4 +169,5 @@ def test_a_configs_own_code_runs_only_if_it_is_trusted(tmp_path, cli):
     again = ("train", "--recipe", tmp_path / "run/recipe.yaml", "--output_dir", tmp_path / "again")
     assert "--trust_remote_code" in cli(*again).err
     assert cli(*again, "--trust_remote_code").status == 0
-    assert cli("eval", tmp_path / "again", "--lengths", 4, "--test_traces", 4, "--trust_remote_code").status == 0
+    sweep = ("--lengths", 4, "--test_traces", 4, "--output_file", tmp_path / "sweep.png")
+    assert cli("eval", tmp_path / "again", *sweep, "--trust_remote_code").status == 0
