@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -6,6 +7,7 @@ _CACHE = tempfile.TemporaryDirectory(prefix="statetrack-tests-", ignore_cleanup_
 for _name in ("HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_METRICS_CACHE"):
     os.environ[_name] = os.path.join(_CACHE.name, _name)  # noqa: PTH118
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
+gc.set_threshold(100_000)  # as the command line does
 
 import json  # noqa: E402
 from types import SimpleNamespace  # noqa: E402
