@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from statetrack.dataset_scripts import TraceSettings, generate_trace, parse_transcript, stream_traces
+from statetrack.dataset_scripts.task import task_of
 from statetrack.dataset_scripts.tasks.transcripts.statements import Command
 from statetrack.errors import InputError
 
@@ -92,3 +93,12 @@ def test_periodic_commands_repeat_across_reveals(commands):
     lines = [line for line in trace.text.splitlines()[5:] if " = " in line]
     assert len(lines) == 20 and lines[3:] == lines[:-3] and len(set(lines)) == 3
     assert parse_transcript(trace.text).values == trace.values
+
+
+def test_a_planned_test_keeps_the_period_that_was_asked_for():
+    settings = TraceSettings(period=2)
+    task = task_of(settings)
+    (asked,) = task.tests(settings, [6])
+    swaps = generate_trace(asked.settings).text.splitlines()[5:11]
+    assert swaps == swaps[:2] * 3
+    assert task.tests(task.for_tests(settings), [6])[0].settings.period is None
