@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from ....records import CorpusText
-from ...task import Column, PlannedTest
+from ...task import Column
 from ..transcripts.rewriting import TrainedOnTranscripts
 from ..transcripts.session import CERTAIN, Transcript
 from ..transcripts.task import PAPER, TranscriptTask
@@ -35,10 +35,8 @@ class ReplTask(TranscriptTask):
     def blind(self, settings: TraceSettings, length: int) -> TraceSettings:
         return replace(super().blind(settings, length), moved=None, period=None)
 
-    def tests(self, settings: TraceSettings, lengths: Sequence[int]) -> list[PlannedTest]:
-        """A run's own tests have neither `moved` nor `period`, so whoever gives one here has asked for it."""
-        asked = {"moved": settings.moved, "period": settings.period}
-        return [test._replace(settings=replace(test.settings, **asked)) for test in super().tests(settings, lengths)]
+    def blind_as_given(self, settings: TraceSettings, length: int) -> TraceSettings:
+        return super().blind(settings, length)
 
     def validation_sets(self, settings: TraceSettings) -> dict[str, TraceSettings]:
         return super().validation_sets(replace(settings, period=None))
