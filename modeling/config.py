@@ -7,7 +7,7 @@ import math
 import reprlib
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ClassVar, NoReturn
@@ -37,6 +37,7 @@ LIMITS = {
     "dictionary_size": 2**16,
     "gate_low_rank_dim": 2**16,
     "conv_size": 2**16,
+    "attention_conv_size": 2**16,
     "num_sweeps": 4096,
     "gradient_sweeps": 4096,
     "num_householder": 1024,
@@ -187,14 +188,17 @@ class StateTrackConfig(PreTrainedConfig):
         return self.intermediate_size or 2 * self.hidden_size
 
     @staticmethod
-    def layer_type() -> str:
-        """Returns the name in transformers for a state of constant size, or `full_attention` for one that grows."""
+    def layer_type(settings: Mapping[str, Any]) -> str:
+        """Returns the name in transformers for what a layer with these settings keeps.
+
+        `linear_attention` is a state of constant size, `full_attention` one that grows, and `hybrid` one of each.
+        """
         return "linear_attention"
 
     @property
     def layer_types(self) -> list[str]:
         """Tells the cache of transformers what to keep for each layer."""
-        return [self.layer_type()] * self.num_hidden_layers
+        return [self.layer_type(vars(self))] * self.num_hidden_layers
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the fields as a dict, and gives PEFT this model type's default targets for LoRA.

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Mapping
 from inspect import Parameter
 from typing import Any
 
@@ -36,8 +37,11 @@ def config_class(name: str, mixer: type[nn.Module], declared: dict[str, Any]) ->
         return kind(config, **values) if takes_config else kind(**values)
 
     @functools.cache
-    def layer_type() -> str:
-        return "linear_attention" if _keeps_state(mixer, untried) else "full_attention"
+    def keeps_state() -> bool:
+        return _keeps_state(mixer, untried)
+
+    def layer_type(settings: Mapping[str, Any]) -> str:
+        return "linear_attention" if keeps_state() else "full_attention"
 
     types = {key: float | int if type(default) is float else type(default) for key, default in settings.items()}
     # Only a setting whose default is a positive whole number is taken for a size.

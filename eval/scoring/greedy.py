@@ -31,7 +31,7 @@ def context_length(model: PreTrainedModel) -> int | None:
 
 def is_recurrent(model: PreTrainedModel) -> bool:
     """Whether it is one of this project's, with a state of constant size in every layer."""
-    return isinstance(model, CausalLM) and "full_attention" not in model.config.layer_types
+    return isinstance(model, CausalLM) and set(model.config.layer_types) == {"linear_attention"}
 
 
 def selects_columns(model: torch.nn.Module) -> bool:

@@ -20,7 +20,7 @@ class HybridConfig(HeadsConfig):
         mixer_settings: Settings by a mixer's name. They take precedence over the hybrid's own, which each mixer
             takes as far as it knows them.
         timescale: That of each mixer that has a forget gate; see gates.py.
-        conv_size: That of each mixer that has a convolution.
+        conv_size: That of each recurrent mixer that has a convolution.
     """
 
     model_type = "statetrack_hybrid"
@@ -67,13 +67,15 @@ class HybridConfig(HeadsConfig):
         kind = MIXERS[name].config_class
         known = {*HeadsConfig.settings(), "timescale", "conv_size"} & kind.settings().keys()
         shared = {key: value for key in known if (value := getattr(self, key)) is not None}
-        own = (self.mixer_settings or {}).get(name, {})
         fixed = {"num_hidden_layers": self.mixer_names().count(name), "transformers_version": self.transformers_version}
-        return kind(**shared | own | fixed)
+        return kind(**shared | self.own_settings(name) | fixed)
+
+    def own_settings(self, name: str) -> dict[str, Any]:
+        return (self.mixer_settings or {}).get(name, {})
 
     @property
     def layer_types(self) -> list[str]:
-        return [MIXERS[name].config_class.layer_type() for name in self.mixer_names()]
+        return [MIXERS[name].config_class.layer_type(self.own_settings(name)) for name in self.mixer_names()]
 
 
 def mixer_of_layer(config: HybridConfig, depth: int) -> nn.Module:

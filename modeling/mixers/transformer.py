@@ -3,9 +3,14 @@
     o_t = Σ_{s≤t} softmax_s(⟨R_t q_t, R_s k_s⟩ / √K) v_s
 
 R_t turns channels i and i + K/2 by the angle t · θ^(−2i/K). Positions count real tokens only.
+
+With `attention_conv_size`, q, k and v first pass through a short convolution, with no SiLU. A key can then describe
+the tokens just before its value, which otherwise takes a layer of its own.
 """
 
+from collections.abc import Mapping
 from contextlib import nullcontext
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +21,9 @@ from transformers import Cache
 from ..backbone import model_classes
 from ..config import HeadsConfig
 from ..kernels.backends import is_traced, native, use_plain_torch
-from ..layers import trains_whole
+from ..layers import ShortConv, trains_whole
+from ..sequences.cache import State
+from ..sequences.recurrence import run_recurrent
 
 LARGEST_HEAD = 32  # for the native kernel, which skips the hidden scores. Beyond it, a library's multiply catches up
 
@@ -26,15 +33,17 @@ class TransformerConfig(HeadsConfig):
 
     Args:
         rope_theta: θ, the base of the rotations' wavelengths.
+        attention_conv_size: The width of a short convolution on q, k and v. By default there is none.
     """
 
     model_type = "statetrack_transformer"
 
     rope_theta: float | int = 10_000.0
+    attention_conv_size: int | None = None
 
     @staticmethod
-    def layer_type() -> str:
-        return "full_attention"
+    def layer_type(settings: Mapping[str, Any]) -> str:
+        return "hybrid" if settings.get("attention_conv_size") else "full_attention"
 
     def validate_rotation(self) -> None:
         self.require_of_heads(self.key_size % 2 == 0, "even heads")
@@ -55,12 +64,14 @@ class Attention(nn.Module):
         self.k_proj = nn.Linear(D, inner, bias=False)
         self.v_proj = nn.Linear(D, inner, bias=False)
         self.o_proj = nn.Linear(inner, D, bias=False)
+        if config.attention_conv_size:
+            self.qkv_conv1d = ShortConv(3 * inner, config.attention_conv_size, config, activate=False)
 
     def forward(self, x: Tensor, mask: Tensor | None, cache: Cache | None, layer: int) -> Tensor:
         """`mask` [B, cached + T] marks the tokens that are not padding; None means all of them."""
         T = x.shape[1]
         if mask is None and cache is None and self.config.key_size <= LARGEST_HEAD and trains_whole(self):
-            q, k, v = self.project(x)
+            q, k, v = self.project(x, mask, cache, layer)
             return self.o_proj(native.attention(q, k, v, self.angles(torch.arange(T))).flatten(2))
         past = 0 if cache is None else cache.get_seq_length(layer)  # a tensor, in a static cache
         if mask is not None and not is_traced() and mask.shape[1] != past + T:
@@ -68,7 +79,7 @@ class Attention(nn.Module):
         columns = past + torch.arange(T, device=x.device)
         positions = columns.unsqueeze(0) if mask is None else mask.cumsum(1)[:, -T:] - 1
 
-        q, k, v = (each.transpose(1, 2) for each in self.project(x))
+        q, k, v = (each.transpose(1, 2) for each in self.project(x, mask, cache, layer))
         q, k = self.rotate(q, positions), self.rotate(k, positions)
         if cache is not None:
             if any(cache.is_sliding):
@@ -84,10 +95,18 @@ class Attention(nn.Module):
             o = F.scaled_dot_product_attention(q, k, v, attn_mask=visible, is_causal=visible is None)
         return self.o_proj(o.transpose(1, 2).flatten(2))
 
-    def project(self, x: Tensor) -> list[Tensor]:
+    def project(self, x: Tensor, mask: Tensor | None, cache: Cache | None, layer: int) -> list[Tensor]:
         """Returns q, k and v [B,T,H,K]."""
-        projections = (self.q_proj, self.k_proj, self.v_proj)
-        return [proj(x).view(*x.shape[:2], self.config.num_heads, -1) for proj in projections]
+        qkv: tuple[Tensor, ...] = (self.q_proj(x), self.k_proj(x), self.v_proj(x))
+        if self.config.attention_conv_size:
+            real = None if mask is None else mask[:, -x.shape[1] :]
+            qkv = run_recurrent(self.convolve, torch.cat(qkv, dim=-1), real, cache, layer).chunk(3, dim=-1)
+        return [each.unflatten(-1, (self.config.num_heads, -1)) for each in qkv]
+
+    def convolve(self, qkv: Tensor, state: State | None) -> tuple[Tensor, State]:
+        """The convolution as a recurrent mixer, so that it skips padding and the cache keeps its window."""
+        y, window = self.qkv_conv1d(qkv, state[0] if state else None)
+        return y, (window,)
 
     def angles(self, positions: Tensor) -> Tensor:
         """Returns the K/2 angles of R_t for each position, along a new last axis."""

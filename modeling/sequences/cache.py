@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 from transformers import Cache
+from transformers.cache_utils import CacheLayerMixin, LinearAttentionCacheLayerMixin
 
 State = tuple[Tensor, ...]
 
 
 def read_state(cache: Cache, layer: int) -> State | None:
     """Returns the layer's state, or None at the start."""
-    if layer >= len(cache) or not cache.is_linear[layer]:
+    if layer >= len(cache) or not isinstance(cache.layers[layer], LinearAttentionCacheLayerMixin):
         raise ValueError(
             "this cache has no place for a recurrent state; make it with DynamicCache(config=model.config)"
         )
@@ -47,10 +48,10 @@ def detach_cache(cache: Cache) -> Cache:
     Returns:
         The same cache, for the next piece.
     """
-    for layer, recurrent in zip(cache.layers, cache.is_linear, strict=True):
-        if recurrent:
+    for layer in cache.layers:  # attention with a convolution has a layer of both kinds
+        if isinstance(layer, LinearAttentionCacheLayerMixin):
             for slot, part in layer.recurrent_states.items():
                 layer.recurrent_states[slot] = part if part is None else part.detach().clone()
-        elif layer.is_initialized:
+        if isinstance(layer, CacheLayerMixin) and layer.is_initialized:
             layer.keys, layer.values = layer.keys.detach(), layer.values.detach()
     return cache

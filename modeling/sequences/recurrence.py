@@ -9,14 +9,16 @@ from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import Cache
 
 from ..kernels.backends import is_traced
 from .cache import State, read_state, write_state
 
+Mixer = Callable[[Tensor, State | None], tuple[Tensor, State]]
 
-def run_recurrent(mixer: nn.Module, x: Tensor, real: Tensor | None, cache: Cache | None, layer: int) -> Tensor:
+
+def run_recurrent(mixer: Mixer, x: Tensor, real: Tensor | None, cache: Cache | None, layer: int) -> Tensor:
     """Returns the mixer's output. `real` [B,T] marks the tokens that are not padding; None means all of them."""
 
     def mix(x: Tensor) -> Tensor:
@@ -49,7 +51,7 @@ def _columns(x: Tensor, columns: Tensor) -> Tensor:
     return x.gather(1, columns.unsqueeze(-1).expand(-1, -1, x.shape[-1]))
 
 
-def _step(mixer: nn.Module, x: Tensor, state: State | None) -> tuple[Tensor, State]:
+def _step(mixer: Mixer, x: Tensor, state: State | None) -> tuple[Tensor, State]:
     """Calls the mixer. One without memory is given an empty tensor for a state, so that the cache counts its tokens."""
     y, state = mixer(x, state)
     if state is not None and not (isinstance(state, tuple) and all(isinstance(part, Tensor) for part in state)):
@@ -57,7 +59,7 @@ def _step(mixer: nn.Module, x: Tensor, state: State | None) -> tuple[Tensor, Sta
     return y, state or (x.new_empty(x.shape[0], 0),)
 
 
-def _run_by_length(mixer: nn.Module, x: Tensor, lengths: Tensor, state: State | None) -> tuple[Tensor, State]:
+def _run_by_length(mixer: Mixer, x: Tensor, lengths: Tensor, state: State | None) -> tuple[Tensor, State]:
     """Runs the rows of each length together, so that every state stops at its row's last real token."""
     groups, outputs, states = [], [], []
     for length in lengths.unique().tolist():
@@ -73,7 +75,7 @@ def _run_by_length(mixer: nn.Module, x: Tensor, lengths: Tensor, state: State | 
     return torch.cat(outputs)[restore], tuple(torch.cat(parts)[restore] for parts in zip(*states, strict=True))
 
 
-def _run_in_binary(mixer: nn.Module, x: Tensor, lengths: Tensor, state: State | None) -> tuple[Tensor, State]:
+def _run_in_binary(mixer: Mixer, x: Tensor, lengths: Tensor, state: State | None) -> tuple[Tensor, State]:
     """Does the same for a tracer, in shapes that do not depend on the lengths, and with up to twice the work.
 
     A row of 11 tokens is 1 + 2 + 8. All rows run a piece of each power of two, and keep it if their length has it.

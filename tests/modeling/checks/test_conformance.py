@@ -21,6 +21,7 @@ VARIANTS = [
     ("fixed_point", {"form": "mamba", "channel_mixer": "kronecker", "num_sweeps": 2, "num_hidden_layers": 1}),
     ("fixed_point", {"channel_mixer": "kronecker", "num_sweeps": 12, "tolerance": 0.05, "num_hidden_layers": 1}),
     ("register", {"timescale": 0.35, "num_heads": 2, "conv_size": 1, "num_hidden_layers": 1}),  # so that slots move
+    ("transformer", {"attention_conv_size": 4}),
     ("hybrid", {"mixers": ["transformer", "rwkv7", "lstm", "rwkv7"], "mixer_settings": {"lstm": {"state_size": 5}}}),
 ]
 variants = pytest.mark.parametrize(("name", "settings"), VARIANTS, ids=lambda value: str(value or ""))

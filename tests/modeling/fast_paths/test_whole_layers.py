@@ -44,6 +44,7 @@ def run(model, shape=(3, 67)):
         ("kda", {}, 2),
         ("transformer", {"head_dim": 16, "rope_theta": 100}, 4),
         ("transformer", {"head_dim": 6}, 4),
+        ("transformer", {"head_dim": 6, "attention_conv_size": 4}, 4),
         ("transformer", {"head_dim": 34}, 2),
         ("hybrid", {"head_dim": 18, "mixers": ["gated_deltanet", "transformer"]}, 4),
     ],
