@@ -1,6 +1,5 @@
 """The file of predictions: a line of JSON for each reveal that was scored."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from typing_extensions import TypedDict
 
 from ..dataset_scripts.trace import Trace
 from ..errors import InputError
-from ..storage.files import require_absent, staged
+from ..storage.files import json_checksum, require_absent, staged
 from ..storage.formats import PREDICTIONS_FORMAT, check_format
 from ..storage.text_files import numbered_lines
 
@@ -56,7 +55,7 @@ class Predictions:
     def add(self, trace: Trace, answers: Sequence[dict[str, Any]]) -> None:
         """Each answer has the fields that depend on the model."""
         marks = [(reveal.start, reveal.value) for reveal in trace.reveals]
-        checksum = hashlib.sha256(json.dumps([trace.text, marks]).encode()).hexdigest()[:16]
+        checksum = json_checksum([trace.text, marks])[:16]
         for index, (reveal, answer) in enumerate(zip(trace.reveals, answers, strict=True)):
             line = {
                 "format_version": PREDICTIONS_FORMAT,

@@ -1,17 +1,11 @@
 """Keeps each reply of a server as it arrives, so that a run that stops need not pay for it again."""
 
-import hashlib
-import json
 import os
 from pathlib import Path
 
-from ...storage.files import write_json
+from ...storage.files import json_checksum, write_json
 from ...storage.upgrades import newest, read_record
 from .writer import Written
-
-
-def checksum(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 class SavedReplies:
@@ -23,7 +17,7 @@ class SavedReplies:
 
     def __init__(self, folder: str | os.PathLike | None, served: object) -> None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self.folder = Path(folder or cache / "statetrack/replies") / checksum(served)[:16]
+        self.folder = Path(folder or cache / "statetrack/replies") / json_checksum(served)[:16]
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         self.reused = 0  # how many replies came from an earlier run
         self.earlier_models: set[str | None] = set()  # what the server called the model in those

@@ -18,8 +18,8 @@ from pydantic import Field, JsonValue
 from ...errors import InputError, StateTrackError
 from ...progress import progress
 from ...settings.validation import checked, require
-from ...storage.files import read_json
-from .saved import SavedReplies, checksum
+from ...storage.files import json_checksum, read_json
+from .saved import SavedReplies
 from .writer import Prompt, Writer, Written
 
 logger = logging.getLogger(__name__)
@@ -116,7 +116,7 @@ class ServedWriter(Writer):
 
     def _name(self, request: dict[str, Any]) -> str:
         """Equal requests share a reply, unless it is sampled: an interval counts each trace as a draw of its own."""
-        name = checksum(request)
+        name = json_checksum(request)
         if request.get("temperature") == 0:
             return name
         self._samples[name] += 1

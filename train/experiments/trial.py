@@ -1,6 +1,5 @@
 """A trial is a recipe with a seed. It is known by a key, which changes with anything that could change its result."""
 
-import hashlib
 import itertools
 import json
 from abc import ABC, abstractmethod
@@ -12,6 +11,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # before Python 3.12, pydantic can check no other
 
+from ...storage.files import json_checksum
 from ..recipe import Recipe
 
 
@@ -48,7 +48,8 @@ class Trial(ABC):
 
 
 def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+    """Returns a checksum that is short enough for a file's name."""
+    return json_checksum(content)[:16]
 
 
 def combinations(values: Mapping[str, list[Any]]) -> list[dict[str, Any]]:

@@ -1,7 +1,6 @@
 """Checksums of all that decides a run and is not in its recipe. They hold no path, and are the same in any process."""
 
 import hashlib
-import json
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 from ...modeling.architectures import ARCHITECTURES, BUILT_IN
 from ...modeling.config import PREFIX
 from ...plugins import LOADED_WITH, REGISTERED_BY
-from ...storage.files import file_checksum
+from ...storage.files import file_checksum, json_checksum
 from ...storage.model_files import TOKENIZER_FILES, matching
 from ...user_code import with_imports
 from ..loop.stored_data import data_checksums
@@ -47,7 +46,7 @@ def fingerprint(
     if recipe.model_name_or_path and Path(recipe.model_name_or_path).is_dir():
         found["weights"] = _of_named(matching(Path(recipe.model_name_or_path), STARTING_FILES))
     if recipe.stock_config:
-        found["config"] = hashlib.sha256(json.dumps(content(recipe.stock_config), sort_keys=True).encode()).hexdigest()
+        found["config"] = json_checksum(content(recipe.stock_config))
     return found
 
 

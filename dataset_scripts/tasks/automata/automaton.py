@@ -1,13 +1,12 @@
 """A user's deterministic automaton, as a minimal table."""
 
 import functools
-import hashlib
-import json
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ....errors import InputError, brief
+from ....storage.files import json_checksum
 from ...draws import Uniform
 from ...tokenizer import IN_WORDS
 from .machine import StateMachine
@@ -127,8 +126,7 @@ class DeterministicAutomaton(StateMachine):
     @functools.cached_property
     def checksum(self) -> str:
         """A hash of its behaviour, in which its own name and those of its states play no part."""
-        behaviour = [self.symbols, self.answers, self.targets, self.answer_numbers]
-        return hashlib.sha256(json.dumps(behaviour).encode()).hexdigest()
+        return json_checksum([self.symbols, self.answers, self.targets, self.answer_numbers])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, DeterministicAutomaton) and self.checksum == other.checksum

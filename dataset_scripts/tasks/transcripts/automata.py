@@ -1,6 +1,5 @@
 """A probabilistic automaton with state reveals: given, read from a file, or drawn from a seed."""
 
-import hashlib
 import json
 import keyword
 import math
@@ -16,6 +15,7 @@ from typing import Any
 
 from ....errors import InputError, brief, check_names
 from ....settings.yaml_files import parse_yaml, read_yaml
+from ....storage.files import json_checksum
 from ..automata.files import EXAMPLES, is_deterministic
 from .statements import Value, reads_back
 
@@ -86,7 +86,7 @@ class Automaton:
     @cached_property
     def checksum(self) -> str:
         """A hash that does not depend on the order of the moves and observations."""
-        return hashlib.sha256(json.dumps(json.loads(self.json), sort_keys=True).encode()).hexdigest()
+        return json_checksum(json.loads(self.json))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Automaton) and self.checksum == other.checksum

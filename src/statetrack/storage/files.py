@@ -145,6 +145,11 @@ def file_checksum(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def json_checksum(content: object) -> str:
+    """Returns the SHA-256 of the content as JSON, with keys sorted. Users have stored these, so that form must stay."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
 def file_name(path: str) -> str:
     """Returns the last part of any system's path."""
     return PureWindowsPath(path).name or path
