@@ -19,6 +19,7 @@ from ...dataset_scripts.tasks.built_in import DEFAULT_TASK
 from ...dataset_scripts.trace import Trace
 from ...dataset_scripts.trained_on import admitted, rewrite_for
 from ...errors import InputError
+from ...modeling.checks.soundness import require_sound
 from ...progress import progress
 from ...settings.validation import require_whole
 from ...storage.files import require_absent, write_json, write_text
@@ -26,7 +27,7 @@ from ..scoring.adding import add_up
 from ..scoring.causality import evaluating, require_causal
 from ..scoring.greedy import is_recurrent
 from ..scoring.lengths import Tested, score_lengths
-from ..scoring.scores import answered, mixer_checks, trained_on
+from ..scoring.scores import answered, trained_on
 from .keys import swap_keys
 from .page import render_page
 from .probes import Head, ablated, delta_steps, heads, residual, state_norms, token_texts
@@ -70,7 +71,7 @@ def inspect_model(
         raise InputError(f"the figures would go in {beside}, which is no inspection; choose another name for the page")
     require_absent(beside, ".json", overwrite)
     require_whole("traces", traces, 1, 10**6)
-    mixer_checks(model)
+    require_sound(model)
     require_causal(model)
     inspector = Inspector(model, tokenizer, traces, automaton)
     findings: dict[str, Any] = {"inspected": model.name_or_path, "model_type": model.config.model_type}

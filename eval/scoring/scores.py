@@ -116,14 +116,9 @@ def ready(model: PreTrainedModel | Server) -> Iterator[tuple[PreTrainedModel | S
         with model.connected() as writer:
             yield writer, []
     else:
-        checks = mixer_checks(model)
+        checks = require_sound(model)
         require_causal(model)
         yield model, checks
-
-
-def mixer_checks(model: PreTrainedModel) -> list[str]:
-    """Refuses a user's mixer whose scores would mean nothing, and returns the checks that it passed."""
-    return require_sound(model)
 
 
 def tally(

@@ -14,12 +14,13 @@ from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.task import AnySettings, generate_trace, task_of
 from ...dataset_scripts.trace import MAX_LENGTH, Trace
 from ...errors import InputError, NotFinite
+from ...modeling.checks.soundness import require_sound
 from ...records import Proof, Verification
 from ...settings.validation import require_whole
 from ...storage.files import require_absent, write_text
 from ..scoring.causality import require_causal
 from ..scoring.greedy import is_recurrent
-from ..scoring.scores import mixer_checks, own_settings, trained_on
+from ..scoring.scores import own_settings, trained_on
 from .hunt import Failure, Hunter
 from .machine import NoProof
 from .proof import prove
@@ -59,7 +60,7 @@ def verify_model(
     require_verifiable(settings)
     if output_file:
         _require_writable(Path(output_file), settings, overwrite)
-    mixer_checks(model)
+    require_sound(model)
     require_causal(model)
 
     hunter = Hunter(model, tokenizer, settings)

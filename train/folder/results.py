@@ -10,7 +10,7 @@ from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.task import task_of
 from ...dataset_scripts.trained_on import rewrite_for
 from ...eval.reports.plots import plot_run
-from ...eval.scoring.scores import mixer_checks, trained_on
+from ...eval.scoring.scores import trained_on
 from ...eval.standing import WARNINGS, standing
 from ...model_cards.cards import model_card, with_verdict
 from ...model_cards.edits import updated
@@ -18,6 +18,7 @@ from ...model_cards.privacy import public_card, public_results
 from ...modeling import users_mixers
 from ...modeling.architectures import ARCHITECTURES
 from ...modeling.backbone import CausalLM
+from ...modeling.checks.soundness import require_sound
 from ...plugins import REGISTERED_BY
 from ...records import Example, ModelText, RunResults, Validation
 from ...storage.files import file_checksum, folder_name, remove, staged_files, write_json, writing
@@ -48,7 +49,7 @@ def results_of(run: Run, final_tests: FinalTests, validated: Validation, fingerp
     """Runs the final tests, and gathers all that results.json holds but the list of files."""
     model = run.whole_model()
     progress = run.progress
-    checks = mixer_checks(model)  # again, since training may have opened a leak that was shut at first
+    checks = require_sound(model)  # again, since training may have opened a leak that was shut at first
     tests, spaced_tests = final_tests.run(model, run.tokenizer, run.accelerator)
     longest = run.source.longest(progress) if progress.step else 0
     results: RunResults = {

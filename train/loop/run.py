@@ -20,10 +20,11 @@ from ...dataset_scripts.trained_on import admitted, rewrite_for
 from ...errors import InputError, NotFinite
 from ...eval.scoring.greedy import context_length
 from ...eval.scoring.pooling import pooled_tally
-from ...eval.scoring.scores import Asking, mixer_checks, tally, trained_on
+from ...eval.scoring.scores import Asking, tally, trained_on
 from ...eval.scoring.tallies import Tally
 from ...eval.standing import validation_figures
 from ...modeling.backbone import CausalLM, copy_shared_tensors
+from ...modeling.checks.soundness import require_sound
 from ...modeling.gates import gates_of
 from ...records import Scores, Validation
 from ..curriculum import Progress, learning_rate
@@ -60,7 +61,7 @@ class Run:
 
         set_seed(recipe.seed)
         model, self.tokenizer = starting_model(recipe, trust_remote_code)
-        mixer_checks(model)
+        require_sound(model)
         self.context = context_length(model)
         self.source: Source = (Stored if recipe.stored else Generated)(recipe, Encoder(self.tokenizer), held_out_by)
         if recipe.max_train_steps or not recipe.model_name_or_path:

@@ -18,11 +18,11 @@ from ...modeling.backbone import CausalLM
 from ...modeling.gates import gates_of
 from ...modeling.hooks import recording
 from ...modeling.kernels.fused import cross_entropy
+from ...modeling.sequences.labels import IGNORED
 from ..recipe import Recipe
 from .optimizers import clip_gradients
 from .penalties import Penalties
 
-IGNORED = -100
 NO_PENALTIES = Penalties()
 PASS_COST = 600  # a forward and backward pass costs about this many tokens beyond its own
 

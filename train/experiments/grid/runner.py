@@ -13,7 +13,7 @@ from ....dataset_scripts.conformance import require_sound_task
 from ....dataset_scripts.encoding import Encoder
 from ....dataset_scripts.task import changed_settings
 from ....errors import InputError, check_names
-from ....eval.scoring.scores import mixer_checks
+from ....modeling.checks.soundness import require_sound
 from ....plugins import load_plugins
 from ....plurals import counted
 from ....progress import progress
@@ -163,7 +163,7 @@ def _check(recipe: Recipe, device: torch.device, precision: str, trusts: bool) -
     if recipe.model_name_or_path:
         return
     built, tokenizer = starting_model(recipe, trusts)
-    mixer_checks(built)
+    require_sound(built)
     if recipe.max_train_steps:
         if recipe.gradient_checkpointing:
             built.activation_checkpointing_enable()

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from ....errors import InputError, check_names
-from ....eval.scoring.scores import mixer_checks
 from ....modeling.architectures import ARCHITECTURES
+from ....modeling.checks.soundness import require_sound
 from ....modeling.config import PREFIX
 from ....settings.validation import require
 from ...loop.models import starting_model
@@ -81,7 +81,7 @@ def _check_plans(subject: Subject, rungs: Sequence[Rung], tries: int | None) -> 
         for plan in plans(subject, rung, tries):
             different.setdefault(repr(recipe_of(subject, rung, plan, 0).model), (rung, plan))
     recipes = [recipe_of(subject, *each, 0) for each in different.values()]
-    passed = [mixer_checks(starting_model(recipe, subject.trust_remote_code)[0]) for recipe in recipes]
+    passed = [require_sound(starting_model(recipe, subject.trust_remote_code)[0]) for recipe in recipes]
     return passed[0]
 
 

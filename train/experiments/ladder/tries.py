@@ -10,7 +10,7 @@ from ....dataset_scripts.task import SHORT
 from ....errors import NotFinite
 from ....eval.scoring.causality import require_causal
 from ....eval.scoring.pooling import without_mixed_precision
-from ....eval.scoring.scores import mixer_checks
+from ....modeling.checks.soundness import require_sound
 from ...folder.checkpoints import Checkpoints
 from ...folder.results import write_model
 from ...loop import machine
@@ -64,7 +64,7 @@ class Try(Trial):
             )
             score = rounds.at(validation, TARGET)
             if score and ended != "diverged" and not is_ruled_out(score):
-                mixer_checks(exam.model)  # again, since training may have opened a leak that was shut at first
+                require_sound(exam.model)  # again, since training may have opened a leak that was shut at first
                 require_causal(exam.model)
                 with without_mixed_precision(exam.model):
                     record["test"] = _test(exam, f"probe_test_{self.number}")

@@ -31,7 +31,7 @@ def test_no_stored_row_is_stale(name, tmp_path, monkeypatch):
     plugins = [] if name in SCRIPT["STOCK"] else [SCRIPT["FOLDER"] / "held_back.py"]
     if name not in SCRIPT["SHIPPED"]:
         load_plugins(plugins)
-    monkeypatch.setattr(subjects, "mixer_checks", lambda _: [])
+    monkeypatch.setattr(subjects, "require_sound", lambda _: [])
     stored = read_results(SCRIPT["stored_file"](name))
     model_type, *settings = name.split()
     rungs = chosen_rungs(list(stored["rungs"]))
