@@ -88,10 +88,6 @@ class Task(ABC):
     def blind(self, settings: AnySettings, length: int) -> AnySettings:
         return replace(self.evenly_spaced(settings), length=length, spacing=None)
 
-    def blind_as_given(self, settings: AnySettings, length: int) -> AnySettings:
-        """As `blind`, but keeps whatever a curriculum may vary, for settings that a user chose."""
-        return self.blind(settings, length)
-
     def validation_sets(self, settings: AnySettings) -> dict[str, AnySettings]:
         """Given the last stage's longest and densest traces, returns those, a blind set and an easy one."""
         return {
@@ -106,7 +102,7 @@ class Task(ABC):
 
     def tests(self, settings: AnySettings, lengths: Sequence[int]) -> list[PlannedTest]:
         """Plans the tests that end a run, for lengths in rising order."""
-        return [PlannedTest(f"test_blind_{length}", self.blind_as_given(settings, length)) for length in lengths]
+        return [PlannedTest(f"test_blind_{length}", self.blind(settings, length)) for length in lengths]
 
     def window_accuracy(self, settings: AnySettings, steps: int) -> float | None:
         """Returns the accuracy of the best guess from only the last steps of such blind traces, if it is known."""

@@ -60,7 +60,7 @@ class BlindAccuracyCallback(TrainerCallback):
         self.trainer = trainer
         self.tokenizer = copy.deepcopy(tokenizer)  # a call resets its padding and truncation, which are saved with it
         self.plan = [
-            PlannedTest(f"validation_blind_{length}", task_of(settings).blind_as_given(settings, length))
+            PlannedTest(f"validation_blind_{length}", task_of(settings).blind(settings, length))
             for length in sorted(set(lengths))
         ]
         self.traces = traces

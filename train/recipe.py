@@ -258,6 +258,10 @@ class Recipe:
             for each in self.curriculum[index].combinations()
         ]
 
+    def test_settings(self) -> AnySettings:
+        """Returns the settings of the final tests' traces, which lack whatever only a curriculum varies."""
+        return self.find_task().for_tests(max(self.stage_settings(-1), key=lambda settings: settings.length))
+
     def load_automaton(self) -> Automaton | None:
         """Returns the `m` of probabilistic traces. A deterministic automaton is among the task's settings."""
         name = self.flat_fields.get("automaton")

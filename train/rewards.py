@@ -31,7 +31,7 @@ def task_prompts(
     require("lengths", lengths, len(lengths), "a list of one or more")
     settings = as_settings(task)
     require_sound_task(settings)
-    blind = [task_of(settings).blind_as_given(settings, length) for length in lengths]
+    blind = [task_of(settings).blind(settings, length) for length in lengths]
     rows = []
     for index in range(traces):
         for each in blind:

@@ -45,8 +45,8 @@ def verify_model(
 
     Args:
         model, tokenizer: any causal LM and its tokenizer, as `load_model` gives them.
-        settings: those of any task, whose length and spacing play no part. By default they are those that the model
-            was trained on, or else S5 swaps.
+        settings: those of any task, whose length, spacing, `period` and `moved` play no part. By default they are those
+            that the model was trained on, or else S5 swaps.
         max_length: of the traces in the hunt. By default it is 8,192, or 512 for a model with attention.
         max_tokens: about how many the hunt may score, by default 2 million. Shrinking may take as many again.
         output_file: where to write a counterexample for `statetrack eval`: a .jsonl file, or .txt for a transcript.
@@ -58,6 +58,7 @@ def verify_model(
     require_whole("max_tokens", max_tokens, 1, 10**12)
     settings = own_settings(model) if settings is None else settings
     require_verifiable(settings)
+    settings = task_of(settings).for_tests(settings)  # a verdict is on every trace, so the hunt must not be on fewer
     if output_file:
         _require_writable(Path(output_file), settings, overwrite)
     require_sound(model)

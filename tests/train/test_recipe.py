@@ -169,3 +169,9 @@ def test_an_automaton_among_the_settings_is_loaded_or_named():
     for bad, cause in (("nowhere.json", "is not a file"), (1.5, "a file's name, or a seed")):
         with pytest.raises(InputError, match=cause):
             settings(automaton=bad)
+
+
+def test_a_verdict_is_not_on_the_last_stages_easier_traces():
+    recipe = load_recipe(commands="permutations", curriculum=[{"length": 4, "spacing": 1, "moved": 2, "period": 2}])
+    settings = recipe.test_settings()
+    assert (settings.commands, settings.moved, settings.period) == ("permutations", None, None)

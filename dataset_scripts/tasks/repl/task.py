@@ -32,12 +32,6 @@ class ReplTask(TranscriptTask):
     def for_tests(self, settings: TraceSettings) -> Any:
         return self.trained_on(settings).settings(None)
 
-    def blind(self, settings: TraceSettings, length: int) -> TraceSettings:
-        return replace(super().blind(settings, length), moved=None, period=None)
-
-    def blind_as_given(self, settings: TraceSettings, length: int) -> TraceSettings:
-        return super().blind(settings, length)
-
     def validation_sets(self, settings: TraceSettings) -> dict[str, TraceSettings]:
         return super().validation_sets(replace(settings, period=None))
 
@@ -51,6 +45,11 @@ class ReplTask(TranscriptTask):
 
     def config_name(self, settings: TraceSettings) -> str:
         return f"s{settings.variables}-{settings.commands}"
+
+    def splits(self, settings: TraceSettings) -> dict[str, TraceSettings]:
+        """The blind splits are those to report, so neither `moved` nor `period` may make them easier."""
+        plain = super().splits(replace(settings, moved=None, period=None))
+        return super().splits(settings) | {name: each for name, each in plain.items() if name.startswith("test_blind")}
 
     def columns(self) -> dict[str, Column]:
         kinds = {"variables": int, "commands": str, "length": int, "spacing": int, "random_spacing": bool}

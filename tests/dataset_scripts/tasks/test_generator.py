@@ -102,3 +102,12 @@ def test_a_planned_test_keeps_the_period_that_was_asked_for():
     swaps = generate_trace(asked.settings).text.splitlines()[5:11]
     assert swaps == swaps[:2] * 3
     assert task.tests(task.for_tests(settings), [6])[0].settings.period is None
+
+
+def test_which_sets_keep_moved_and_period():
+    settings = TraceSettings(commands="permutations", moved=2, period=3)
+    task = task_of(settings)
+    sets = task.splits(settings) | {"blind": task.blind(settings, 6), "final": task.for_tests(settings)}
+    kept = {name: (each.moved, each.period) for name, each in sets.items() if each.moved or each.period}
+    assert kept == dict.fromkeys(["train", "validation", "test", "test_long", "blind"], (2, 3))
+    assert {(each.moved, each.period) for each in task.validation_sets(settings).values()} == {(2, None)}

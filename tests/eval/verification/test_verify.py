@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from statetrack.dataset_scripts import TraceSettings, generate_trace, parse_transcript
 from statetrack.errors import InputError
 from statetrack.eval import inspect_model, load_model, verify_model
+from statetrack.eval.verification.hunt import Hunter
 from statetrack.model_cards.contents import contents
 from statetrack.model_cards.verdicts import record_verdict
 from statetrack.storage.model_files import verified_files
@@ -238,3 +239,11 @@ def test_the_horizon_study_trains_the_recipe_itself():
     }
     assert differing <= {"model", *only_reports} and cell["model"] == own.model | {"num_heads": 1}
     assert list(itertools.chain(*study.tries_and_seeds("register")[0])) == [own.learning_rate, {}]
+
+
+def test_the_hunt_is_on_every_trace_whatever_moved_and_period_say(trained, monkeypatch):
+    hunted = []
+    monkeypatch.setattr(Hunter, "hunt", lambda hunter, *_: hunted.append(hunter.settings))
+    with pytest.raises(InputError, match="every trace is longer"):  # since none was tried
+        verify_model(*load_model(trained), TraceSettings(commands="permutations", moved=2, period=1))
+    assert hunted == [TraceSettings(commands="permutations")]

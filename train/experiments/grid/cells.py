@@ -127,7 +127,7 @@ def evidence_of(run: CellRecord, length: int, recipe: Mapping[str, Any], pretrai
     window = None
     with suppress(InputError):  # a study can be drawn without the plug-in of its task
         if not (known := Recipe.from_dict(dict(recipe))).stored:
-            settings = known.stage_settings(-1)[0]
+            settings = known.test_settings()
             window = known_window(settings, length)
             if task_of(settings).deciding_window(settings) is not None:
                 guess = 1.0
@@ -145,6 +145,4 @@ def evidence_of(run: CellRecord, length: int, recipe: Mapping[str, Any], pretrai
 
 def tested_on(recipe: Recipe, model: PreTrainedModel) -> AnySettings:
     """Returns the settings of the traces in a run's final tests."""
-    if recipe.stored:
-        return own_settings(model)
-    return recipe.find_task().for_tests(max(recipe.stage_settings(-1), key=lambda settings: settings.length))
+    return own_settings(model) if recipe.stored else recipe.test_settings()

@@ -78,7 +78,7 @@ class Try(Trial):
     def evidence(self, record: TryRecord) -> Evidence:
         if "evidence" in record:
             return record["evidence"]
-        settings = self.recipe.stage_settings(-1)[0]
+        settings = self.recipe.test_settings()
         short = rounds.at(record["validation"], SHORT)
         return Evidence(
             length=TARGET,
