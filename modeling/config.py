@@ -50,9 +50,9 @@ _ARE_STORED = ContextVar("are_stored", default=False)
 
 
 @contextmanager
-def stored_settings() -> Iterator[None]:
+def stored_settings(are_stored: bool = True) -> Iterator[None]:
     """Within it, new configs count as stored ones, as those of a run that resumes must. See `refuse_if_new`."""
-    token = _ARE_STORED.set(True)
+    token = _ARE_STORED.set(are_stored)
     try:
         yield
     finally:

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, cast
 import torch
 
 from ...errors import NotFinite, StateTrackError, first_line
+from ...modeling.config import stored_settings
 from ...plugins import load_plugins
 from .trial import Record, Trial
 
@@ -24,7 +25,8 @@ def outcome_of(trial: Trial, folder: Path, device: str) -> Record:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        return cast(Record, {"status": "finished", **trial.run(folder, device)})
+        with stored_settings():  # the experiment has already refused any harmful one that is new
+            return cast(Record, {"status": "finished", **trial.run(folder, device)})
     except NotFinite as error:
         return Record(status="diverged", error=first_line(error))
     except Exception as error:

@@ -19,6 +19,12 @@ logger = logging.getLogger(__name__)
 CELLS = "cells"
 
 
+def row_folder(task: str, model: str) -> str:
+    """Returns where the cells of a row are, within the study's folder."""
+    name = quote(model.replace(" ", "-"), safe="=")
+    return f"{CELLS}/{task}/{name}"
+
+
 @dataclass
 class Entrant:
     """One model on one task, which is a row of the table. It makes its cells, and chooses among its tries."""
@@ -34,8 +40,7 @@ class Entrant:
     def cell(self, learning_rate: float, searched: dict[str, Any], seed: int) -> Cell | None:
         """Returns None if those settings are not among its search."""
         settings = quote("".join(f"-{name}-{value}" for name, value in searched.items()), safe="")
-        model = quote(self.model.replace(" ", "-"), safe="=")
-        folder = f"{CELLS}/{self.task}/{model}/rate-{learning_rate}{settings}-seed-{seed}"
+        folder = f"{row_folder(self.task, self.model)}/rate-{learning_rate}{settings}-seed-{seed}"
         for each, recipe in self.recipes:
             if each == searched and folder not in self._cells:
                 recipe = replace(recipe, learning_rate=learning_rate, seed=seed)

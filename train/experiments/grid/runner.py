@@ -14,6 +14,7 @@ from ....dataset_scripts.encoding import Encoder
 from ....dataset_scripts.task import changed_settings
 from ....errors import InputError, check_names
 from ....modeling.checks.soundness import require_sound
+from ....modeling.config import stored_settings
 from ....plugins import load_plugins
 from ....plurals import counted
 from ....progress import progress
@@ -32,7 +33,7 @@ from ..decay.study import DecayStudy, automata_of, measure_decay
 from ..pool import Worker, run_trials, worker_devices
 from ..store import Store
 from .folder import ELSEWHERE, StudyFolder
-from .policy import CELLS, Entrant, Grid
+from .policy import CELLS, Entrant, Grid, row_folder
 from .report import RESULTS, redraw_study, stored_results
 from .started import as_started
 from .stock_configs import with_stock_configs
@@ -93,12 +94,14 @@ def run_study(
     before = {} if overwrite else stored.get("study", {}).get("stock_configs", {})
     grid, models = with_stock_configs(grid, models, before, trust_remote_code)
     each_recipe = (grid.recipe_for(task, model, trusts=trust_remote_code) for task, model in grid.pairs(models))
-    devices = worker_devices(device or default_device(each_recipe, precision), jobs)
+    begun = [] if overwrite else [pair for pair in grid.pairs(models) if _has_begun(root, stored, *pair)]
+    with stored_settings(bool(begun)):
+        devices = worker_devices(device or default_device(each_recipe, precision), jobs)
     recipes = {task: started.get(task) or grid.task_recipe(task) for task in grid.tasks}
-    entrants = [
-        _entrant(grid, recipes[task], task, model, files, devices[0], precision, trust_remote_code)
-        for task, model in grid.pairs(models)
-    ]
+    entrants = []
+    for task, model in grid.pairs(models):
+        with stored_settings((task, model) in begun):
+            entrants.append(_entrant(grid, recipes[task], task, model, files, devices[0], precision, trust_remote_code))
     folder = StudyFolder(Store(root), name, grid, recipes, entrants)
     folder.take_over(stored, overwrite)
 
@@ -124,6 +127,12 @@ def _require_own(root: Path, stored: dict[str, Any], study: Study | DecayStudy) 
         raise InputError(f"{root} is not empty, and holds no study; {ELSEWHERE}")
     if stored and ("kind" in stored) != isinstance(study, DecayStudy):
         raise InputError(f"{root} holds another study; {ELSEWHERE}")
+
+
+def _has_begun(root: Path, stored: dict[str, Any], task: str, model: str) -> bool:
+    """An earlier release wrote no study.json until a cell had ended."""
+    has_row = any((row["task"], row["model"]) == (task, model) for row in stored.get("rows", []))
+    return has_row or (root / row_folder(task, model)).is_dir()
 
 
 def _run_decay(root: Path, name: str, study: DecayStudy, stored: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ....errors import InputError, check_names
 from ....modeling.architectures import ARCHITECTURES, BUILT_IN
+from ....modeling.config import stored_settings
 from ....plugins import ENTRY_POINTS, load_plugins
 from ....settings.validation import require_whole
 from ....settings.yaml_files import dump_yaml
@@ -74,11 +75,16 @@ def run_probe(
     for name, count in (("tries", tries), ("jobs", jobs)):
         require_whole(name, 1 if count is None else count, 1, MAX_TRIES)
     load_plugins(plugins)
-    before = read_results(root / RESULTS).get("stock") if (root / RESULTS).is_file() and not overwrite else None
-    subject, checks = checked_subject(model_type, model or {}, search or {}, chosen, tries, trust_remote_code, before)
+    resuming = (root / RESULTS).is_file() and not overwrite
+    before = read_results(root / RESULTS).get("stock") if resuming else None
+    with stored_settings(resuming):  # `_resume` refuses any others than the stored ones
+        subject, checks = checked_subject(
+            model_type, model or {}, search or {}, chosen, tries, trust_remote_code, before
+        )
     subject = replace(subject, plugins=[os.fspath(file) for file in plugins], mixed_precision=mixed_precision or "no")
     recipes = (recipe_of(subject, rung, plan, 1) for rung in chosen for plan in plans(subject, rung, 1))
-    workers = _workers(subject, worker_devices(device or default_device(recipes, mixed_precision), jobs))
+    with stored_settings(resuming):
+        workers = _workers(subject, worker_devices(device or default_device(recipes, mixed_precision), jobs))
     results = ProbeResults(
         format_version=newest("probe"),
         name=subject_name(model_type, model or {}),
