@@ -63,10 +63,35 @@ class Entrant:
         rate, searched = tries[best_of(records)]
         return [cell for seed in seeds if (cell := self.cell(rate, searched, seed))]
 
+    @property
+    def is_examined(self) -> bool:
+        return self.study.report_verdicts or bool(self.study.further_tests_of(self.task, self.model))
+
+    def examination(self, cell: Cell, store: Store) -> Examination | None:
+        """Returns the one that is still to be made of a chosen cell's model, if it has a model."""
+        record = store.get(cell.key)
+        if "tests" not in record or not (store.root / record["folder"] / CONFIG).is_file():
+            return None
+        length = judged_length(self.study, self.task, record) if self.study.report_verdicts else None
+        further = self.study.further_tests_of(self.task, self.model)
+        examination = Examination(
+            cell.recipe, cell.made_from, cell.folder, record["longest"], length, further, trusts=cell.trusts
+        )
+        return None if examination.is_in(record) else examination
+
+    def trials(self) -> int:
+        """Counts its cells, and the examinations of those that are chosen."""
+        tries, seeds = self.study.tries_and_seeds(self.model)
+        cells = len(tries) + len(seeds) - 1
+        return cells + len(seeds) if self.is_examined else cells
+
     def settled(self, store: Store) -> int:
-        """Counts the cells that have ended."""
-        keys = {cell.key for cell in [*self.search(), *self.chosen(store)]}
-        return sum(store.get(key)["status"] != "waiting" for key in keys)
+        """Counts those of its trials that have ended."""
+        chosen = self.chosen(store)
+        ended = {cell.key for cell in [*self.search(), *chosen] if store.get(cell.key)["status"] != "waiting"}
+        if not self.is_examined:
+            return len(ended)
+        return len(ended) + sum(cell.key in ended and not self.examination(cell, store) for cell in chosen)
 
     def row(self, store: Store) -> Row:
         search = [_without_tests(_labelled(cell, store)) for cell in self.search()]
@@ -114,14 +139,8 @@ class Grid:
             return []
         if "tests" not in record:
             return [cell]
-        study = entrant.study
-        length = judged_length(study, entrant.task, record) if study.report_verdicts else None
-        further = study.further_tests_of(entrant.task, entrant.model)
-        examination = Examination(
-            cell.recipe, cell.made_from, cell.folder, record["longest"], length, further, trusts=cell.trusts
-        )
-        has_model = (self.store.root / record["folder"] / CONFIG).is_file()
-        return [examination] if has_model and not examination.is_in(record) else []
+        examination = entrant.examination(cell, self.store)
+        return [examination] if examination else []
 
     def ended(self, trial: Trial, record: Record) -> None:
         if "error" in record:

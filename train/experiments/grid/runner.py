@@ -107,8 +107,7 @@ def run_study(
 
     logger.info("Running %s at a time, on %s.", counted(len(devices), "cell"), ", ".join(dict.fromkeys(devices)))
     own = entrants[shard[0] - 1 :: shard[1]]
-    total = sum(len(tries) + len(seeds) - 1 for tries, seeds in (grid.tries_and_seeds(each.model) for each in own))
-    with progress(None, "Study", "cell", total=total) as bar:
+    with progress(None, "Study", "trial", total=sum(each.trials() for each in own)) as bar:
 
         def after_each() -> None:
             folder.write()

@@ -11,6 +11,7 @@ from statetrack.train import redraw_study, run_study, train
 from statetrack.train.experiments import pool
 from statetrack.train.experiments.grid import runner
 from statetrack.train.experiments.grid.cells import Cell, Examination
+from statetrack.train.experiments.grid.policy import Entrant
 from statetrack.train.experiments.grid.records import best_of
 from support.paths import ROOT
 from support.recipes import tiny_recipe
@@ -258,3 +259,16 @@ def test_a_published_table_is_what_its_json_gives(tmp_path, file, no_figures):
     shutil.copy(file, tmp_path)
     redraw_study(tmp_path)
     assert (tmp_path / "table.md").read_text() == file.with_name("table.md").read_text()
+
+
+def test_progress_counts_the_further_tests(tmp_path, in_process, no_figures, monkeypatch):
+    shown = []
+    settled = Entrant.settled
+
+    def watched(entrant, store):
+        shown.append((settled(entrant, store), entrant.trials()))
+        return shown[-1][0]
+
+    monkeypatch.setattr(Entrant, "settled", watched)
+    run_study(study_file(tmp_path, further_tests={"longer": {"lengths": [3]}}), tmp_path / "out", jobs=1)
+    assert shown == [(1, 4), (2, 4), (3, 4), (4, 4)]
