@@ -205,11 +205,15 @@ def _model_notes(rows: Sequence[Row], models: dict[str, Any]) -> Iterator[str]:
 def _row_notes(row: Row) -> Iterator[str]:
     who = f"{as_text(row['model'])} on {as_text(row['task'])}"
     runs = finished(row)
-    if row["runs"] and "searched" in row["runs"][0]:
-        yield f"The search chose {as_text(settings_text(row['runs'][0]['searched']))} for {who}."
+    searched = as_text(settings_text(row["runs"][0].get("searched", {}))) if row["runs"] else ""
     if runs:
-        best = runs[best_of(runs)]
-        yield f"The best model of {who}, by validation, was saved in {as_text(best['folder'])}."
+        saved = f"by validation, was saved in {as_text(runs[best_of(runs)]['folder'])}."
+        if searched:
+            yield f"The search chose {searched} for {who}. Its best model, {saved}"
+        else:
+            yield f"The best model of {who}, {saved}"
+    elif searched:
+        yield f"The search chose {searched} for {who}."
     if any("restarts" in run for run in runs):
         yield f"Restarts of {who}, by seed: {_by_seed(row, lambda run: str(run['restarts']))}."
     if any("verification" in run for run in runs):

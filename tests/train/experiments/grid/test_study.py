@@ -155,7 +155,7 @@ def test_a_search_is_chosen_on_validation_and_never_on_test(tmp_path, pretend):
     models = {"gru": {"search": {"timescale": [2, 50, 80]}, "learning_rates": [0.01, 0.02]}}
     run_study(study_file(tmp_path, models=models), tmp_path / "out", jobs=1)
     assert len(ran) == 7 and (*places(ran)[-1], ran[-1].recipe.model["timescale"]) == (0.02, 6, 50)
-    assert "The search chose timescale=50 for gru on s3." in squeezed(tmp_path / "out/table.md")
+    assert "The search chose timescale=50 for gru on s3. Its best model, by" in squeezed(tmp_path / "out/table.md")
 
 
 @pytest.mark.parametrize(
