@@ -68,12 +68,12 @@ def whole_layers(model: backbone.CausalLM) -> Iterator[None]:
     with ExitStack() as restore:
         layers: list[Any] = [layer for block in model.model.blocks() for layer in (block.attn, block.mlp)]
         for layer in layers:
-            if hasattr(layer, "runs_whole") and _is_as_built(layer):
+            if hasattr(layer, "runs_whole") and is_as_built(layer):
                 restore.callback(setattr, layer, "runs_whole", layer.runs_whole)
                 layer.runs_whole = True
         yield
 
 
-def _is_as_built(layer: nn.Module) -> bool:
+def is_as_built(layer: nn.Module) -> bool:
     """Returns whether no part of it is a user's, or has a hook or an adapter."""
     return all(type(part).__module__.startswith(BUILT_IN) and is_plain(part, type(part)) for part in layer.modules())

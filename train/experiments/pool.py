@@ -14,12 +14,13 @@ from typing import Protocol
 import torch
 
 from ..loop.machine import available_cores, choose_device
+from .forks import Fork, can_fork
 from .store import Store
 from .trial import Record, Trial
 from .worker import outcome_of
 
 # As the command line does, and before any import: Python would search torch's million objects for garbage too often.
-START = f"import gc; gc.set_threshold(100_000); from {outcome_of.__module__} import main; main()"
+START = f"import gc, sys; gc.set_threshold(100_000); from {outcome_of.__module__} import main; main(sys.argv[1:])"
 
 
 class Policy(Protocol):
@@ -43,10 +44,10 @@ def worker_devices(device: str | None, jobs: int | None) -> list[str]:
 class Worker:
     """A process that imports everything once, and then runs trial after trial on one device. worker.py is its side."""
 
-    def __init__(self, device: str, plugins: Sequence[str]) -> None:
+    def __init__(self, device: str, plugins: Sequence[str], process: Fork | None = None) -> None:
         self.device = device
         self.plugins = plugins
-        self.process: subprocess.Popen[bytes] | None = None
+        self.process: subprocess.Popen[bytes] | Fork | None = process
         self.thread = ThreadPoolExecutor(1)
 
     def start(self, trial: Trial, folder: Path) -> Future[Record]:
@@ -59,15 +60,17 @@ class Worker:
             self.process.stdin.flush()
         return self.thread.submit(self._answer, self.process)
 
-    def _answer(self, process: subprocess.Popen[bytes]) -> Record:
+    def _answer(self, process: subprocess.Popen[bytes] | Fork) -> Record:
         assert process.stdout
         try:
             outcome: Record = pickle.load(process.stdout)
         except EOFError:
             outcome = Record(status="failed", error=f"its process ended with status {process.wait()}")
         if outcome["status"] == "failed":  # the next trial gets a process that this one cannot have spoilt
+            self.stop()
             self.process = None
-            process.communicate()
+            process.stdout.close()
+            process.wait()
         return outcome
 
     def stop(self) -> None:
@@ -80,6 +83,16 @@ class Worker:
         self.thread.shutdown()
         if self.process:
             self.process.wait()
+
+
+def ready_workers(devices: Sequence[str], plugins: Sequence[str]) -> list[Worker]:
+    """Returns workers that have nothing left to import, where that is safe. The plug-ins must be loaded."""
+    if not can_fork():
+        return [Worker(device, plugins) for device in devices]
+    forks: list[Fork] = []
+    for _ in devices:
+        forks.append(Fork(earlier=forks))
+    return [Worker(device, plugins, fork) for device, fork in zip(devices, forks, strict=True)]
 
 
 class InProcess(Worker):
@@ -97,7 +110,7 @@ def run_trials(policy: Policy, store: Store, workers: Sequence[Worker]) -> None:
     running: dict[Future[Record], tuple[Worker, Trial]] = {}
     started: set[tuple[type, str]] = set()
     try:
-        with _interrupted_by_sigterm():
+        with stopped_afterwards(workers), _interrupted_by_sigterm():
             while wanted := policy.wanted():
                 for trial in wanted:
                     if idle and (type(trial), trial.key) not in started:
@@ -112,6 +125,12 @@ def run_trials(policy: Policy, store: Store, workers: Sequence[Worker]) -> None:
                     policy.ended(trial, store.end(trial, future.result()))
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"{store.root} is ready to resume") from None
+
+
+@contextmanager
+def stopped_afterwards(workers: Sequence[Worker]) -> Iterator[None]:
+    try:
+        yield
     finally:
         for worker in workers:
             worker.stop()

@@ -68,9 +68,9 @@ def _serve(plugins: list[str]) -> None:
         answers.flush()
 
 
-def main() -> None:
+def main(plugins: list[str]) -> None:
     try:
-        _serve(sys.argv[1:])
+        _serve(plugins)
     except KeyboardInterrupt as interrupt:
         print(*interrupt.args, file=sys.stderr, end="", flush=True)
         os._exit(130)  # Python would spend seconds on clearing up torch

@@ -41,12 +41,12 @@ def muon_step(weights: Sequence[Any], momenta: Sequence[Tensor], rate: float, de
         weight.sub_(direction, alpha=rate * UPDATE_SIZE * max(weight.shape[-2:]) ** 0.5)
 
 
-def clip_gradients(optimizer: torch.optim.Optimizer, most: float) -> float:
+def clip_gradients(optimizer: torch.optim.Optimizer, most: float) -> Tensor:
     """Scales the gradients down if their norm exceeds `most`, and returns that norm."""
     weights = [each for group in optimizer.param_groups for each in group["params"] if each.grad is not None]
     if _suit_kernels(gradients := [each.grad for each in weights]):
         return native.clip_gradients(gradients, most)
-    return float(nn.utils.clip_grad_norm_(weights, most))
+    return nn.utils.clip_grad_norm_(weights, most)
 
 
 def _suit_kernels(tensors: Sequence[Tensor]) -> bool:
@@ -65,6 +65,10 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        self.move_matrices()
+        return super().step(closure)
+
+    def move_matrices(self) -> None:
         group = self.param_groups[-1]
         matrices = [each for each in group["params"] if each.grad is not None]
         for matrix in matrices:
@@ -75,7 +79,30 @@ class Muon(torch.optim.AdamW):
         update(matrices, momenta, group["lr"], group["weight_decay"])
         for matrix in matrices:
             matrix.grad = None  # so that AdamW passes over it
-        return super().step(closure)
+
+
+@torch.no_grad()
+def step_directly(optimizer: torch.optim.Optimizer) -> None:
+    """Does what `step` and `zero_grad` do on a CPU, to the bit. Their wrappers cost more than a small model's sums."""
+    if isinstance(optimizer, Muon):
+        optimizer.move_matrices()
+    for group in optimizer.param_groups:
+        if weights := [each for each in group["params"] if each.grad is not None]:
+            _adamw_step(weights, [optimizer.state[each] for each in weights], group)
+
+
+def _adamw_step(weights: list[Any], states: list[dict[str, Tensor]], group: dict[str, Any]) -> None:
+    gradients = []
+    for weight, state in zip(weights, states, strict=True):
+        if not state:
+            state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight))
+        gradients.append(weight.grad)
+        weight.grad = None
+    steps, means, squares = ([state[name] for state in states] for name in ("step", "exp_avg", "exp_avg_sq"))
+    beta1, beta2 = group["betas"]
+    options = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
+    torch._foreach_add_(steps, 1)
+    torch._fused_adamw_(weights, gradients, means, squares, [], steps, beta1=beta1, beta2=beta2, **options)
 
 
 def make_optimizer(model: PreTrainedModel, recipe: Recipe, scales_loss: bool = False) -> torch.optim.Optimizer:

@@ -25,6 +25,7 @@ from ...eval.scoring.tallies import Tally
 from ...eval.standing import validation_figures
 from ...modeling.backbone import CausalLM, copy_shared_tensors
 from ...modeling.checks.soundness import require_sound
+from ...modeling.fast_paths.replay import Replayer
 from ...modeling.gates import gates_of
 from ...records import Scores, Validation
 from ..curriculum import Progress, learning_rate
@@ -58,6 +59,7 @@ class Run:
         self.trust_remote_code = trust_remote_code
         self.sharded = accelerator.distributed_type == DistributedType.FSDP
         self.progress = Progress()
+        self.replayer: Replayer | None = None
 
         set_seed(recipe.seed)
         model, self.tokenizer = starting_model(recipe, trust_remote_code)
@@ -139,7 +141,9 @@ class Run:
             group["lr"] = rate
         weights = penalties(self.recipe, progress, self.source.stages)
         try:
-            outcome = take_step(self.accelerator, self.model, self.optimizer, rows, self.recipe, stop, weights)
+            outcome = take_step(
+                self.accelerator, self.model, self.optimizer, rows, self.recipe, stop, weights, self.replayer
+            )
         except NotFinite as error:
             raise NotFinite(f"stopped at step {progress.step + 1}: {error}; try a lower learning_rate") from None
         progress.record(size, outcome.tokens, outcome.accuracy)
@@ -220,7 +224,7 @@ def open_run(
         torch.set_num_threads(num_threads or machine.default_threads(accelerator))
         machine.keep_freed_memory()
         run = Run(recipe, accelerator, trust_remote_code, held_out_by)
-        stack.enter_context(tuned_if_small(run.model, recipe, accelerator))
+        run.replayer = stack.enter_context(tuned_if_small(run.model, recipe, accelerator))
         yield run
 
 

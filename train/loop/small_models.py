@@ -1,4 +1,4 @@
-"""Which runs are small enough to gain from the native multiply, and from threads that step aside for other programs."""
+"""Which runs are small enough to gain from the native multiply, from replays, and from threads that step aside."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,8 @@ from accelerate import Accelerator
 from transformers import PreTrainedModel
 
 from ...eval.scoring.greedy import is_recurrent
-from ...modeling.fast_paths.switch import fast_paths
+from ...modeling.fast_paths.replay import Replayer
+from ...modeling.fast_paths.switch import fast_paths, is_as_built
 from ...modeling.kernels.backends import native
 from ..recipe import Recipe
 from .models import count_parameters, new_tokenizer
@@ -17,6 +18,7 @@ from .models import count_parameters, new_tokenizer
 MOST_ACTIVATIONS = 2**19  # tokens in a pass × hidden_size, up to which torch's own operators gain little from threads
 # Parameters × tokens in a step. An estimate of where a CPU takes as long as a GPU needs to launch its kernels.
 MOST_WORK_FOR_CPU = 2**29
+MOST_RECORDED = 2**17  # those activations × layers, up to which a replay gains, though it frees no memory
 SCORED_AT_ONCE = 2048  # tokens, roughly
 
 
@@ -40,12 +42,20 @@ def _is_small(recipe: Recipe) -> bool:
 
 
 @contextmanager
-def tuned_if_small(model: PreTrainedModel, recipe: Recipe, accelerator: Accelerator) -> Iterator[None]:
-    """Applies each where it helps, and undoes it afterwards. No timing decides that, so a resumed run is the same."""
+def tuned_if_small(model: PreTrainedModel, recipe: Recipe, accelerator: Accelerator) -> Iterator[Replayer | None]:
+    """Applies each where it helps, and undoes it afterwards. No timing decides that, so a resumed run is the same.
+
+    A user's mixer is never replayed, since its Python may do what no recording sees.
+    """
+    replayer = None
     with ExitStack() as stack:
         plain = accelerator.num_processes == 1 and accelerator.mixed_precision == "no"
         if plain and stack.enter_context(fast_paths(model)):
             tokens = recipe.tokens_per_step // recipe.gradient_accumulation_steps
-            if is_recurrent(model) and tokens * model.config.hidden_size <= MOST_ACTIVATIONS:
+            activations = tokens * model.config.hidden_size
+            if is_recurrent(model) and activations <= MOST_ACTIVATIONS:
                 stack.enter_context(native.own_threads())
-        yield
+            fits = activations * model.config.num_hidden_layers <= MOST_RECORDED
+            if fits and is_as_built(model) and not recipe.gradient_checkpointing:
+                replayer = Replayer(model)
+        yield replayer

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,12 +14,13 @@ from ...dataset_scripts.encoding import Encoded
 from ...errors import NotFinite
 from ...eval.scoring.greedy import pad_right, selects_columns
 from ...modeling.backbone import CausalLM
+from ...modeling.fast_paths.replay import Replayer
 from ...modeling.gates import gates_of
 from ...modeling.hooks import recording
 from ...modeling.kernels.fused import cross_entropy
 from ...modeling.sequences.labels import IGNORED
 from ..recipe import Recipe
-from .optimizers import clip_gradients
+from .optimizers import clip_gradients, step_directly
 from .penalties import Penalties
 
 NO_PENALTIES = Penalties()
@@ -109,6 +109,7 @@ def take_step(
     recipe: Recipe,
     stop: bool = False,
     penalties: Penalties = NO_PENALTIES,
+    replayer: Replayer | None = None,
 ) -> Outcome:
     """`rows` is this process's share. The loss is the mean over every counted token of the global batch.
 
@@ -134,34 +135,54 @@ def take_step(
     )
     bare = getattr(model, "module", model)  # inside DistributedDataParallel
     backend = getattr(bare.config, "backend", "auto")
+
+    # Accelerate's wrappers add nothing to one process without loss scaling, and take a tenth of a small model's step.
+    unwrapped = accelerator.distributed_type == DistributedType.NO and accelerator.scaler is None
+    if unwrapped:
+        optimizer = getattr(optimizer, "optimizer", optimizer)
+
+    def differentiate(inputs: Tensor, kept: Tensor, targets: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        """Adds one batch's gradients to the weights'. Returns its logits, and the sum of its losses."""
+        with recording(gates_of(bare) if penalties.on_gates else [], inputs=True) as gates:
+            logits = kept_logits(model, bare, inputs, kept)
+        cost = summed = cross_entropy(logits, targets, backend=backend).sum()
+        if penalties.logits:
+            cost = cost + penalties.of_logits(logits, targets, backend)
+        if gates:
+            cost = cost + penalties.of_gates(gates, real) * (counted / tokens)
+        accelerator.backward(cost * (accelerator.num_processes / counted))  # gradients are averaged over processes
+        return logits, summed
+
+    def last_pass(*tensors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Also clips the gradients, and returns their norm."""
+        logits, summed = differentiate(*tensors)
+        if unwrapped:
+            return logits, summed, clip_gradients(optimizer, recipe.max_grad_norm)
+        return logits, summed, accelerator.clip_grad_norm_(model.parameters(), recipe.max_grad_norm)
+
     loss, wrong = 0.0, 0
     for part, batch in enumerate(batches, start=1):
         kept = batch.targets != IGNORED
         kept[0, 0] = True  # so that a process without rows still has a loss
         due = batch.targets[kept]
-        inputs, wanted, targets = (torch.as_tensor(x, device=device) for x in (batch.inputs, kept, due))
-        with accelerator.no_sync(model) if part < len(batches) else nullcontext():
-            with recording(gates_of(bare) if penalties.on_gates else [], inputs=True) as gates:
-                logits = kept_logits(model, bare, inputs, wanted)
-            cost = summed = cross_entropy(logits, targets, backend=backend).sum()
-            if penalties.logits:
-                cost = cost + penalties.of_logits(logits, targets, backend)
-            if gates:
-                cost = cost + penalties.of_gates(gates, torch.as_tensor(batch.real, device=device)) * (counted / tokens)
-            accelerator.backward(cost * (accelerator.num_processes / counted))  # gradients are averaged over processes
+        tensors = [torch.as_tensor(x, device=device) for x in (batch.inputs, kept, due, batch.real)]
+        if part < len(batches):
+            with accelerator.no_sync(model):
+                logits, summed = differentiate(*tensors)
+        elif replayer and part == 1:
+            logits, summed, norm = replayer.run(last_pass, tensors, constants=(penalties, counted, tokens))
+        else:
+            logits, summed, norm = last_pass(*tensors)
         wrong += wrong_reveals(logits, due, batch.reveal[kept])
         loss += summed.item() / counted
 
-    # Accelerate's wrappers add nothing to one process without loss scaling, and take a tenth of a small model's step.
-    if accelerator.distributed_type == DistributedType.NO and accelerator.scaler is None:
-        optimizer = getattr(optimizer, "optimizer", optimizer)
-        norm = clip_gradients(optimizer, recipe.max_grad_norm)
-    else:
-        norm = float(accelerator.clip_grad_norm_(model.parameters(), recipe.max_grad_norm))
     loss, all_wrong = pooled(loss, wrong)
     # In fp16 an infinite gradient is routine: the scaler skips that step.
     if not math.isfinite(loss) or (accelerator.scaler is None and not math.isfinite(norm)):
-        raise NotFinite(f"the loss is {loss:.4g} and the gradient's norm is {norm:.4g}")
-    optimizer.step()
-    optimizer.zero_grad()
+        raise NotFinite(f"the loss is {loss:.4g} and the gradient's norm is {float(norm):.4g}")
+    if unwrapped and device.type == "cpu":
+        step_directly(optimizer)
+    else:
+        optimizer.step()
+        optimizer.zero_grad()
     return Outcome(loss, 1 - all_wrong / reveals, int(tokens), stops > 0)

@@ -51,9 +51,11 @@ struct Value {
 
 class Tape {
   public:
-    // Returns the caller's tensors, which are contiguous and outlive the tape. The last is for the result.
+    // Forgets any earlier pass. Returns the caller's tensors, which are contiguous and outlive the tape. The last is
+    // for the result.
     template <size_t COUNT>
     std::array<Value, COUNT> start(const Threads* given_threads, const Tensor* tensors) {
+        *this = {};
         threads = given_threads;
         std::array<Value, COUNT> values;
         for (size_t i = 0; i < COUNT; i++) {

@@ -5,8 +5,9 @@ import functools
 import importlib.util
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor
@@ -19,6 +20,7 @@ ALONE = THREADS.pack(0, 1)
 FEW_NUMBERS = 2**15  # in all of a call's tensors: waking another thread would take longer than the work
 
 _own_threads = 0
+_listed_calls: ContextVar[list[Callable[[], object]] | None] = ContextVar("listed_calls", default=None)
 
 
 def _path(name: str) -> str | None:
@@ -85,6 +87,16 @@ def own_threads() -> Iterator[None]:
         torch.set_num_threads(before[1])
 
 
+@contextmanager
+def listing_calls(calls: list[Callable[[], object]]) -> Iterator[None]:
+    """Adds to the list, for each kernel that this thread runs, a function that runs it again on the same memory."""
+    token = _listed_calls.set(calls)
+    try:
+        yield
+    finally:
+        _listed_calls.reset(token)
+
+
 def call(
     function: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None],
     *scalars: float | ctypes.c_void_p, by_rows: bool = False,
@@ -94,7 +106,7 @@ def call(
     With `by_rows`, the kernel sees all the leading axes of a tensor as one.
     """
     views = []
-    copies = []
+    memory = []
     numbers = 0
     for x in (*inputs, *outputs):
         if x is None:
@@ -103,7 +115,8 @@ def call(
         if x.dtype is not torch.float32 or not x.is_cpu:
             raise TypeError(f"{function} takes float32 tensors on the CPU, not {x.dtype} on {x.device}")
         if not x.is_contiguous() and (by_rows or x.stride(-1) != 1):
-            copies.append(x := x.contiguous())
+            x = x.contiguous()
+        memory.append(x)
         shape = x.shape
         size = x.numel()
         if by_rows and len(shape) > 2:
@@ -113,5 +126,14 @@ def call(
         numbers += size
     threads = ALONE if numbers < FEW_NUMBERS else THREADS.pack(0 if _own_threads else _torch_parallel(), thread_count())
     extras = [x if isinstance(x, ctypes.c_void_p) else ctypes.c_float(x) for x in scalars]
-    if getattr(library(instruction_set()), function)(threads, b"".join(views), *extras):
-        raise MemoryError(f"{function} could not allocate its working memory")
+    kernel = getattr(library(instruction_set()), function)
+    arguments = threads, b"".join(views), *extras
+    _run(kernel, arguments, memory)
+    if (calls := _listed_calls.get()) is not None:
+        calls.append(functools.partial(_run, kernel, arguments, [x.untyped_storage() for x in memory]))
+
+
+def _run(kernel: Callable[..., int], arguments: Sequence[object], memory: object) -> None:
+    """`memory` holds what the arguments point to."""
+    if kernel(*arguments):
+        raise MemoryError(f"{kernel.__name__} could not allocate its working memory")

@@ -10,11 +10,11 @@ from ..guards import expect_shape
 from .library import call
 
 
-def clip_gradients(gradients: Sequence[Tensor], most: float) -> float:
+def clip_gradients(gradients: Sequence[Tensor], most: float) -> Tensor:
     """Scales them down if their norm exceeds `most`, and returns that norm."""
-    norm = torch.empty(1, dtype=torch.float32)
+    norm = torch.empty((), dtype=torch.float32)
     call("clip_gradients", gradients, [norm], len(gradients), most)
-    return norm.item()
+    return norm
 
 
 def muon_step(weights: Sequence[Any], momenta: Sequence[Tensor], rate: float, decay: float) -> None:

@@ -146,7 +146,8 @@ def test_clipping_is_torchs(instruction_set, most):
     gradients = [torch.randn_like(weight) for weight in weights]
     for weight, gradient in zip(weights, gradients, strict=True):
         weight.grad = gradient.clone()
-    assert native.clip_gradients(gradients, most) == pytest.approx(torch.nn.utils.clip_grad_norm_(weights, most))
+    norm = native.clip_gradients(gradients, most)
+    assert float(norm) == pytest.approx(float(torch.nn.utils.clip_grad_norm_(weights, most)))
     torch.testing.assert_close(gradients, [weight.grad for weight in weights])
 
 

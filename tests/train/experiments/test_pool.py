@@ -2,16 +2,21 @@
 
 import contextlib
 import json
+import os
 import sys
 import threading
 import time
+from dataclasses import dataclass
 
 import filelock
 import psutil
 import pytest
+import torch
 
-from statetrack.train import run_study
+from statetrack.train import Recipe, run_study
+from statetrack.train.experiments import pool
 from statetrack.train.experiments.grid import cells
+from statetrack.train.experiments.trial import Trial
 from support.paths import ROOT
 from support.studies import TASK, study_file
 
@@ -33,6 +38,32 @@ def test_a_trial_whose_process_dies_takes_no_other_with_it(tmp_path, monkeypatch
     assert [run["status"] for run in row["runs"]] == ["failed", "finished"]
     assert "its process ended with status 9" in (tmp_path / "out/table.md").read_text()
     assert "Running on cpu" in (tmp_path / f"out/{row['runs'][1]['folder']}.log").read_text()
+
+
+@dataclass(frozen=True)
+class Errand(Trial):
+    def run(self, folder, device):
+        print("working")
+        if self.folder == "die":
+            os._exit(9)
+        return {"sum": torch.ones(2**20).sum().item(), "process": os.getpid()}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_forked_workers_answer_and_end_each_by_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "can_fork", lambda: True)  # whatever threads earlier tests have left
+    torch.ones(2**20).sum()  # so that torch has threads at work
+    first, second, third = workers = pool.ready_workers(["cpu"] * 3, [])
+    with pool.stopped_afterwards(workers):
+        answer = first.start(Errand(Recipe(), {}, "add"), tmp_path / "add").result(60)
+        death = second.start(Errand(Recipe(), {}, "die"), tmp_path / "die").result(60)
+        first.stop()
+        first.join()
+        assert psutil.Process(third.process.pid).status() != psutil.STATUS_ZOMBIE
+    assert (answer["sum"], answer["process"]) == (2**20, first.process.pid)
+    assert death == {"status": "failed", "error": "its process ended with status 9"}
+    assert (tmp_path / "add.log").read_text() == "working\n"
+    assert not psutil.pid_exists(third.process.pid)
 
 
 @pytest.mark.parametrize(("end", "status"), [("terminate", 130), ("kill", -9)])

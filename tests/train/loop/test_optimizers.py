@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from accelerate import Accelerator, DistributedType
@@ -7,7 +9,7 @@ from statetrack.modeling.architectures import BUILT_IN
 from statetrack.train import load_recipe, train
 from statetrack.train.loop import optimizers
 from statetrack.train.loop.models import starting_model
-from statetrack.train.loop.optimizers import Muon, make_optimizer, orthogonalised
+from statetrack.train.loop.optimizers import Muon, make_optimizer, orthogonalised, step_directly
 from support.recipes import tiny_recipe
 
 
@@ -62,6 +64,24 @@ def test_muon_stacks_moves_each_heads_matrix_as_muon_would():
     Muon([{"params": heads}], lr=recipe.learning_rate, weight_decay=0.5).step()
     make_optimizer(model, recipe).step()
     torch.testing.assert_close(W, torch.stack(heads))
+
+
+@pytest.mark.parametrize("name", ["adamw", "muon"])
+def test_a_direct_step_has_the_bits_and_the_state_of_torchs(name):
+    recipe = load_recipe(optimizer=name, model={"hidden_size": 16}, weight_decay=0.3)
+    ours, _ = starting_model(recipe)
+    theirs = copy.deepcopy(ours)
+    direct, plain = make_optimizer(ours, recipe), make_optimizer(theirs, recipe)
+    for unused in range(3):
+        for a, b in list(zip(ours.parameters(), theirs.parameters(), strict=True))[unused:]:
+            a.grad = torch.randn_like(a)
+            b.grad = a.grad.clone()
+        step_directly(direct)
+        plain.step()
+        plain.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(direct.state_dict()["state"], plain.state_dict()["state"], rtol=0, atol=0)
+    assert all(each.grad is None for each in ours.parameters())
 
 
 def test_muon_refuses_a_sharded_model(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from statetrack.modeling.kernels import native
 from statetrack.train import load_recipe
 from statetrack.train.loop.machine import start_accelerator
 from statetrack.train.loop.models import starting_model
+from statetrack.train.loop.run import open_run
 from statetrack.train.loop.small_models import tuned_if_small
 
 pytestmark = pytest.mark.skipif(not native.multiplies_fast(), reason="the native multiply needs AVX2 or NEON")
@@ -59,3 +60,29 @@ def test_each_remedy_applies_only_where_it_helps(changes, native_head, torch_thr
     with tuned_if_small(model, *rest):
         assert isinstance(model.lm_head, NativeLinear) == native_head
         assert (torch.get_num_threads(), native.thread_count()) == (torch_threads, 2)
+
+
+def test_a_users_class_or_hook_is_never_replayed():
+    class Own(nn.Identity):
+        pass
+
+    model, *rest = prepared(model={"hidden_size": 16})
+    with tuned_if_small(model, *rest) as replayer:
+        assert replayer
+    with model.lm_head.register_forward_hook(lambda *arguments: None), tuned_if_small(model, *rest) as replayer:
+        assert not replayer
+    model.model.norm = Own()
+    with tuned_if_small(model, *rest) as replayer:
+        assert not replayer
+
+
+def test_replays_change_no_bit_of_a_run():
+    stages = [{"length": length, "spacing": 1} for length in (3, 5)]
+    costs = {"gate_penalty": 0.1, "logit_penalty": 1.0, "max_grad_norm": 0.1}
+    recipe = load_recipe("s3-words", curriculum=stages, max_stage_steps=12, tokens_per_step=64, **costs)
+    with open_run(recipe, device="cpu") as replayed, open_run(recipe, device="cpu") as plain:
+        plain.replayer = None
+        for _ in range(24):
+            assert replayed.step(stop=False) == plain.step(stop=False)
+        assert replayed.replayer.recording
+    torch.testing.assert_close(replayed.model.state_dict(), plain.model.state_dict(), rtol=0, atol=0)

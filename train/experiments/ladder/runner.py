@@ -18,7 +18,7 @@ from ....storage.files import claimed, has_content, remove, write_json, write_te
 from ....storage.upgrades import newest
 from ...loop.machine import PRECISIONS
 from ...loop.small_models import default_device
-from ..pool import InProcess, Worker, run_trials, worker_devices
+from ..pool import InProcess, Worker, ready_workers, run_trials, stopped_afterwards, worker_devices
 from ..store import TRIALS, Store
 from .policy import RESULTS, TRIES, Ladder
 from .records import ProbeResults
@@ -84,7 +84,7 @@ def run_probe(
     subject = replace(subject, plugins=[os.fspath(file) for file in plugins], mixed_precision=mixed_precision or "no")
     recipes = (recipe_of(subject, rung, plan, 1) for rung in chosen for plan in plans(subject, rung, 1))
     with stored_settings(resuming):
-        workers = _workers(subject, worker_devices(device or default_device(recipes, mixed_precision), jobs))
+        devices = worker_devices(device or default_device(recipes, mixed_precision), jobs)
     results = ProbeResults(
         format_version=newest("probe"),
         name=subject_name(model_type, model or {}),
@@ -96,7 +96,8 @@ def run_probe(
     )
     if subject.stock_config:
         results["stock"] = stock_of(subject, chosen[0])
-    with claimed(root):
+    workers = _workers(subject, devices)
+    with stopped_afterwards(workers), claimed(root):
         store = Store(root)
         try:
             if overwrite:
@@ -121,7 +122,7 @@ def _workers(subject: Subject, devices: Sequence[str]) -> list[Worker]:
     names = {subject.model_type, *(subject.model.get("mixers") or [])} & ARCHITECTURES.keys() - set(BUILT_IN)
     modules = {ARCHITECTURES[name].backbone_class.mixer_class.__module__.partition(".")[0] for name in names}
     if len(devices) > 1 and (subject.plugins or modules <= installed):
-        return [Worker(device, subject.plugins) for device in devices]
+        return ready_workers(devices, subject.plugins)
     if len(devices) > 1:
         logger.info("The mixer comes from no plug-in, so its tries run in this process, one at a time.")
     return [InProcess(devices[0], subject.plugins)]
