@@ -23,8 +23,13 @@ Sweep = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 class Solution(NamedTuple):
     y: Tensor  # [B,T,E]
     before: Tensor  # y of the token before
-    residual: Tensor  # [B,T]: how far the last sweep moved y, as a share of its largest entry
+    old: Tensor  # y of the sweep before
     state: State
+
+    @property
+    def residual(self) -> Tensor:
+        """[B,T]: how far the last sweep moved y, as a share of its largest entry."""
+        return _residual(self.y.detach(), self.old.detach())
 
 
 class Solver(nn.Module):
@@ -36,8 +41,15 @@ class Solver(nn.Module):
         self.tolerance = tolerance
         self.first_with_gradient = max(sweeps - with_gradient, 0)
 
-    def forward(self, sweep: Sweep, y: Tensor, scan_shape: Sequence[int], state: State | None) -> Solution:
-        """`y` is where the sweeps start, and `scan_shape` that of the scan's state for one sequence."""
+    def forward(
+        self, sweep: Sweep, y: Tensor, scan_shape: Sequence[int], state: State | None, early: Tensor | None = None
+    ) -> Solution:
+        """`y` is where the sweeps start, and `scan_shape` that of the scan's state for one sequence.
+
+        `early` is y after the sweeps without a gradient, if a fast path has run those. Then no state is kept.
+        """
+        if early is not None:
+            return self._finish(sweep, early, scan_shape)
         B, T, E = y.shape
         S = self.sweeps
         scans, edges, moving = state or (y.new_zeros(B, S, *scan_shape), y.new_zeros(B, S + 1, E), y.new_zeros(B, S))
@@ -57,7 +69,14 @@ class Solver(nn.Module):
                 kept += kept[-1:] * (self.first_with_gradient - len(kept))
         new_scans, new_edges, now_moving = (torch.stack(parts, dim=1) for parts in zip(*kept, strict=True))
         after = new_scans, torch.cat([new_edges, y[:, -1:]], dim=1), now_moving
-        return Solution(y, _shifted(y, edges[:, S]), _residual(y.detach(), old.detach()), after)
+        return Solution(y, _shifted(y, edges[:, S]), old, after)
+
+    def _finish(self, sweep: Sweep, y: Tensor, scan_shape: Sequence[int]) -> Solution:
+        edge = torch.zeros_like(y[:, 0])
+        for _ in range(self.first_with_gradient, self.sweeps):
+            old = y
+            y = sweep(y, _shifted(y, edge), y.new_zeros(len(y), *scan_shape))[0]
+        return Solution(y, _shifted(y, edge), old, ())
 
 
 def _shifted(y: Tensor, edge: Tensor) -> Tensor:

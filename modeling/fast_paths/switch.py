@@ -3,8 +3,8 @@
 Small matrices: a library's multiply spends most of its time packing matrices that already fit in the cache. With the
 switch off the layers are plain `nn.Linear`, which is what adapters, quantisers and exporters look for.
 
-Whole layers: a mixer or MLP that has the attribute `runs_whole` trains as one native call while that is set. The rest
-of its `forward` stays the definition, and runs wherever there is a state or no gradient.
+Whole layers: a mixer or MLP that has the attribute `runs_whole` trains wholly or mostly as one native call while that
+is set. The rest of its `forward` stays the definition, and runs wherever there is a state or no gradient.
 """
 
 from collections.abc import Iterator

@@ -11,7 +11,6 @@ B_t and C_t have unit length, and also depend on y_{t-1}^{ℓ-1}. ../sweeps.py s
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,11 +20,12 @@ from torch import Tensor, nn
 from ..backbone import model_classes
 from ..channel_mixers import Householder, Kronecker
 from ..config import StateTrackConfig
+from ..fast_paths.fixed_point import early_mamba_sweeps, early_vector_sweeps
 from ..gates import forget_logits, rate, step_bias
 from ..kernels.backends import at_least_fp32, native, runs_directly
 from ..kernels.fused import l2_norm, swiglu
 from ..kernels.scans import diagonal_scan, selective_scan
-from ..layers import RMSNorm, matrix_of
+from ..layers import RMSNorm, matrix_of, trains_whole
 from ..sequences.cache import State
 from ..sweeps import Solver
 
@@ -73,6 +73,7 @@ class FixedPoint(nn.Module):
     """What the two forms share: Q, and the sweeps."""
 
     config: FixedPointConfig
+    runs_whole = False
 
     def add_sweeps(self) -> None:
         config = self.config
@@ -86,20 +87,26 @@ class FixedPoint(nn.Module):
         self.gamma_bias = nn.Parameter(torch.zeros(self.Q.gates))
         self.solver = Solver(config.num_sweeps, config.gradient_sweeps, config.tolerance)
 
-    def mixing(self, x: Tensor, written: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-        """Returns the function from the last sweep's y_t and y_{t-1} to Q_t (written_t − y_t) + y_t."""
-        directions = F.normalize(matrix_of(self.q_proj, 2 * x.shape[-1], like=x))
-        by_x, by_y = (part.contiguous() for part in (directions * self.q_gain.unsqueeze(1)).chunk(2, dim=1))
-        from_x = F.linear(x, by_x)
-        written = written.contiguous()
-        has_kernel = isinstance(self.Q, Householder) and runs_directly(self.config.backend, from_x, written, by_y)
 
-        def mixed(y: Tensor, before: Tensor) -> Tensor:
-            if has_kernel and not torch.is_grad_enabled():
-                return native.mixed_input(written, y, before, from_x, by_y, self.gamma_bias)
-            return self.Q(written - y, from_x + F.linear(before.to(by_y.dtype), by_y), self.gamma_bias) + y
+class Mixing:
+    """The function from the last sweep's y_t and y_{t-1} to Q_t (written_t − y_t) + y_t."""
 
-        return mixed
+    def __init__(self, mixer: FixedPoint, x: Tensor, written: Tensor) -> None:
+        self.mixer = mixer
+        self.written = written.contiguous()
+        self.linear = native.linear if trains_whole(mixer) else F.linear
+        directions = F.normalize(matrix_of(mixer.q_proj, 2 * x.shape[-1], like=x))
+        by_x, self.by_y = (part.contiguous() for part in (directions * mixer.q_gain.unsqueeze(1)).chunk(2, dim=1))
+        self.from_x = self.linear(x, by_x)
+        is_plain_fp32 = runs_directly(mixer.config.backend, self.from_x, self.written, self.by_y)
+        self.has_kernel = isinstance(mixer.Q, Householder) and is_plain_fp32
+
+    def __call__(self, y: Tensor, before: Tensor) -> Tensor:
+        biases = self.mixer.gamma_bias
+        if self.has_kernel and not torch.is_grad_enabled():
+            return native.mixed_input(self.written, y, before, self.from_x, self.by_y, biases)
+        projected = self.from_x + self.linear(before.to(self.by_y.dtype), self.by_y)
+        return self.mixer.Q(self.written - y, projected, biases) + y
 
 
 class VectorForm(FixedPoint):
@@ -121,13 +128,14 @@ class VectorForm(FixedPoint):
         x, z = self.in_proj(x).chunk(2, dim=-1)
         decay = at_least_fp32(self.decay_proj(x)).sigmoid()
         share = 1 - decay
-        mixed = self.mixing(x, swiglu(x, gate=self.b_proj(x), backend=backend))
+        mixed = Mixing(self, x, swiglu(x, gate=self.b_proj(x), backend=backend))
 
         def sweep(y: Tensor, before: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
             y = diagonal_scan(share * mixed(y, before), decay=decay, state=start, backend=backend)
             return y, y[:, -1]
 
-        y, before, _, state = self.solver(sweep, torch.zeros_like(decay), x.shape[2:], state)
+        early = early_vector_sweeps(self, mixed, state, decay)
+        y, before, _, state = self.solver(sweep, torch.zeros_like(decay), x.shape[2:], state, early)
         y = swiglu(y.to(z.dtype), gate=self.c_proj(torch.cat([x, before.to(x.dtype)], dim=-1)), backend=backend)
         return self.out_proj(self.norm(swiglu(y, gate=z, backend=backend))), state
 
@@ -158,7 +166,7 @@ class MambaForm(FixedPoint):
         dt, from_x = self.x_proj(x).split(self.sizes, dim=-1)
         dt = F.softplus(at_least_fp32(self.dt_proj(dt)))
         A = -rate(self.A_log).T.contiguous()
-        mixed = self.mixing(x, x)
+        mixed = Mixing(self, x, x)
 
         def sweep(y: Tensor, before: Tensor, H: Tensor) -> tuple[Tensor, Tensor]:
             both = (from_x + self.bc_proj(before.to(x.dtype))).unflatten(-1, (2, -1))
@@ -167,7 +175,8 @@ class MambaForm(FixedPoint):
             read, H = selective_scan(u, dt=dt, A=A, write=B, read=C, state=H, backend=backend)
             return self.norm((read + self.D * u).to(self.D.dtype)).to(y.dtype), H
 
-        y, before, _, state = self.solver(sweep, torch.zeros_like(dt), A.shape, state)
+        early = early_mamba_sweeps(self, mixed, state, from_x, dt, A)
+        y, before, _, state = self.solver(sweep, torch.zeros_like(dt), A.shape, state, early)
         return self.out_proj(swiglu(y.to(z.dtype), gate=z + self.z_proj(before.to(x.dtype)), backend=backend)), state
 
 

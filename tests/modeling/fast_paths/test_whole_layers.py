@@ -59,6 +59,34 @@ def test_whole_layers_give_what_the_layers_do(model_type, settings, count, shape
     torch.testing.assert_close(results, expected)
 
 
+@pytest.mark.parametrize("instructions", native.instruction_sets())
+@pytest.mark.parametrize("form", ["vector", "mamba"])
+@pytest.mark.parametrize(
+    ("settings", "shape"),
+    [
+        ({"num_sweeps": 4}, (2, 67)),
+        ({"num_sweeps": 1}, (1, 1)),
+        ({"num_sweeps": 7, "tolerance": 0.3, "gradient_sweeps": 2, "num_householder": 3, "state_size": 5}, (3, 70)),
+        ({"tolerance": 0.1}, (3, 4)),
+    ],
+)
+def test_the_native_sweeps_are_the_solvers(form, settings, shape, instructions, monkeypatch):
+    monkeypatch.setenv("STATETRACK_ISA", instructions)
+    torch.manual_seed(0)
+    config = AutoConfig.for_model("statetrack_fixed_point", hidden_size=11, form=form, timescale=2, **settings)
+    model = AutoModelForCausalLM.from_config(config).train()
+    mixer = model.model.layers[0].attn
+    for weight in mixer.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    x = torch.randn(*shape, 11)
+    with whole_layers(model):
+        y, state = mixer(x, None)
+    expected, expected_state = mixer(x, None)
+    assert expected_state and not state
+    gradients = [torch.autograd.grad(each.sin().mean(), list(mixer.parameters())) for each in (y, expected)]
+    torch.testing.assert_close((y, gradients[0]), (expected, gradients[1]))
+
+
 @pytest.mark.skipif(not native.multiplies_fast(), reason="the short cuts need AVX2 or NEON")
 @pytest.mark.parametrize(("checkpointing", "count"), [(False, 4), (True, 0)])
 def test_the_switch_may_be_nested_and_leaves_checkpointing_alone(checkpointing, count):
