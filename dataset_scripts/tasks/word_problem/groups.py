@@ -6,6 +6,7 @@ Elements are permutations in lexicographic order, so 0 is the identity, and (a·
 import functools
 import itertools
 from collections.abc import Sequence
+from math import floor
 
 from ....settings.validation import require_whole
 from ...draws import Uniform
@@ -55,7 +56,8 @@ class Group(StateMachine):
 
     def draw(self, length: int, uniform: Uniform) -> list[str]:
         pool = self._drawn
-        return [pool[int(uniform() * len(pool))] for _ in range(length)]
+        size = float(len(pool))
+        return [pool[floor(uniform() * size)] for _ in range(length)]
 
     def window_accuracy(self, length: int, steps: int) -> float:
         """The window only permutes the answers, so the best guess rests on the likeliest answer before it."""

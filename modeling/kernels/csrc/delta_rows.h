@@ -4,8 +4,6 @@
 // Undoing the steps would need no replay, but would divide by a decay that may be zero.
 #pragma once
 
-#include <memory>
-
 #include "delta_rule.h"
 
 template <bool GATED>
@@ -18,7 +16,8 @@ class Rows {
     // With a scalar decay, `ddecay` [vectors,T] takes each vector's share of its gradient.
     void backward(float* ddecay) {
         const Index chunks = ceil_div(p.T, CHUNK), size = vectors * columns;
-        const std::unique_ptr<Vec[]> starts(new Vec[chunks * size]), gradient(new Vec[size]);
+        const Scratch states((chunks + 1) * size * LANES);
+        Vec *const starts = states.vectors(), *const gradient = starts + chunks * size;
 
         load_transposed(p.initial, &starts[0]);
         for (Index chunk = 0; chunk + 1 < chunks; chunk++) {
@@ -58,8 +57,11 @@ class Rows {
 
     // The current chunk, contiguous and padded with zeros. u is beta e, dv is negated, and out is scale do.
     Index start = 0, tokens = 0, ahead = 0;
-    std::vector<Vec> u = std::vector<Vec>(steps * columns / LANES), dv = u, out = u;
-    std::vector<Vec> k = std::vector<Vec>(steps), r = k, dk = k, dr = k;  // k writes S, and r reads it
+    const Index values = steps * columns / LANES;
+    const Scratch memory{(3 * values + 4 * steps) * LANES};  // in one piece: for a short head, allocating is dear
+    Vec *const u = memory.vectors(), *const dv = u + values, *const out = dv + values;
+    Vec *const k = out + values, *const r = k + steps;  // k writes S, and r reads it
+    Vec *const dk = r + steps, *const dr = dk + steps;
     Vec q[CHUNK], dq[CHUNK], decay[CHUNK], ddecay[CHUNK];
     Block history[GATED ? CHUNK : 1];
 
@@ -76,7 +78,7 @@ class Rows {
         return here;
     }
 
-    INLINE void pack(std::vector<Vec>& to, Index i, const Tensor& x, Index t, Index per_token, float factor) const {
+    INLINE void pack(Vec* to, Index i, const Tensor& x, Index t, Index per_token, float factor) const {
         for (Index j = 0; j < columns; j += LANES)
             to[(i * columns + j) / LANES] = factor * load(visit(x, t, per_token, j), p.V - j);
     }
@@ -86,8 +88,8 @@ class Rows {
             pack(u, s, p.error, step, p.n, *visit(p.beta, step, p.n, 0));
     }
 
-    INLINE const float* packed(const std::vector<Vec>& x, Index i, Index column) const {
-        return reinterpret_cast<const float*>(x.data()) + i * columns + column;
+    INLINE const float* packed(const Vec* x, Index i, Index column) const {
+        return reinterpret_cast<const float*>(x) + i * columns + column;
     }
 
     void load_keys(Index i) {

@@ -33,7 +33,7 @@ EXPORT int linear_backward(const Threads* threads, const Tensor* t, float) {
     const Index span = BLOCK * std::max<Index>(ceil_div(N, BLOCK * MOST_TASKS), 4), tasks = ceil_div(N, span);
     return guarded([&] {
         const Scratch memory(tasks * vectors * LANES);
-        Vec* partials = reinterpret_cast<Vec*>(memory.data());
+        Vec* partials = memory.vectors();
         parallel_for(*threads, tasks, [&](Index task) {
             partials[(task + 1) * vectors - 1] = Vec{};  // it may reach past the last entry
             const Matrix partial{memory.data() + task * vectors * LANES, I};

@@ -120,11 +120,12 @@ INLINE void specialise(bool flag, Run run) {
 // Working memory that is not filled with zeros first.
 class Scratch {
   public:
-    explicit Scratch(Index floats) : vectors(new Vec[ceil_div(floats, LANES)]) {}
-    float* data() const { return reinterpret_cast<float*>(vectors.get()); }
+    explicit Scratch(Index floats) : memory(new Vec[ceil_div(floats, LANES)]) {}
+    Vec* vectors() const { return memory.get(); }
+    float* data() const { return reinterpret_cast<float*>(vectors()); }
 
   private:
-    std::unique_ptr<Vec[]> vectors;
+    std::unique_ptr<Vec[]> memory;
 };
 
 // out[i] = the sum over tasks of partial[task][i], in a fixed order. Tasks lie `stride` vectors apart.
