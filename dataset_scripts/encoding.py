@@ -62,8 +62,7 @@ class Encoder:
     def aligned(self, inputs: Sequence[str], targets: Sequence[str]) -> Encoded:
         """A label is the prediction after its symbol, so the last one needs a filler to stand at."""
         ids = [*self.start, *map(self._symbol, inputs), 0]
-        spans = list(itertools.pairwise(range(len(ids) - len(targets), len(ids) + 1)))
-        return Encoded(ids, spans, list(map(self._symbol, targets)))
+        return Encoded(ids, _last_spans(len(ids), len(targets)).copy(), list(map(self._symbol, targets)))
 
     def symbol(self, symbol: str) -> int:
         if symbol not in self._vocabulary:
@@ -139,6 +138,11 @@ class Encoder:
         while offsets and offsets[-1] == (0, 0):  # an end-of-text token: the trace is not a finished document
             del ids[-1], offsets[-1]
         return ids, [start for start, _ in offsets], [end for _, end in offsets]
+
+
+@functools.lru_cache(maxsize=1)  # the words of a batch are alike
+def _last_spans(tokens: int, count: int) -> list[tuple[int, int]]:
+    return list(itertools.pairwise(range(tokens - count, tokens + 1)))
 
 
 def _overlap(starts: list[int], ends: list[int], start: int, end: int) -> tuple[int, int]:

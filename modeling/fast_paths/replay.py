@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ..kernels.backends import native
 
-PATIENCE = 8  # passes of one kind in a row before one is recorded, which costs as much as several
+PATIENCE = 4  # passes of one kind in a row before one is recorded, which costs as much as several
 
 # From a batch to some results, and to gradients in the weights. It has no other effect, and draws nothing at random.
 Pass = Callable[..., Sequence[Tensor]]
@@ -45,7 +45,11 @@ class Recording(TorchDispatchMode):
         again = functools.partial(operator, *given, **options)
         if _writes_to_an_input(operator):
             self.calls.append(again)
-        elif "empty" not in operator.__name__ and not _only_views(result, given):
+        elif "empty" in operator.__name__ or _only_views(result, given):
+            pass  # what they return stays as good as it is
+        elif with_out := _with_out(operator):
+            self.calls.append(functools.partial(with_out, *given, **options, out=result.detach()))
+        else:
             self.calls.append(functools.partial(_refill, _as_they_stand(result), again))
         return result
 
@@ -71,6 +75,20 @@ def _writes_to_an_input(operator: Any) -> bool:
 def _only_views(result: Any, inputs: Any) -> bool:
     held = {x.untyped_storage().data_ptr() for x in tree_leaves(inputs) if isinstance(x, Tensor)}
     return all(isinstance(x, Tensor) and x.untyped_storage().data_ptr() in held for x in tree_leaves(result))
+
+
+@functools.cache
+def _with_out(operator: Any) -> Any:
+    """Returns the form of the operator that writes to a given tensor, if it has one, and values decide no shape."""
+    if torch.Tag.dynamic_output_shape in operator.tags:
+        return None
+    wanted = [*_arguments(operator), ("out", "Tensor")]
+    forms = (getattr(operator.overloadpacket, name) for name in operator.overloadpacket.overloads())
+    return next((form for form in forms if _arguments(form) == wanted), None)
+
+
+def _arguments(operator: Any) -> list[tuple[str, str]]:
+    return [(each.name, str(each.type)) for each in operator._schema.arguments]
 
 
 def _refill(recorded: Any, operator: Callable[[], Any]) -> None:

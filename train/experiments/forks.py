@@ -1,5 +1,6 @@
 """A worker's process as a copy of this one, which spares it the seconds that importing torch and transformers takes."""
 
+import gc
 import logging
 import os
 import sys
@@ -46,6 +47,7 @@ class Fork:
 
 def _become_worker(its_input: int, its_output: int, forks: Sequence[Fork]) -> NoReturn:
     try:
+        gc.freeze()  # or a search for garbage would visit, and so copy, all that was imported
         torch.set_num_threads(1)  # OpenMP would wait for threads that were not copied
         for fork in forks:
             fork.stdin.close()

@@ -53,6 +53,8 @@ def collate(rows: Sequence[Encoded], loss: str) -> Batch:
     if not rows:  # this process must still take part in the step
         zero = np.zeros((1, 1), dtype=np.int64)
         return Batch(zero, zero + IGNORED, zero, zero.astype(bool))
+    if rows[0].labels and len({(len(row.ids), len(row.spans)) for row in rows}) == 1:
+        return _collate_alike(rows)
     ids = pad_right([row.ids for row in rows], fill=IGNORED).numpy()
     reveal = _reveal_numbers(rows, ids.shape[1])
     counted = (reveal > 0) | (loss == "next_token")
@@ -62,6 +64,18 @@ def collate(rows: Sequence[Encoded], loss: str) -> Batch:
         targets = np.full_like(ids, IGNORED)
         targets[reveal > 0] = labels
     return Batch(np.maximum(ids[:, :-1], 0), targets[:, 1:], reveal[:, 1:], ids[:, 1:] != IGNORED)
+
+
+def _collate_alike(words: Sequence[Encoded]) -> Batch:
+    """Words of one length, with as many labels each, need no padding. Those labels are at their last tokens."""
+    inputs = np.array([word.ids for word in words], dtype=np.int64)[:, :-1]
+    labels = np.array([word.labels for word in words])
+    first = inputs.shape[1] - labels.shape[1]
+    targets = np.full(inputs.shape, IGNORED, dtype=np.int64)
+    targets[:, first:] = labels
+    reveal = np.zeros(inputs.shape, dtype=np.int64)
+    reveal[:, first:] = np.arange(1, labels.size + 1).reshape(labels.shape)
+    return Batch(inputs.copy(), targets, reveal, np.ones(inputs.shape, dtype=bool))
 
 
 def _reveal_numbers(rows: Sequence[Encoded], width: int) -> np.ndarray:
@@ -97,7 +111,10 @@ def kept_logits(model: nn.Module, bare: nn.Module, inputs: Tensor, kept: Tensor)
 def wrong_reveals(logits: Tensor, targets: np.ndarray, reveal: np.ndarray) -> int:
     """Counts the reveals in which the likeliest token is not always the target."""
     scored = np.flatnonzero(reveal)
-    chosen = logits.detach().index_select(0, torch.as_tensor(scored, device=logits.device)).argmax(-1).cpu().numpy()
+    if logits.is_cpu:  # where NumPy finds the largest several times as fast
+        chosen = logits.detach().float().numpy()[scored].argmax(-1)
+    else:
+        chosen = logits.detach().argmax(-1).cpu().numpy()[scored]
     return len(set(reveal[scored][chosen != targets[scored]].tolist()))
 
 

@@ -39,6 +39,15 @@ def test_a_word_is_encoded_as_its_trace_would_be(problem, spacing):
     assert task.encoded(settings, rng_for(3, "train", 7), encode) == encode(generate_trace(settings, seed=3, index=7))
 
 
+@pytest.mark.parametrize("labelled", [1, 3])
+def test_words_of_one_length_are_collated_as_they_are_beside_a_shorter_one(labelled):
+    spans = [(2, 3), (3, 4), (4, 5)][-labelled:]
+    words = [Encoded([1, first, 6, 7, 0], spans, [8, 9, first][-labelled:]) for first in (2, 3)]
+    mixed = collate([*words, Encoded([1, 7, 0], [(2, 3)], [4])], "reveals")
+    for part, expected in zip(collate(words, "reveals"), mixed, strict=True):
+        assert (part.tolist(), part.dtype) == (expected[:2].tolist(), expected.dtype)
+
+
 def test_reveals_are_numbered_through_the_batch_and_a_shared_token_is_the_later_ones():
     rows = [Encoded([1] * 7, [(1, 3), (2, 4), (6, 7)]), Encoded([1] * 4, [(2, 3)])]
     batch = collate(rows, "reveals")
