@@ -62,8 +62,11 @@ INLINE void for_tiles(Index rows, Index columns, Run run) {
     Index column = 0;
     auto strip = [&](auto constant, Index last) INLINE_LAMBDA {
         constexpr int WIDTH = constant, ROWS = std::min(8, REGISTERS / 2 / WIDTH);  // sums to hide the latency
-        for (Index row = 0; row + ROWS <= rows; row += ROWS) run(Tile<ROWS, WIDTH>{row, column, last});
-        for (Index left = rows % ROWS; left > 0; left--) run(Tile<1, WIDTH>{rows - left, column, last});
+        Index row = 0;
+        if constexpr (REGISTERS == 16 && WIDTH == 2)  // eight sums only just do that, and there is room for twelve
+            for (; row + 6 + ROWS <= rows; row += 6) run(Tile<6, WIDTH>{row, column, last});
+        for (; row + ROWS <= rows; row += ROWS) run(Tile<ROWS, WIDTH>{row, column, last});
+        for (Index left = rows - row; left > 0; left--) run(Tile<1, WIDTH>{rows - left, column, last});
         column += WIDTH * LANES;
     };
     if constexpr (REGISTERS >= 32)
