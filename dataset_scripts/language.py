@@ -15,6 +15,7 @@ class Move(NamedTuple):
     step: Step
     piece: Trace  # the step's whole lines, or its symbol. It has a reveal if the graph knows the answer here
     to: Hashable
+    given: tuple[Hashable, ...] = ()  # other nodes that must hold too, such as the values that a branch compares
 
 
 class Language(ABC):
@@ -23,6 +24,9 @@ class Language(ABC):
     It is also a finite graph, on which a proof rests. For every true trace and each of its reveals, some path from a
     start must spell the trace up to that reveal, and have the reveal in its last move. Other paths may spell what is
     no true trace, which can cost a proof but never gives a false one.
+
+    A node is a fact about the trace so far, such as "b holds 7", and several may hold at once. Along that path, each
+    node that a move is `given` must itself be the end of such a path, which spells the trace up to that move.
     """
 
     @abstractmethod

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from .kernels.backends import at_least_fp32
 
 STRETCH = 0.1
+SHORT_ROW = 16  # torch's softmax on a CPU is several times slower on fewer numbers than this
 LARGEST_STEP = 80.0  # whose exponential still fits in fp32
 
 
@@ -52,23 +53,28 @@ class Choice(nn.Module):
     def forward(self, z: Tensor) -> Tensor:
         z = at_least_fp32(z)
         if self.training:
-            return z.softmax(-1)
+            return _softmax(z)
         best, column = z.detach().max(-1, keepdim=True)
         chosen = torch.zeros_like(z).scatter_add_(-1, column, 1 + (best - best))  # 1, or NaN if a score is not finite
         if not torch.is_grad_enabled():
             return chosen
-        soft = z.softmax(-1)
+        soft = _softmax(z)
         return chosen + (soft - soft.detach())
 
     def opening(self, z: Tensor) -> Tensor:
         """Returns each row's chance of doing something."""
         if not self.has_diagonal:
             return z.new_zeros(z.shape[:-1])
-        return 1 - at_least_fp32(z).softmax(-1).diagonal(dim1=-2, dim2=-1)
+        return 1 - _softmax(at_least_fp32(z)).diagonal(dim1=-2, dim2=-1)
 
     def leak(self, z: Tensor) -> Tensor:
         """Returns a cost that is 0 where a row's choice is certain."""
-        return 1 - at_least_fp32(z).softmax(-1).square().sum(-1)
+        return 1 - _softmax(at_least_fp32(z)).square().sum(-1)
+
+
+def _softmax(z: Tensor) -> Tensor:
+    size = z.shape[-1]
+    return F.pad(z, (0, max(SHORT_ROW - size, 0)), value=-math.inf).softmax(-1)[..., :size]
 
 
 def gates_of(model: nn.Module) -> list[Gate | Choice]:

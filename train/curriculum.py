@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from .recipe import Recipe
 
 MEMORY = 0.9  # of the running accuracy, from one step to the next
+GOLDEN = (5**0.5 - 1) / 2  # its multiples fall in step with no cycle of a stage's combinations
 
 
 @dataclass
@@ -32,6 +33,10 @@ class Progress:
         lasted = self.stage_steps >= recipe.curriculum[self.stage].min_steps
         if more and lasted and (self.accuracy >= recipe.advance_at or out_of_time):
             self.enter(self.stage + 1)
+
+    def is_hard(self, recipe: Recipe, stages: int) -> bool:
+        """Returns whether the next step is one of the recipe's `hard_steps`."""
+        return self.stage == stages - 1 and (self.stage_steps + 1) * GOLDEN % 1 < recipe.hard_steps
 
     def enter(self, stage: int) -> None:
         self.stage = stage

@@ -123,15 +123,19 @@ class Recipe:
     gate_sparsity: Weight = 0.0
     """While a stage that is learnt lasts out its min_steps, shut gates with this weight."""
     gate_penalty: Weight = 0.0
-    """In the last stage, pull β and a register's choices to their ends, and the write gate to 0, with this weight."""
+    """In the last stage, pull β, choices and bits to their ends, and write gates to 0, with this weight."""
     logit_penalty: Weight = 0.0
     """In the last stage, pull the logits to a fixed margin with this weight."""
+    hard_steps: Share = 0.0
+    """In the last stage, this share of the steps makes the exact choices of eval mode, with the soft gradients."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """The seed of the weights and the training traces."""
     max_train_steps: Steps = 2000
     """The optimiser steps, from the start or from a restart. With 0, a run only tests."""
     max_restarts: Annotated[int, Field(ge=0, le=100)] = 0
     """Start again from new weights, at most this often, while validation has an answer wrong. The best is kept."""
+    restart_unless_proved: bool = False
+    """Also start again while statetrack verify finds no proof, on a task that can have one."""
     tokens_per_step: Annotated[int, Field(gt=0, le=2**27)] = 2048
     """The global batch, over all processes."""
     optimizer: Literal["adamw", "muon", "muon_stacks"] = "adamw"
@@ -195,6 +199,8 @@ class Recipe:
         self._require("dataset_config_name", self.stored or not self.dataset_config_name, "that of a dataset_name")
         is_its_own = not self.stock_config or self.model_type == f"{STOCK}{self.stock_config.get('model_type')}"
         self._require("stock_config", is_its_own, f"left out, or that of {self.model_type}")
+        restarts = self.max_restarts or not self.restart_unless_proved
+        self._require("restart_unless_proved", restarts, "left out, since max_restarts is 0")
         reads = self.stored or self.validation_file
         for name in ("trust_outputs", "prompt_field", "completion_field"):
             self._require(name, reads or not getattr(self, name), "left out unless stored data is read")

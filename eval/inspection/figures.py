@@ -9,6 +9,8 @@ from ..reports.plots import accuracy_line, column, log_ticks, panels
 
 MARKERS = "os^Dv"
 FLOW_TOKENS = 200
+LINE = 32  # the characters of a line that are drawn
+CODE: dict[str, Any] = {"family": "monospace", "size": 8, "parse_math": False}
 
 
 def head_name(head: dict[str, Any]) -> str:
@@ -69,7 +71,38 @@ def _lines(tokens: list[str]) -> dict[int, str]:
     """Returns the start of each line's text, by its last token. Where there is no line break, each token is a line."""
     ends = [t for t, text in enumerate(tokens) if "\n" in text] or list(range(1, len(tokens)))
     texts = {end: "".join(tokens[after + 1 : end + 1]) for after, end in itertools.pairwise([0, *ends])}
-    return {end: "".join(filter(str.isprintable, text))[:32] for end, text in texts.items()}
+    return {end: _printable(text)[:LINE] for end, text in texts.items()}
+
+
+def slots_figure(layer: dict[str, Any]) -> str:
+    """Draws lines down and slots across, with a colour for each content."""
+    lines = layer["lines"]
+    slots = layer["slots"]
+    colours: dict[str, str] = {}
+    longest = max((len(bits) for line in lines for bits in line["bits"]), default=0)
+    size = (2.6 + (0.2 + 0.08 * longest) * len(slots), 0.8 + 0.22 * len(lines))
+    with panels(1, image := io.BytesIO(), size=size) as (axes,):
+        for row, place in itertools.product(range(len(lines)), range(len(slots))):
+            if bits := lines[row]["bits"][place]:
+                colour = colours.setdefault(bits, f"C{len(colours) % 10}")
+                is_new = row == 0 or bits != lines[row - 1]["bits"][place]
+                axes.barh(row, 0.94, 0.9, place - 0.47, color=colour, alpha=0.65 if is_new else 0.22)
+                axes.text(place, row, bits, ha="center", va="center", weight="bold" if is_new else None, **CODE)
+        titles = [" ".join(map(_shown, slot["named_by"][:2])) or slot["slot"] for slot in slots]
+        width = max(len(_shown(line["text"])) for line in lines)
+        axes.set_xticks(range(len(slots)), titles, **CODE)
+        axes.set_yticks(range(len(lines)), [_printable(line["text"])[:LINE].ljust(width) for line in lines], **CODE)
+        axes.set(xlim=(-0.5, max(len(slots), 1) - 0.5), ylim=(len(lines) - 0.5, -0.5), frame_on=False)
+        axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    return _address(image)
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, text))
+
+
+def _shown(token: str) -> str:
+    return _printable(token.replace("\n", "↵")).strip()[:LINE]
 
 
 def length_figure(rows: list[Any]) -> str:

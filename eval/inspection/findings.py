@@ -32,6 +32,7 @@ from .keys import swap_keys
 from .page import render_page
 from .probes import Head, ablated, delta_steps, heads, residual, state_norms, token_texts
 from .programs import data_flow, programs
+from .slots import slot_contents
 
 SPLIT = "inspect"
 SHOWN_TOKENS = 2000
@@ -156,6 +157,7 @@ class Inspector:
                 for head, steps in delta_steps(self.model, ids).items()
             ],
             "data_flow": data_flow(self.model, replace(encoded, ids=ids)),
+            "slots": slot_contents(self.model, self.tokenizer, replace(encoded, ids=encoded.ids[:SHOWN_TOKENS])),
         }
 
     def ablation(self, settings: AnySettings) -> dict[str, Any] | None:

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from ...plurals import counted
-from .figures import FLOW_TOKENS, flow_figure, head_name, keys_figure, length_figure
+from .figures import FLOW_TOKENS, flow_figure, head_name, keys_figure, length_figure, slots_figure
 
 HEADS_DRAWN = 16  # those that the model misses most; the JSON has all
 
@@ -23,6 +23,7 @@ def render_page(findings: dict[str, Any]) -> str:
         "flow_figure": flow_figure,
         "keys_figure": keys_figure,
         "length_figure": length_figure,
+        "slots_figure": slots_figure,
         "counted": counted,
     }
     needed = sorted((findings["ablation"] or {}).get("heads", []), key=lambda head: head["without"] or 0)

@@ -70,7 +70,7 @@ def programs(
     moves: defaultdict[tuple[int, str], defaultdict[int, set[int | None]]] = defaultdict(lambda: defaultdict(set))
     reads: defaultdict[tuple[int, str], set[int]] = defaultdict(set)
     for encoded in traces if _layers(model) else ():
-        lines = list(_lines(token_texts(tokenizer, encoded.ids), aligned=bool(encoded.labels)))
+        lines = list(lines_of(token_texts(tokenizer, encoded.ids), aligned=bool(encoded.labels)))
         counts.update(text for text, _ in lines)
         for layer, run in _executions(model, encoded):
             for text, tokens in lines:
@@ -90,7 +90,7 @@ def programs(
     ]
 
 
-def _lines(texts: list[str], aligned: bool) -> Iterator[tuple[str, range]]:
+def lines_of(texts: list[str], aligned: bool) -> Iterator[tuple[str, range]]:
     """Yields each line's text and tokens. The first token only opens the trace, and a word's last is a filler."""
     start = 1
     for end, text in enumerate(texts[1 : len(texts) - aligned], start=2):

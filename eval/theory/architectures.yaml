@@ -72,6 +72,10 @@ register:
   can: [flip_flop, parity, z3, s3, a5, s5]
   universal: true
   why: Five slots can hold a permutation, and four heads can read it. Any automaton needs a slot for each set of states.
+interpreter:
+  can: [flip_flop, parity, z3, s3, a5, s5]
+  universal: true
+  why: Its flag is the state of a non-linear RNN, in bits.
 belief_rnn:
   can: [flip_flop, parity, z3, s3, a5, s5]
   universal: true

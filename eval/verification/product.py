@@ -12,8 +12,9 @@ from ...dataset_scripts.encoding import Encoder
 from ...dataset_scripts.language import Language, Move
 from ...dataset_scripts.tokenizer import tokenizes_by_line
 from ...dataset_scripts.trace import Trace
-from .machine import TOO_LARGE, NoProof, Window
+from .machine import TOO_LARGE, NoProof
 
+Window = tuple[int, ...]  # the last few tokens, or at the start all so far
 MOST_NODES = 200_000
 MOST_EDGES = 3_000_000
 MOST_WINDOWS = 400_000
@@ -46,7 +47,6 @@ class Product:
         self.windows: dict[Window, int] = {}
         self.into: list[list[Edge]] = []  # by node. The first edge is the last of a shortest path to it
         self.asked: list[Asked] = []
-        self._encode = encode
         self._width = width
         self._edges = 0
         self._numbers: dict[tuple[Hashable, Window], int] = {}
@@ -58,7 +58,7 @@ class Product:
             found = list(itertools.islice(language.moves(node), MOST_MOVES + 1))
             if len(found) > MOST_MOVES:
                 raise NoProof(TOO_LARGE)
-            return [(move, self._piece(move.piece)) for move in found]
+            return [(move, piece_of(move.piece, encode)) for move in found]
 
         for node in language.starts():
             self._add(None, (), None, Piece(tuple(encode.start), ()), node)
@@ -96,14 +96,15 @@ class Product:
         numbers = tuple(self.windows.setdefault(window, len(self.windows)) for window in windows)
         return numbers, tokens[max(len(tokens) - self._width + 1, 0) :]
 
-    def _piece(self, piece: Trace) -> Piece:
-        """The model must give each token of a value, and then the one that ends it."""
-        if not (piece.aligned or tokenizes_by_line(self._encode.tokenizer)):
-            raise NoProof("the model's tokenizer may join one line to the next")
-        encoded = self._encode(piece) if piece.aligned else self._encode.by_line(piece)
-        skipped = len(self._encode.start)
-        if encoded.labels:
-            asked = [(start - skipped, label) for (start, _), label in zip(encoded.spans, encoded.labels, strict=True)]
-            return Piece(tuple(encoded.ids[skipped:-1]), tuple(asked))
-        asked = [(at - skipped, encoded.ids[at]) for start, end in encoded.spans for at in range(start, end + 1)]
-        return Piece(tuple(encoded.ids[skipped:]), tuple(asked))
+
+def piece_of(piece: Trace, encode: Encoder) -> Piece:
+    """The model must give each token of a value, and then the one that ends it."""
+    if not (piece.aligned or tokenizes_by_line(encode.tokenizer)):
+        raise NoProof("the model's tokenizer may join one line to the next")
+    encoded = encode(piece) if piece.aligned else encode.by_line(piece)
+    skipped = len(encode.start)
+    if encoded.labels:
+        asked = [(start - skipped, label) for (start, _), label in zip(encoded.spans, encoded.labels, strict=True)]
+        return Piece(tuple(encoded.ids[skipped:-1]), tuple(asked))
+    asked = [(at - skipped, encoded.ids[at]) for start, end in encoded.spans for at in range(start, end + 1)]
+    return Piece(tuple(encoded.ids[skipped:]), tuple(asked))

@@ -41,7 +41,7 @@ def verify_model(
     output_file: str | os.PathLike | None = None,
     overwrite: bool = False,
 ) -> Verification:
-    """Returns the verdict `proved`, `refuted` or `unknown`, with its grounds. Only a register model can be proved.
+    """Returns the verdict `proved`, `refuted` or `unknown`, with its grounds. Only a finite machine can be proved.
 
     Args:
         model, tokenizer: any causal LM and its tokenizer, as `load_model` gives them.
@@ -93,6 +93,15 @@ def verify_model(
     return Verification(verdict="unknown", traces=traces, counterexample=None, no_proof=no_proof, hunted=hunter.hunted)
 
 
+def lacks_proof(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, settings: AnySettings) -> bool:
+    """Returns whether the task is one on which models can be proved, and this one cannot."""
+    language = task_of(settings).language(settings)
+    try:
+        return language is not None and prove(model, tokenizer, language).proof is None
+    except NoProof:
+        return True
+
+
 def require_verifiable(settings: AnySettings) -> None:
     if settings is None:
         raise InputError("the model is trained on stored text, so to verify it takes a task that generates such text")
@@ -127,9 +136,9 @@ def _assumed(proof: Proof) -> list[str]:
     return [
         "The text is written exactly as the task writes it, and is tokenized from its start by the model's tokenizer.",
         "The model is in eval mode, and its answer is its likeliest token, given the true text before it.",
-        f"Rounding changes the gap between two slots' scores by less than {proof['choice_tolerance']:.2g}, and that "
+        f"Rounding changes the gap between a choice's scores by less than {proof['choice_tolerance']:.2g}, and that "
         f"between two logits by less than {proof['logit_tolerance']:.2g}. The search worked in float64, and followed "
-        "both sides of every closer tie between slots. In float32, no gap was off by more than a fiftieth of its "
+        "both sides of every closer tie. In float32, no gap was off by more than a fiftieth of its "
         "bound. Half precision and TF32 are not covered.",
     ]
 

@@ -20,7 +20,7 @@ from ..kernels.backends import native
 
 PATIENCE = 4  # passes of one kind in a row before one is recorded, which costs as much as several
 
-# From a batch to some results, and to gradients in the weights. It has no other effect, and draws nothing at random.
+# From a batch to some results, and to gradients in the weights. It has no other effect but to draw at random.
 Pass = Callable[..., Sequence[Tensor]]
 
 
@@ -107,13 +107,14 @@ class Replayer:
 
     def __init__(self, model: nn.Module) -> None:
         self.weights = list(model.parameters())
-        self.kind: Hashable = None
+        self.modules = list(model.modules())
+        self.kind: object = None
         self.streak = 0
         self.recording: Recording | None = None
 
     def run(self, function: Pass, inputs: Sequence[Tensor], constants: Hashable) -> Sequence[Tensor]:
         """Returns `function(*inputs)`, and sets the weights' gradients. `constants` is all else that it depends on."""
-        kind = constants, *(x.shape for x in inputs)
+        kind = constants, [module.training for module in self.modules], [x.shape for x in inputs]
         if kind != self.kind:
             self.kind = kind
             self.streak = 0
@@ -133,11 +134,14 @@ class Replayer:
 
     def _outputs(self, function: Pass, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         """A recording is trusted only once it has given the plain bits on the next batch, with the next weights."""
+        generator = torch.get_rng_state()
         replayed = self._replay(inputs)
         if replayed and self.streak > PATIENCE + 1:
             return replayed
+        torch.set_rng_state(generator)
         plain = function(*inputs)
         if self.streak == PATIENCE:
+            torch.set_rng_state(generator)
             self.recording = Recording(function, inputs)
         elif not (replayed and all(a is b or torch.equal(a, b) for a, b in zip(replayed, plain, strict=True))):
             self.recording = None

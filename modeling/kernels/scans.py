@@ -1,9 +1,10 @@
-"""The recurrences that are not a delta rule: two diagonal scans, two non-linear ones, and two that route entries.
+"""The recurrences that are not a delta rule: diagonal scans, non-linear ones, and some that route entries.
 
 All compute in fp32, or in fp64 if an input is. A state of None is zero.
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .backends import check_backend, native, use_native, widen
@@ -148,12 +149,79 @@ def register_scan(
     if use_native(backend, P.device, P.dtype):
         return native.register_scan(P, v, read, S)
     outputs = []
-    # Sums of products, since a GPU's matrix multiply may round its inputs, and so would not copy them exactly.
     for P_t, v_t, read_t in zip(P.unbind(1), v.unbind(1), read.unbind(1), strict=True):
-        sources = torch.cat([S, v_t.unsqueeze(1)], dim=1)
-        S = (P_t.unsqueeze(-1) * sources.unsqueeze(1)).sum(2)
-        outputs.append((read_t.unsqueeze(-1) * S.unsqueeze(1)).sum(2))
+        S = _blend(P_t, torch.cat([S, v_t.unsqueeze(1)], dim=1))
+        outputs.append(_blend(read_t, S))
     return torch.stack(outputs, dim=1), S
+
+
+def interpreter_scan(
+    M: Tensor,
+    *,
+    names: Tensor,
+    picks: Tensor,
+    u: Tensor,
+    bias: Tensor,
+    W_in: Tensor,
+    W_out: Tensor,
+    state: Tensor | None = None,
+    hard: bool = False,
+    backend: str = "auto",
+) -> tuple[Tensor, Tensor]:
+    """Runs a machine that loads the slots which the last K tokens name, computes, and stores to those slots in turn.
+
+    The operands are H picks from the loads, and the flag. From them come g = SiLU(u + operands W_in) and the scores
+    z = bias + g W_out. The tanh of the first V scores is a new value v. The sigmoids of the others are the gates of the
+    K stores, and one through which the flag takes v.
+
+    Args:
+        M: [B,T,K,K+1], what each store takes: its weights on the loads and on v.
+        names: [B,T+K-1,N], each token's weights on the slots.
+        picks: [B,T,H,K], each operand's weights on the loads.
+        u: [B,T,G].
+        bias: [B,T,V+K+1].
+        W_in: [(H+1)V,G].
+        W_out: [G,V+K+1].
+        state: [B,N+1,V], the slots and then the flag; zero by default.
+        hard: v is ±1 and a gate is 0 or 1, by the sign of its score. The gradients are still the soft ones.
+        backend: `native`, or `auto` on the CPU, takes the kernel. All else takes the loop below.
+
+    Returns:
+        g [B,T,G] and the state.
+    """
+    B, T, K, _ = M.shape
+    state = M.new_zeros(B, names.shape[2] + 1, bias.shape[2] - K - 1) if state is None else state
+    M, names, picks, u, bias, W_in, W_out, state = widen(M, names, picks, u, bias, W_in, W_out, state)
+    if use_native(backend, M.device, M.dtype):
+        weights = (W.contiguous().expand(B, -1, -1) for W in (W_in, W_out))
+        return native.interpreter_scan(M, names, picks, u, bias, *weights, state, scalar=hard)
+    S, flag = state.tensor_split([-1], dim=1)
+    hidden = []
+    with torch.autocast(M.device.type, enabled=False):
+        for t in range(T):
+            window = names[:, t : t + K]
+            loads = _blend(window, S)
+            operands = torch.cat([_blend(picks[:, t], loads), flag], dim=1)
+            g = F.silu(u[:, t] + operands.flatten(1) @ W_in)
+            z = bias[:, t] + g @ W_out
+            z_value, z_gates = z.unsqueeze(1).tensor_split([-K - 1], dim=2)
+            v = z_value.tanh()
+            gates = z_gates.sigmoid()
+            if hard:
+                v = 2 * (z_value > 0) - 1 + (v - v.detach())
+                gates = (z_gates > 0) + (gates - gates.detach())
+            stored = _blend(M[:, t], torch.cat([loads, v], dim=1))
+            for k in range(K):
+                weight = window[:, k, :, None] * gates[..., k, None]
+                S = (1 - weight) * S + weight * stored[:, k, None]
+            flag = (1 - gates[..., K:]) * flag + gates[..., K:] * v
+            hidden.append(g)
+    return torch.stack(hidden, dim=1), torch.cat([S, flag], dim=1)
+
+
+def _blend(weights: Tensor, rows: Tensor) -> Tensor:
+    """Returns weights @ rows. A GPU's matrix multiply may round its inputs, and so would not copy them exactly."""
+    return (weights.unsqueeze(-1) * rows.unsqueeze(1)).sum(2)
 
 
 def pd_scan(x: Tensor, *, decay: Tensor, scores: Tensor, state: Tensor | None = None, backend: str = "auto") -> Tensor:

@@ -17,6 +17,7 @@ from .mlstm import MLSTMConfig, MLSTMForCausalLM, MLSTMModel
 from .fixed_point import FixedPointConfig, FixedPointForCausalLM, FixedPointModel
 from .pd_ssm import PDSSMConfig, PDSSMForCausalLM, PDSSMModel
 from .register import RegisterConfig, RegisterForCausalLM, RegisterModel
+from .interpreter import InterpreterConfig, InterpreterForCausalLM, InterpreterModel
 from .m2rnn import M2RNNConfig, M2RNNForCausalLM, M2RNNModel
 from .belief_rnn import BeliefRNNConfig, BeliefRNNForCausalLM, BeliefRNNModel
 from .lstm import LSTMConfig, LSTMForCausalLM, LSTMModel

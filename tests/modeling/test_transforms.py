@@ -25,7 +25,7 @@ def of_embeddings(model):
 
 
 def smooth_model(name, **settings):
-    """The derivative through an argmax is not the true one, so here such choices ignore the input."""
+    """The derivative through an argmax is not the true one, so here such choices ignore the input, or stay soft."""
     model = small_model(name, **settings)
     if name == "pd_ssm":
         for block in model.model.layers:
@@ -35,7 +35,7 @@ def smooth_model(name, **settings):
             block.attn.route_proj.weight.data.zero_()
             block.attn.read_proj.weight.data.zero_()
             block.attn.route_bias.data.normal_()
-    return model
+    return model.train() if name == "interpreter" else model
 
 
 def test_an_exported_model_takes_any_mask_and_refuses_packing():

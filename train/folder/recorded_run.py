@@ -10,7 +10,7 @@ import torch
 
 from ...errors import InputError, StateTrackError
 from ...eval.loading import load_model
-from ...eval.verification.verdict import require_verifiable, verify_model
+from ...eval.verification.verdict import lacks_proof, require_verifiable, verify_model
 from ...model_cards.verdicts import is_current, set_verdict
 from ...progress import progress as progress_bar
 from ...records import RunResults, Validation, Verification
@@ -34,12 +34,13 @@ class RecordedRun:
         self.folder = folder
         self.writes = run.accelerator.is_main_process
         self.tests = FinalTests(run.source.test_settings, run.recipe)
-        if run.recipe.verify:
+        if run.recipe.verify or run.recipe.restart_unless_proved:
             require_verifiable(run.source.test_settings)
         self.fingerprint = fingerprint(run.recipe, training=run.source.whole_checksum)
         self.validated: Validation | None = None  # the latest figures; none yet if the run has just resumed
         self.before: RunResults | None = None  # of a finished run that is tested again, or trains on
         self.kept_start = 0
+        self.unproved: dict[int, bool] = {}  # by the step at which a start ended
         if saved:
             changed = first_change(saved["fingerprint"], self.fingerprint)
             if changed or saved["data"] != run.source.checksum:
@@ -67,9 +68,8 @@ class RecordedRun:
                 break
             if (best := self.folder.best_start.record()) is None or self._merit() > best["merit"]:
                 self.folder.best_start.save(run, merit=self._merit())
-            logger.info(
-                "Validation has wrong answers. Restart %d of at most %d.", restarts + 1, run.recipe.max_restarts
-            )
+            reason = "The model cannot be proved" if self._is_validated() else "Validation has wrong answers"
+            logger.info("%s. Restart %d of at most %d.", reason, restarts + 1, run.recipe.max_restarts)
             run.restart(restarts + 1)
         self._keep_best_start()
 
@@ -80,12 +80,26 @@ class RecordedRun:
     def _needs_restart(self) -> bool:
         if not self.run.progress.step or (self.before and self.before["steps"] == self.run.progress.step):
             return False  # a finished run is only tested again
-        return any(self._validation()["validation"].get(name) != 1 for name in self.run.validation)
+        return not self._is_validated() or self._lacks_proof()
+
+    def _is_validated(self) -> bool:
+        return all(self._validation()["validation"].get(name) == 1 for name in self.run.validation)
+
+    def _lacks_proof(self) -> bool:
+        """Returns whether a start that passes validation is searched for a proof, and gets none."""
+        run = self.run
+        if not (run.recipe.restart_unless_proved and self._is_validated()):
+            return False
+        if run.progress.step not in self.unproved:
+            self.unproved[run.progress.step] = lacks_proof(run.plain_copy(), run.tokenizer, run.source.test_settings)
+        return self.unproved[run.progress.step]
 
     def _merit(self) -> list[float]:
-        """Ranks a start by its accuracy on all validation sets, and then by its loss."""
+        """Ranks a start by its accuracy on all validation sets, then by its proof, and then by its loss."""
         figures = self._validation()
-        return [sum(figures["validation"].values()), -sum(figures.get("validation_loss", {}).values())]
+        accuracy = sum(figures["validation"].values())
+        proved = [not self._lacks_proof()] if self.run.recipe.restart_unless_proved else []
+        return [accuracy, *proved, -sum(figures.get("validation_loss", {}).values())]
 
     def _keep_best_start(self) -> None:
         """Goes back to the weights and the stage of an earlier start that did better. The totals still count all."""

@@ -26,7 +26,7 @@ from ...eval.standing import validation_figures
 from ...modeling.backbone import CausalLM, copy_shared_tensors
 from ...modeling.checks.soundness import require_sound
 from ...modeling.fast_paths.replay import Replayer
-from ...modeling.gates import gates_of
+from ...modeling.gates import Choice, gates_of
 from ...records import Scores, Validation
 from ..curriculum import Progress, learning_rate
 from ..recipe import Recipe
@@ -79,6 +79,7 @@ class Run:
         self.unsharded = copy.deepcopy(model) if self.sharded else None
         if recipe.gradient_checkpointing:
             model.activation_checkpointing_enable()
+        self.hardened = [each for each in gates_of(model) if recipe.hard_steps and isinstance(each, Choice)]
         self._check_settings(model)
         if recipe.max_train_steps:
             self._check_sizes(model.train())
@@ -94,6 +95,8 @@ class Run:
                 raise InputError(
                     f"{name} would have no effect, since {model.config.model_type} has no β, and no routes"
                 )
+        if recipe.hard_steps and not self.hardened:
+            raise InputError(f"hard_steps would have no effect, since {model.config.model_type} makes no choices")
         if recipe.gate_sparsity and not any(stage.min_steps for stage in recipe.curriculum[: self.source.stages - 1]):
             raise InputError("gate_sparsity would have no effect, since no stage before the last has min_steps")
         if self.sharded and recipe.max_restarts:
@@ -140,6 +143,8 @@ class Run:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         weights = penalties(self.recipe, progress, self.source.stages)
+        for choice in self.hardened:
+            choice.train(not progress.is_hard(self.recipe, self.source.stages))
         try:
             outcome = take_step(
                 self.accelerator, self.model, self.optimizer, rows, self.recipe, stop, weights, self.replayer
@@ -155,12 +160,21 @@ class Run:
 
     def restart(self, number: int) -> None:
         """The weights are drawn anew from the seed and the restart's number. The traces go on from where they were."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(random.Random(f"{self.recipe.seed}, {number}").getrandbits(64))
-            fresh, _ = starting_model(self.recipe, self.trust_remote_code)
+        fresh = self._new_model(seed=random.Random(f"{self.recipe.seed}, {number}").getrandbits(64))
         self.whole_model().load_state_dict(fresh.state_dict())
         self.optimizer.state.clear()
         self.progress.enter(0)
+
+    def plain_copy(self) -> PreTrainedModel:
+        """Returns the model in eval mode, without what training has put into it."""
+        model = self._new_model(seed=0)
+        model.load_state_dict(self.whole_model().state_dict())
+        return model.eval()
+
+    def _new_model(self, seed: int) -> PreTrainedModel:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return starting_model(self.recipe, self.trust_remote_code)[0]
 
     def whole_model(self) -> PreTrainedModel:
         if self.unsharded is None:

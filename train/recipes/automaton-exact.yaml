@@ -1,20 +1,25 @@
-# A register machine learns a deterministic --automaton, and is then proved right on every word, or refuted.
+# The interpreter learns a deterministic --automaton, and is then proved right on every word, or refuted.
 task: automaton
-model_type: register
-model: {hidden_size: 32, num_hidden_layers: 1, intermediate_size: 32, conv_size: 2, num_heads: 4}
+model_type: interpreter
+model:
+  {hidden_size: 32, num_hidden_layers: 1, intermediate_size: 32,
+   conv_size: 1, num_heads: 1, slot_size: 12, timescale: 0.1, noise: 1.5}
 curriculum:
-  - {length: 2, spacing: 1}
-  - {length: 4, spacing: 1}
-  - {length: 8, spacing: 1}
-  - {length: [4, 16, 32], spacing: 1}
-max_stage_steps: 200
-gate_penalty: 0.1
-max_train_steps: 1000
-max_restarts: 3
-tokens_per_step: 512
+  - {length: [2, 4], spacing: 1}
+  - {length: [4, 8], spacing: 1}
+  - {length: [6, 12], spacing: 1}
+  - {length: [8, 16], spacing: 1}
+advance_at: 0.98
+max_stage_steps: 600
+gate_penalty: 0.3
+max_train_steps: 2000
+max_restarts: 9
+restart_unless_proved: true
+tokens_per_step: 1024
 optimizer: muon
-learning_rate: 0.01
-weight_decay: 0.8
-cooldown: 0.3
-eval_steps: 1000
+learning_rate: 0.006
+weight_decay: 0.2
+cooldown: 0.5
+eval_steps: 2000
+checkpointing_steps: 2000
 verify: true

@@ -15,6 +15,8 @@ SPARES = "fg"
 ALIASES = "uvw"
 KEYS = "pq"  # of the dict
 ITEMS = 3  # of a list
+AMOUNTS = (1, 2)  # by which a counter changes
+MOST_TIMES = 5  # of a loop
 BY_AGE = "by age"  # in a state: the scalars, from the one that a copy wrote longest ago
 CONSTANT = -1  # the origin of a value that was written after the start
 
@@ -39,6 +41,7 @@ class Step(NamedTuple):
     lines: list[str]  # as typed at the prompt. One that is indented, or `else:`, continues a statement
     run: Callable[[State], None]
     touches: Sequence[Place]  # those that it may change
+    compares: Sequence[Place] = ()  # those whose values decide what it does
 
 
 def scalar(name: str) -> Place:
@@ -61,6 +64,13 @@ INDEXED = Place("x[i]", lambda state: ("x", state["i"]))
 ALIASED = [through(alias, index) for alias in ALIASES for index in range(ITEMS)]
 
 
+def typed(lines: Sequence[str]) -> str:
+    """Returns the lines as CPython shows them. A compound statement ends with an empty line."""
+    prompts = ("... " if line.startswith((" ", "else:")) else ">>> " for line in lines)
+    closing = "...\n" if lines[-1].startswith(" ") else ""
+    return "".join(f"{prompt}{line}\n" for prompt, line in zip(prompts, lines, strict=True)) + closing
+
+
 def _rotate(places: Sequence[Place], state: State) -> None:
     keys = [place.key(state) for place in places]
     state.update(zip(keys, [state[key] for key in keys[1:] + keys[:1]], strict=True))
@@ -72,6 +82,56 @@ def rotation(places: Sequence[Place]) -> Step:
     return Step([f"{', '.join(names)} = {', '.join(names[1:] + names[:1])}"], partial(_rotate, places), places)
 
 
+def setting(target: Place, number: int) -> Step:
+    def run(now: State) -> None:
+        now[target.text] = Value(number, CONSTANT)
+
+    return Step([f"{target.text} = {number}"], run, [target])
+
+
+def copying(target: Place, source: Place) -> Step:
+    def run(now: State) -> None:
+        now[target.text] = now[source.text]
+
+    return Step([f"{target.text} = {source.text}"], run, [target])
+
+
+def swapping_through_a_temporary(first: Place, second: Place) -> Step:
+    lines = [f"t = {first.text}", f"{first.text} = {second.text}", f"{second.text} = t"]
+    return rotation([first, second])._replace(lines=lines)
+
+
+def counting(place: Place, sign: str, amount: int, modulus: int) -> Step:
+    name = place.text
+    change = int(f"{sign}{amount}")
+
+    def run(now: State) -> None:
+        now[name] = now[name]._replace(number=(now[name].number + change) % modulus)
+
+    return Step([f"{name} = ({name} {sign} {amount}) % {modulus}"], run, [place])
+
+
+def branching(left: Place, right: Place, *others: Place) -> Step:
+    """Compares two variables, and so decides which two of the other three are swapped."""
+    then, otherwise = rotation(others[:2]), rotation(others[1:])
+
+    def run(now: State) -> None:
+        (then if now[left.text].number < now[right.text].number else otherwise).run(now)
+
+    lines = [f"if {left.text} < {right.text}:", f"    {then.lines[0]}", "else:", f"    {otherwise.lines[0]}"]
+    return Step(lines, run, others, compares=[left, right])
+
+
+def repeating(times: int, places: Sequence[Place]) -> Step:
+    body = rotation(places)
+
+    def run(now: State) -> None:
+        for _ in range(times):
+            body.run(now)
+
+    return Step([f"for _ in range({times}):", f"    {body.lines[0]}"], run, body.touches)
+
+
 def copy(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     """Overwrites a variable whose value is held twice, or is a constant: with another's, or one time in ten anew.
 
@@ -80,39 +140,25 @@ def copy(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     origins = [state[place.text].origin for place in SEVEN]
     spare = [place for place, each in zip(SEVEN, origins, strict=True) if each == CONSTANT or origins.count(each) > 1]
     target = min(spare, key=lambda place: state[BY_AGE].index(place.text))
-
-    def assignment(text: object, value: Callable[[State], Value]) -> Step:
-        def run(now: State) -> None:
-            now[target.text] = value(now)
-            now[BY_AGE] = now[BY_AGE].replace(target.text, "") + target.text
-
-        return Step([f"{target.text} = {text}"], run, [target])
-
     if uniform() < 0.1:
-        constant = Value(pick(values, uniform), CONSTANT)
-        return assignment(constant.number, lambda now: constant)
-    source = pick([place.text for place in SEVEN if state[place.text] != state[target.text]] or SCALARS, uniform)
-    return assignment(source, lambda now: now[source])
+        step = setting(target, pick(values, uniform))
+    else:
+        unlike = [place for place in SEVEN if state[place.text] != state[target.text]]
+        step = copying(target, pick(unlike or FIVE, uniform))
+
+    def run(now: State) -> None:
+        step.run(now)
+        now[BY_AGE] = now[BY_AGE].replace(target.text, "") + target.text
+
+    return step._replace(run=run)
 
 
 def through_a_temporary(state: State, values: Sequence[int], uniform: Uniform) -> Step:
-    first, second = pair = sample(FIVE, 2, uniform)
-    lines = [f"t = {first.text}", f"{first.text} = {second.text}", f"{second.text} = t"]
-    return rotation(pair)._replace(lines=lines)
+    return swapping_through_a_temporary(*sample(FIVE, 2, uniform))
 
 
 def count(state: State, values: Sequence[int], uniform: Uniform) -> Step:
-    place = pick(FIVE, uniform)
-    sign = pick("+-", uniform)
-    amount = pick((1, 2), uniform)
-    name = place.text
-    change = int(f"{sign}{amount}")
-    modulus = len(values)
-
-    def run(now: State) -> None:
-        now[name] = now[name]._replace(number=(now[name].number + change) % modulus)
-
-    return Step([f"{name} = ({name} {sign} {amount}) % {modulus}"], run, [place])
+    return counting(pick(FIVE, uniform), pick("+-", uniform), pick(AMOUNTS, uniform), len(values))
 
 
 def update_containers(state: State, values: Sequence[int], uniform: Uniform) -> Step:
@@ -141,27 +187,13 @@ def _after_setting(name: str, text: object, value: Callable[[State], object], st
 
 
 def branch(state: State, values: Sequence[int], uniform: Uniform) -> Step:
-    """Compares two variables, and so decides which two of the other three are swapped."""
-    left, right, *others = sample(FIVE, 5, uniform)
-    then, otherwise = rotation(others[:2]), rotation(others[1:])
-
-    def run(now: State) -> None:
-        (then if now[left.text].number < now[right.text].number else otherwise).run(now)
-
-    lines = [f"if {left.text} < {right.text}:", f"    {then.lines[0]}", "else:", f"    {otherwise.lines[0]}"]
-    return Step(lines, run, others)
+    return branching(*sample(FIVE, 5, uniform))
 
 
 def loop(state: State, values: Sequence[int], uniform: Uniform) -> Step:
     """Swaps two variables, or rotates three, from one to five times."""
-    times = 1 + int(uniform() * 5)
-    body = rotation(sample(FIVE, pick((2, 3), uniform), uniform))
-
-    def run(now: State) -> None:
-        for _ in range(times):
-            body.run(now)
-
-    return Step([f"for _ in range({times}):", f"    {body.lines[0]}"], run, body.touches)
+    times = 1 + int(uniform() * MOST_TIMES)
+    return repeating(times, sample(FIVE, pick((2, 3), uniform), uniform))
 
 
 def across(state: State, values: Sequence[int], uniform: Uniform) -> Step:
@@ -212,9 +244,13 @@ class Construct(NamedTuple):
     value_count: int = 5
     from_zero: bool = False  # a counter needs the values 0, 1, 2 and so on; otherwise they are any digits
 
+    @property
+    def digits(self) -> range:
+        return range(self.value_count if self.from_zero else 10)
+
     def draw_values(self, uniform: Uniform) -> list[int]:
         """Returns the values in play in one trace."""
-        return sorted(sample(range(self.value_count if self.from_zero else 10), self.value_count, uniform))
+        return sorted(sample(self.digits, self.value_count, uniform))
 
 
 CONSTRUCTS = {

@@ -1,13 +1,19 @@
-"""The task `programs`: Python sessions that use one construct, or all of them. It is written as a user's task is."""
+"""The task `programs`: Python sessions that use one construct, or all of them."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 from ....errors import check_names
 from ...draws import gaps, pick
-from ...task import BLIND_LENGTHS
-from ..function_task import Answer, TaskInfo, register_task
-from .constructs import CONSTRUCTS, Place, State, Step
+from ...language import Language
+from ...task import BLIND_LENGTHS, AnySettings, register
+from ...trained_on import TrainedOn
+from ..function_task import Answer, FunctionTask, TaskInfo
+from .constructs import CONSTRUCTS, Place, State, Step, typed
+from .drills import drill
+from .grammars import grammar_of
+from .language import ProgramLanguage
 
 REVEALS = {"print": ">>> print({})\n", "assert": ">>> assert {} == "}
 INFO = TaskInfo(
@@ -24,18 +30,20 @@ INFO = TaskInfo(
 )
 
 
-@register_task("programs", INFO, construct="mixed", reveal="print")
 def programs(
-    rng: random.Random, length: int, spacing: int | None, construct: str, reveal: str
+    rng: random.Random, length: int, spacing: int | None, construct: str, reveal: str, drills: bool
 ) -> Iterator[str | Answer]:
     """A reveal shows a place that some step has touched since the last one, if there is any."""
     check_names([construct], CONSTRUCTS, "a construct")
     check_names([reveal], REVEALS, "a kind of reveal")
+    if drills:
+        yield from drill(rng, length, spacing, construct, REVEALS[reveal])
+        return
     chosen = CONSTRUCTS[construct]
     values = chosen.draw_values(rng.random)
     state: State = {}
     for opening in chosen.openings:
-        yield _typed(opening(state, values, rng.random))
+        yield typed(opening(state, values, rng.random))
     seen = state.copy()  # as the opening and the reveals have shown it
     step = None
     latest: dict[Place, Step] = {}  # the last step that touched each
@@ -46,7 +54,7 @@ def programs(
             step.run(state)
             touched |= dict.fromkeys(step.touches)
             latest |= dict.fromkeys(step.touches, step)
-            yield _typed(step.lines)
+            yield typed(step.lines)
         place = pick(list(touched) or chosen.places, rng.random)
         yield REVEALS[reveal].format(place.text)
         shortcuts = [_guess(place, seen, each) for each in (None, step, latest.get(place))]
@@ -67,8 +75,18 @@ def _guess(place: Place, seen: State, only: Step | None) -> int:
     return _number(place, after)
 
 
-def _typed(lines: Sequence[str]) -> str:
-    """Returns the lines as CPython shows them. A compound statement ends with an empty line."""
-    prompts = ("... " if line.startswith((" ", "else:")) else ">>> " for line in lines)
-    closing = "...\n" if lines[-1].startswith(" ") else ""
-    return "".join(f"{prompt}{line}\n" for prompt, line in zip(prompts, lines, strict=True)) + closing
+class ProgramTask(FunctionTask):
+    """Its drills only teach, so a model that learnt from them is tested, and verified, as any other is."""
+
+    def for_tests(self, settings: AnySettings) -> AnySettings:
+        return replace(settings, drills=False)
+
+    def trained_on(self, settings: AnySettings) -> TrainedOn:
+        return super().trained_on(self.for_tests(settings))
+
+    def language(self, settings: AnySettings) -> Language | None:
+        grammar = grammar_of(settings.construct)
+        return grammar and ProgramLanguage(grammar, CONSTRUCTS[settings.construct], REVEALS[settings.reveal])
+
+
+register(ProgramTask("programs", programs, {"construct": "mixed", "reveal": "print", "drills": False}, INFO))

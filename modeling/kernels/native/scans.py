@@ -15,9 +15,28 @@ def _is_gru_or_lstm(G: int, N: int, P: int, **_: int) -> bool:
     return (P, G) in ((1, 3 * N), (2, 4 * N))
 
 
+def _is_an_interpreter(T: int, K: int, N: int, H: int, V: int, **sizes: int) -> bool:
+    derived = {"J": K + 1, "L": T + K - 1, "I": (H + 1) * V, "Z": V + K + 1, "S": N + 1}
+    return derived.items() <= sizes.items()
+
+
 BELIEF = Signature({"M": "BTHS", "state": "BHN"}, ["BTHN"], lambda S, N, **_: S == N * N)
 CELL = Signature({"from_x": "BTG", "U": "GN", "bias": "G", "state": "BPN"}, ["BTN", "BPN"], _is_gru_or_lstm)
 DIAGONAL = Signature({"x": "BTC", "decay": "BTC", "state": "BC"}, ["BTC"])
+INTERPRETER = Signature(
+    {
+        "M": "BTKJ",
+        "names": "BLN",
+        "picks": "BTHK",
+        "u": "BTG",
+        "bias": "BTZ",
+        "W_in": "BIG",
+        "W_out": "BGZ",
+        "state": "BSV",
+    },
+    ["BTG", "BSV"],
+    _is_an_interpreter,
+)
 MATRIX = Signature(
     {"q": "BTHK", "k": "BTHK", "v": "BTHV", "forget": "BTH1", "W": "BHVV", "state": "BHKV"}, ["BTHV", "BHKV"]
 )
@@ -33,6 +52,7 @@ SELECTIVE = Signature(
 
 cell_scan = operator("cell_scan", CELL)
 diagonal_scan = operator("diagonal_scan", DIAGONAL)
+interpreter_scan = operator("interpreter_scan", INTERPRETER, "bool hard")
 register_scan = operator("register_scan", REGISTER)
 _belief = operator("belief_scan", BELIEF, "float faint")
 _matrix = operator("matrix_rnn", MATRIX, "float clip")

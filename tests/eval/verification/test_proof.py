@@ -207,7 +207,7 @@ def test_a_languages_graph_asks_for_every_reveal_of_every_true_trace(settings):
         reached = {(0, node) for node in language.starts()}
         while reached:
             at, node = reached.pop()
-            for _, piece, after in language.moves(node):
+            for _, piece, after, _ in language.moves(node):
                 if text.startswith(spelt := piece.text + " " * trace.aligned, at):
                     asked |= {(at + reveal.start, reveal.value) for reveal in piece.reveals}
                     reached.add((at + len(spelt), after))

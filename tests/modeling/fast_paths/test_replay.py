@@ -31,8 +31,11 @@ def replayed_steps(model, loss_of, batches, scales=None):
             return [loss]
 
         twin.zero_grad()
-        (loss,) = replayer.run(differentiate, [batch], constants=scale)
+        with torch.random.fork_rng():
+            (loss,) = replayer.run(differentiate, [batch], constants=scale)
+            drawn_next = torch.rand(1)
         assert torch.equal(loss, *differentiate(batch, twin))
+        assert drawn_next == torch.rand(1)
         gradients = ([weight.grad for weight in each.parameters()] for each in (model, twin))
         torch.testing.assert_close(*gradients, rtol=0, atol=0)
         torch.optim.SGD([*model.parameters(), *twin.parameters()], lr=0.1).step()
@@ -66,3 +69,24 @@ def test_a_pass_that_follows_its_values_elsewhere_is_run_plainly(loss_of):
 
 def test_a_recording_that_missed_something_is_not_used():
     assert not replayed_steps(nn.Linear(3, 3), lambda model, x: model(x).sum() * x.tolist()[0], torch.randn(4, 3))
+
+
+def test_a_pass_that_draws_at_random_draws_what_the_plain_one_would():
+    def loss_of(model, x):
+        return (model(x) * torch.randn_like(x)).sum()
+
+    assert replayed_steps(nn.Linear(3, 3), loss_of, torch.randn(4, 3)) == [2, 3]
+
+
+def test_a_module_that_leaves_training_mode_begins_again():
+    model = nn.Sequential(nn.Linear(3, 3), nn.Dropout(1.0))
+    replayer = Replayer(model)
+
+    def differentiate(x):
+        loss = model(x).square().sum()
+        loss.backward()
+        return [loss]
+
+    assert [replayer.run(differentiate, [torch.ones(3)], None)[0] for _ in range(3)] == [0, 0, 0]
+    model[1].eval()
+    assert replayer.run(differentiate, [torch.ones(3)], None)[0] > 0

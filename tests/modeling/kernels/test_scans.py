@@ -10,6 +10,7 @@ from statetrack.modeling.kernels import native, triton_adapter
 from statetrack.modeling.kernels.scans import (
     belief_scan,
     diagonal_scan,
+    interpreter_scan,
     matrix_rnn,
     pd_scan,
     register_scan,
@@ -50,6 +51,14 @@ def pd_inputs(B=2, T=37, N=19):
 def register_inputs(B=2, T=37, H=3, N=19, V=21):
     choices = {"P": (3 * torch.randn(B, T, N, N + 1)).softmax(-1), "read": torch.randn(B, T, H, N).softmax(-1)}
     return choices | {"v": torch.randn(B, T, V), "state": torch.randn(B, N, V)}
+
+
+def interpreter_inputs(B=2, T=9, K=17, N=19, H=3, V=21, G=23):
+    shapes = {"M": (B, T, K, K + 1), "names": (B, T + K - 1, N), "picks": (B, T, H, K)}
+    choices = {name: (2 * torch.randn(shape)).softmax(-1) for name, shape in shapes.items()}
+    weights = {"W_in": torch.randn((H + 1) * V, G) / V**0.5, "W_out": torch.randn(G, V + K + 1) / G**0.5}
+    vectors = {"u": torch.randn(B, T, G), "bias": torch.randn(B, T, V + K + 1), "state": torch.randn(B, N + 1, V)}
+    return choices | weights | vectors
 
 
 def trapezoid_inputs(B=2, T=37, H=3, K=11, V=19, A=4):
@@ -96,6 +105,9 @@ CASES = {
     "lstm, whole vectors": (cell, partial(cell_inputs, 2, 3, 50, 64)),
     "diagonal": (diagonal_scan, diagonal_inputs),
     "diagonal, tiny": (diagonal_scan, partial(diagonal_inputs, 1, 1, 1)),
+    "interpreter": (interpreter_scan, interpreter_inputs),
+    "interpreter, hard": (partial(interpreter_scan, hard=True), partial(interpreter_inputs, K=10, N=16, V=6, G=64)),
+    "interpreter, tiny": (interpreter_scan, partial(interpreter_inputs, 1, 2, 1, 1, 1, 1, 1)),
     "pd": (pd_scan, pd_inputs),
     "pd, whole vectors": (pd_scan, partial(pd_inputs, N=32)),
     "pd, tiny": (pd_scan, partial(pd_inputs, 1, 1, 1)),
@@ -141,7 +153,7 @@ def test_same_bits_at_any_thread_count(at_each_thread_count, case):
     assert all(torch.equal(first[name], other[name]) for other in others for name in first)
 
 
-@pytest.mark.parametrize("which", ["diagonal", "selective", "matrix", "belief", "pd", "register", "gru"])
+@pytest.mark.parametrize("which", ["diagonal", "selective", "matrix", "belief", "pd", "register", "interpreter", "gru"])
 def test_a_wrong_shape_is_an_exception(which):
     function, inputs = CASES[which][0], CASES[which][1]()
     for name, x in inputs.items():
@@ -155,6 +167,11 @@ def test_a_wrong_shape_is_an_exception(which):
         ("belief_scan", [(2, 3, 2, 25), (2, 2, 5)], 0.0),
         ("cell_scan", [(2, 3, 20), (20, 5), (20,), (2, 2, 5)], 0.0),
         ("diagonal_scan", [(2, 3, 5), (2, 3, 5), (2, 5)], 0.0),
+        (
+            "interpreter_scan",
+            [(2, 3, 2, 3), (2, 4, 5), (2, 3, 1, 2), (2, 3, 7), (2, 3, 6), (2, 6, 7), (2, 7, 6), (2, 6, 3)],
+            False,
+        ),
         ("pd_scan", [(2, 3, 10), (2, 3, 10), (2, 3, 5, 5), (2, 10)], 0.0),
         ("register_scan", [(2, 3, 4, 5), (2, 3, 6), (2, 3, 2, 4), (2, 4, 6)], 0.0),
         ("selective_scan", [(2, 3, 5), (2, 3, 5), (2, 4, 5), (2, 3, 1, 4), (2, 3, 1, 4), (2, 4, 5)], True),

@@ -248,6 +248,48 @@ def test_register_is_its_recurrence_soft_in_training_and_discrete_after(training
     assert_same_as_formula(layer.train(training), formula)
 
 
+@pytest.mark.parametrize("training", [True, False])
+def test_the_interpreter_is_its_recurrence_soft_in_training_and_exact_after(training):
+    def decided(soft, exact):
+        return soft if training else exact + soft - soft.detach()
+
+    def choose(z):
+        return decided(z.softmax(-1), F.one_hot(z.argmax(-1), z.shape[-1]))
+
+    def formula(inputs, w):
+        def linear(name, x):
+            return w[f"{name}_proj.weight"] @ x
+
+        S, flag, window, outputs = inputs.new_zeros(5, 4), inputs.new_zeros(4), [0 * inputs[0]] * 3, []
+        for x in inputs:
+            window = [*window[1:], x]
+            f = F.silu(linear("in", torch.cat(window)) / 3**0.5)
+            names = choose(torch.stack([linear("name", each) for each in window]))
+            picked = choose(linear("pick", f).view(2, 3)) @ names @ S
+            g = F.silu(linear("u", f) + 3 * linear("operand", torch.cat([*picked, flag])))
+            z = linear("score", f) + w["score_bias"] + linear("result", g)[[0, 1, 2, 3, 4, 4, 4, 5]]
+            bits = z[:4] + linear("literal", x)
+            v, gates = decided(bits.tanh(), bits.sign()), decided(z[4:].sigmoid(), z[4:] > 0)
+            offers = choose(linear("offer", f).view(3, 4) + torch.tensor([0, 0, 0, 2])) @ torch.cat(
+                [names @ S, v[None]]
+            )
+            for name, gate, offer in zip(names, gates, offers, strict=False):
+                S = S + gate * name[:, None] * (offer - S)
+            flag = flag + gates[3] * (v - flag)
+            outputs.append(3 * linear("o", g) + linear("skip", f))
+        return torch.stack(outputs)
+
+    layer = mixer("interpreter", state_size=5, slot_size=4, conv_size=3)
+    layer.score_bias.data.zero_()  # so that about half of the gates are open
+    assert_same_as_formula(layer.train(training), formula)
+
+
+def test_the_interpreters_noise_is_only_in_training():
+    layer, x = mixer("interpreter", noise=1), torch.randn(1, 9, 24)
+    assert not torch.equal(layer.train()(x, None)[0], layer(x, None)[0])
+    assert torch.equal(layer.eval()(x, None)[0], layer(x, None)[0])
+
+
 def test_pd_ssm_starts_afresh_only_from_a_state_that_is_all_zeros():
     layer, x = mixer("pd_ssm"), torch.randn(1, 1, 24)
     zeros, start = torch.zeros(1, 2, 32), torch.eye(64)[0].view(1, 2, 32)
@@ -268,6 +310,7 @@ def test_pd_ssm_starts_afresh_only_from_a_state_that_is_all_zeros():
         ("mamba3", "state_size", 1),
         ("pd_ssm", "state_size", 4096),
         ("register", "state_size", 4096),
+        ("interpreter", "conv_size", 300),
     ],
 )
 def test_a_size_that_cannot_work_is_refused(name, setting, value):

@@ -5,6 +5,7 @@ import torch
 
 from statetrack.errors import InputError
 from statetrack.train import load_recipe, train
+from statetrack.train.folder import recorded_run
 from statetrack.train.loop import run
 from support.recipes import metrics, tiny_recipe, weights
 
@@ -85,6 +86,33 @@ def test_a_killed_run_resumes_to_the_same_weights(unbroken, tmp_path, monkeypatc
     train(recipe(), tmp_path, resume=True)
     torch.testing.assert_close(weights(tmp_path), weights(unbroken[0]), rtol=0, atol=0)
     assert metrics(tmp_path) == metrics(unbroken[0])
+
+
+def all_right(self):
+    """Each start has a greater loss than the one before."""
+    figures = {"validation": dict.fromkeys(self.validation, 1.0), "validation_loss": {"validation": self.progress.step}}
+    return figures | {"undertrained": False, "fitted": True}
+
+
+def test_a_start_that_is_all_right_gives_way_to_one_that_is_proved(tmp_path, monkeypatch):
+    unproved = [True, False]
+    monkeypatch.setattr(run.Run, "validate", all_right)
+    monkeypatch.setattr(recorded_run, "lacks_proof", lambda *_: unproved.pop(0))
+    results = train(recipe(restart_unless_proved=True), tmp_path)
+    assert (results["restarts"], results["kept_start"]) == (1, 2)
+
+
+@pytest.mark.parametrize(("construct", "restarts"), [("counters", 1), ("containers", 0)])
+def test_only_a_task_that_can_have_a_proof_restarts_for_one(tmp_path, monkeypatch, construct, restarts):
+    monkeypatch.setattr(run.Run, "validate", all_right)
+    small = {"max_train_steps": 2, "max_restarts": 1, "validation_traces": 1, "test_lengths": [1], "verify": False}
+    exact = load_recipe("programs-exact", task_settings={"construct": construct}, model={"conv_size": 2}, **small)
+    assert train(exact, tmp_path)["restarts"] == restarts
+
+
+def test_a_proof_without_restarts_is_refused():
+    with pytest.raises(InputError, match=r"restart_unless_proved.*max_restarts is 0"):
+        load_recipe(restart_unless_proved=True)
 
 
 def test_probabilistic_traces_are_refused():

@@ -31,6 +31,7 @@ MODEL_FIELDS = ("model_type", "model", "model_name_or_path")
 TRAINING_FIELDS = (
     *("max_train_steps", "max_stage_steps", "curriculum", "advance_at", "loss", "tokens_per_step"),
     *("optimizer", "weight_decay", "cooldown", "cooldown_power", "max_restarts", "random_spacing", *PENALTIES),
+    *("hard_steps", "restart_unless_proved"),
 )
 MAX_TRIES = 1000  # seeds, or learning rates
 Entries = Annotated[dict[str, dict[str, Any] | None], Field(min_length=1)]
