@@ -27,7 +27,7 @@ from .interpreter_sets import TOLERANCE, SetMachine
 from .machine import TOO_LARGE, NoProof, Outcome
 from .product import MOST_EDGES, MOST_NODES, piece_of
 
-ROWS_AT_ONCE, ROWS_IN_A_BATCH = 2**21, 2**16
+CONTEXTS_AT_ONCE, ROWS_AT_ONCE, ROWS_IN_A_BATCH = 2**12, 2**21, 2**15
 MOST_ROWS, MOST_ROWS_APART = 5_000_000, 20_000
 
 
@@ -44,7 +44,7 @@ class Passage(NamedTuple):
 class Rows(NamedTuple):
     """States of sets, sorted by context and then by label. A label is a node, or within a passage a premise."""
 
-    contexts: np.ndarray  # each ends with the last K-1 tokens
+    contexts: np.ndarray  # the last K-1 tokens of each; before those, if states are kept apart, the state
     context: np.ndarray  # the number of each row's
     labels: np.ndarray
     states: np.ndarray
@@ -188,17 +188,30 @@ class Search:
         for _ in progress(itertools.count(), "Proving", "round"):
             before = known
             try:
-                known = _joined([before, *self._ends(before, self.graph.passages, grown)])
+                known = self._gathered(before, self._ends(before, self.graph.passages, grown))
             except Doubt:
                 self.is_in_doubt = True
                 break
-            if len(known.labels) > (MOST_ROWS_APART if self.apart else MOST_ROWS):
-                raise TooMany(TOO_LARGE)
             grown = _has_grown(known, before)
             self.rounds.append(known)
             if not grown.any():
                 break
         return self
+
+    def _gathered(self, known: Rows, found: Iterator[Rows]) -> Rows:
+        """Joins them as they come, so that too many are refused before they fill the memory."""
+        most = MOST_ROWS_APART if self.apart else MOST_ROWS
+        while True:
+            parts = [known]
+            size = 0
+            while size < most and (rows := next(found, None)):
+                parts.append(rows)
+                size += len(rows.labels)
+            known = _joined(parts)
+            if len(known.labels) > most:
+                raise TooMany(TOO_LARGE)
+            if size < most:
+                return known
 
     def path_to_doubt(self) -> list[Move]:
         """Goes back through the rounds, and in each halves the passages until one is left that leads to the doubt."""
@@ -230,14 +243,16 @@ class Search:
         # Contexts that end alike go together, since their rows soon join.
         order = np.lexsort([np.zeros(len(known.contexts)), *known.contexts.T])
         fresh = order if grown is None else order[np.isin(order, known.context[grown])]
-        size = max(ROWS_AT_ONCE // max(len(needed), self.graph.nodes), 1)
+        size = np.clip(ROWS_AT_ONCE // max(len(needed), self.graph.nodes), 1, CONTEXTS_AT_ONCE)
         for first in range(0, len(fresh), size):
             part = np.sort(fresh[first : first + size])
             inside = np.flatnonzero(np.isin(known.context, part))
             table = np.full((len(part), self.graph.nodes), -1)
             table[np.searchsorted(part, known.context[inside]), known.labels[inside]] = inside
             held = table[:, nodes]
-            holds = (held >= 0).all(-1) & (True if grown is None else grown[held].any(-1))
+            holds = (held >= 0).all(-1)
+            if grown is not None:
+                holds &= grown[held].any(-1)
             context, premise = np.nonzero(holds)
             states = known.states[held[context, premise, 0]]
             for others in held[context, premise].T[1:]:
@@ -264,6 +279,7 @@ class Search:
             yield from self._walk(self._after_token(batch, seen), seen + 1)
 
     def _set_apart(self, rows: Rows) -> Rows:
+        """Writes each state into a context of its own, so that only equal ones are joined."""
         first_token = rows.contexts.shape[1] - self.machine.config.conv_size + 1
         contexts = np.column_stack([rows.states.view(np.int64), rows.contexts[rows.context, first_token:]])
         return rows._replace(contexts=contexts, context=np.arange(len(contexts)))
@@ -299,7 +315,7 @@ def _arrived(rows: Rows, passage: Passage) -> Rows:
 
 
 def _keys(parts: Sequence[Rows]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Returns the distinct contexts, and for each part's rows a number that stands for their context and label."""
+    """Returns the distinct contexts, and for each part's rows a key: its context above 32 bits of its label."""
     contexts, numbers = np.unique(np.concatenate([part.contexts for part in parts]), axis=0, return_inverse=True)
     by_part = np.split(numbers.ravel(), np.cumsum([len(part.contexts) for part in parts])[:-1])
     return contexts, [own[part.context] << 32 | part.labels for own, part in zip(by_part, parts, strict=True)]

@@ -107,4 +107,6 @@ def piece_of(piece: Trace, encode: Encoder) -> Piece:
         asked = [(start - skipped, label) for (start, _), label in zip(encoded.spans, encoded.labels, strict=True)]
         return Piece(tuple(encoded.ids[skipped:-1]), tuple(asked))
     asked = [(at - skipped, encoded.ids[at]) for start, end in encoded.spans for at in range(start, end + 1)]
+    if any(count == 0 for count, _ in asked):
+        raise NoProof("a move of the task's graph begins with its answer")
     return Piece(tuple(encoded.ids[skipped:]), tuple(asked))

@@ -10,6 +10,7 @@ import torch
 
 from ...errors import InputError, StateTrackError
 from ...eval.loading import load_model
+from ...eval.verification.machine import NoProof, require_finite_machine
 from ...eval.verification.verdict import lacks_proof, require_verifiable, verify_model
 from ...model_cards.verdicts import is_current, set_verdict
 from ...progress import progress as progress_bar
@@ -36,6 +37,8 @@ class RecordedRun:
         self.tests = FinalTests(run.source.test_settings, run.recipe)
         if run.recipe.verify or run.recipe.restart_unless_proved:
             require_verifiable(run.source.test_settings)
+        if run.recipe.restart_unless_proved:
+            _require_provable(run)
         self.fingerprint = fingerprint(run.recipe, training=run.source.whole_checksum)
         self.validated: Validation | None = None  # the latest figures; none yet if the run has just resumed
         self.before: RunResults | None = None  # of a finished run that is tested again, or trains on
@@ -171,6 +174,13 @@ class RecordedRun:
         if older or self.run.recipe.verify:
             return verdict_on_saved(self.folder.path, self.run.accelerator.device, self.run.trust_remote_code)
         return None
+
+
+def _require_provable(run: Run) -> None:
+    try:
+        require_finite_machine(run.plain_copy())
+    except NoProof as reason:
+        raise InputError(f"restart_unless_proved would restart every time, since {reason}") from None
 
 
 def verdict_on_saved(folder: Path, device: torch.device, trust_remote_code: bool) -> Verification | None:

@@ -84,6 +84,9 @@ class ProgramTask(FunctionTask):
     def trained_on(self, settings: AnySettings) -> TrainedOn:
         return super().trained_on(self.for_tests(settings))
 
+    def splits(self, settings: AnySettings) -> dict[str, AnySettings]:
+        return super().splits(self.for_tests(settings)) | {"train": settings}
+
     def language(self, settings: AnySettings) -> Language | None:
         grammar = grammar_of(settings.construct)
         return grammar and ProgramLanguage(grammar, CONSTRUCTS[settings.construct], REVEALS[settings.reveal])

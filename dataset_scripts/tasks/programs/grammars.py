@@ -47,13 +47,13 @@ def _counters(digits: range) -> tuple[list[Step], str]:
 
 def _branches(digits: range) -> tuple[list[Step], str]:
     steps = [branching(*places) for places in permutations(FIVE)]
-    return steps, "branches, as `if a < b:` swap c and d, `else:` swap d and e, with the five names in any roles,"
+    return steps, "branches, as `if a < b:` swap c and d, `else:` swap d and e, with the five names in any order,"
 
 
 def _loops(digits: range) -> tuple[list[Step], str]:
     bodies = [*permutations(FIVE, 2), *permutations(FIVE, 3)]
     steps = [repeating(times, places) for times, places in product(range(1, MOST_TIMES + 1), bodies)]
-    return steps, "loops of 1 to 5 rounds over a swap or a rotation, as `a, b = b, a` or `a, b, c = b, c, a`,"
+    return steps, "loops of 1 to 5 rounds over `a, b = b, a` or `a, b, c = b, c, a`, with any distinct names,"
 
 
 STEPS: dict[str, Callable[[range], tuple[list[Step], str]]] = {

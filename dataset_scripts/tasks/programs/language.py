@@ -14,7 +14,7 @@ from ...draws import pick
 from ...language import Language, Move
 from ...trace import Trace, marked_text
 from ..transcripts.statements import PROMPT
-from .constructs import CONSTANT, Construct, State, Step, Value, typed
+from .constructs import CONSTANT, FIVE, Construct, State, Step, Value, typed
 from .grammars import Grammar
 
 FOLLOWED, OTHER = 0, 1  # as origins
@@ -49,7 +49,7 @@ class ProgramLanguage(Language):
 
     def description(self) -> str:
         reveal = self.ask.format("a").removeprefix(PROMPT).strip()
-        spares = ", then f and g get copies of any of them" if len(self.names) > 5 else ""
+        spares = ", then f and g get copies of any of them" if len(self.names) > len(FIVE) else ""
         return (
             f"every program in which a to e, in that order, get any values from 0 to {self.digits[-1]}{spares}, "
             f"followed by any number of {self.grammar.words} "

@@ -10,10 +10,10 @@ namespace {
 
 // What one token works out.
 struct Working {
-    Matrix state;    // [N+1,V]: the slots before the token, and then the flag
-    Matrix sources;  // [K+1,V]: the loads, and then the value v
-    Matrix stored;   // [K,V]
-    Matrix shares;   // [K+1,N]: how much of each store is left in each slot, and then how much of the old content
+    Matrix state;     // [N+1,V]: the slots before the token, and then the flag
+    Matrix sources;   // [K+1,V]: the loads, and then the value v
+    Matrix stored;    // [K,V]
+    Matrix shares;    // [K+1,N]: how much of each store is left in each slot, and then how much of the old content
     float* operands;  // [(H+1)*V]: those of the heads, and then the flag
     float *h, *g;     // [G]: the hidden layer, before and after SiLU
     float *z, *soft;  // [Z]: the scores, and the tanh or the sigmoid of each
@@ -115,7 +115,7 @@ class Sequence {
     INLINE Matrix matrix(const Tensor& x, Index t) const { return {x.at(b, t), x.stride[2]}; }
     INLINE Matrix window(Index t) const { return {names.at(b, t), names.stride[1]}; }
 
-    // Given `now.state`, fills in the rest of `now`. The new state goes to `after`, which may be the old.
+    // Given `now.state`, fills in the rest of `now`. The new state goes to `after`, maybe over the old.
     void step(Index t, bool hard, const Working& now, Matrix after) const {
         multiply(now.sources, window(t), now.state, K, N, V, false);
         multiply({now.operands, V}, matrix(picks, t), now.sources, H, K, V, false);

@@ -70,6 +70,7 @@ def test_a_drill_is_a_true_session_and_no_test(construct, reveal):
         construct in ("branches", "mixed")
     )
     assert len(generate_trace(replace(settings, spacing=None)).reveals) == 1
+    assert [name for name, each in TASK.splits(settings).items() if each.drills] == ["train"]
     assert not TASK.for_tests(settings).drills and not TASK.trained_on(settings).settings(None).drills
 
 

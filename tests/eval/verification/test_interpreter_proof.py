@@ -96,7 +96,7 @@ def test_few_states_are_kept_apart_so_that_slots_which_go_together_are_proved(mo
     clobber = {"picks": (1,), "stores": {0: NEW}, "guarded": True, "opens": True}
     model = built([*right_rules(), *rules, Rule((">>> ", "a"), when={0: "0", FLAG: "1"}, **clobber)])
     assert prove(model, TOKENIZER, language).proof
-    monkeypatch.setattr(interpreter_proof, "MOST_ROWS_APART", 0)
+    monkeypatch.setattr(interpreter_proof, "MOST_ROWS_APART", 1)
     proof, suspects = prove(model, TOKENIZER, language)
     assert proof is None and all(
         score(model, TOKENIZER, [each])["trace_accuracy"] for each in itertools.islice(suspects, 3)
@@ -108,6 +108,12 @@ def test_a_tie_that_changes_no_answer_is_proved():
     assert proof
     model.model.layers[0].attn.name_proj.weight.data[1, TOKENS.index(":")] = 1  # it is as likely to name a
     assert prove(model, TOKENIZER, LANGUAGE).proof
+
+
+def test_an_answer_that_no_token_of_its_move_comes_before_gives_no_proof():
+    language = ProgramLanguage(Grammar(OPENING, STEPS, "steps"), CONSTRUCT, ask="")
+    with pytest.raises(NoProof, match="begins with its answer"):
+        prove(built(right_rules()), TOKENIZER, language)
 
 
 def test_small_batches_give_the_same_proof(monkeypatch):

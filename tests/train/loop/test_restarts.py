@@ -98,6 +98,7 @@ def test_a_start_that_is_all_right_gives_way_to_one_that_is_proved(tmp_path, mon
     unproved = [True, False]
     monkeypatch.setattr(run.Run, "validate", all_right)
     monkeypatch.setattr(recorded_run, "lacks_proof", lambda *_: unproved.pop(0))
+    monkeypatch.setattr(recorded_run, "require_finite_machine", lambda _: None)
     results = train(recipe(restart_unless_proved=True), tmp_path)
     assert (results["restarts"], results["kept_start"]) == (1, 2)
 
@@ -110,7 +111,9 @@ def test_only_a_task_that_can_have_a_proof_restarts_for_one(tmp_path, monkeypatc
     assert train(exact, tmp_path)["restarts"] == restarts
 
 
-def test_a_proof_without_restarts_is_refused():
+def test_a_wait_for_a_proof_that_cannot_come_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"restart every time.*only a register model"):
+        train(recipe(restart_unless_proved=True), tmp_path)
     with pytest.raises(InputError, match=r"restart_unless_proved.*max_restarts is 0"):
         load_recipe(restart_unless_proved=True)
 
