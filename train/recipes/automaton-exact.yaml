@@ -11,8 +11,8 @@ curriculum:
   - {length: [8, 16], spacing: 1}
 advance_at: 0.98
 max_stage_steps: 600
-gate_penalty: 0.3
-max_train_steps: 2000
+gate_penalty: 0.03  # more would shut the flag on rare transitions
+max_train_steps: 2400
 max_restarts: 9
 restart_unless_proved: true
 tokens_per_step: 1024
@@ -20,6 +20,6 @@ optimizer: muon
 learning_rate: 0.006
 weight_decay: 0.2
 cooldown: 0.5
-eval_steps: 2000
-checkpointing_steps: 2000
+eval_steps: 2400
+checkpointing_steps: 2400
 verify: true

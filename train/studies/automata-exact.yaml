@@ -8,6 +8,6 @@ tasks:
   shells: {<<: *task, automaton: shells}
 models:
   interpreter:
-seeds: [101, 102, 103, 104, 105]
+seeds: [201, 202, 203, 204, 205]
 learning_rates: [0.006]
 report_length: 10000
