@@ -41,6 +41,7 @@ def test_a_recipe_keeps_every_value(stored, name):
     before = json.loads((stored / name / "finished/results.json").read_text())["recipe"]
     recipe = load_recipe(stored / name / "finished/recipe.yaml")
     added = {"stock_config": {}, "prompt_field": None, "completion_field": None}
+    added |= {"hard_steps": 0.0, "restart_unless_proved": False}
     assert recipe == Recipe.from_dict(before) and recipe.as_dict().items() <= (before | added).items()
 
 

@@ -16,6 +16,7 @@ models:
   fixed_point:
   pd_ssm: {model: {dictionary_size: 8, timescale: 100}}
   register:
+  interpreter: {model: {conv_size: 6}}
   m2rnn:
   belief_rnn:
   lstm:
