@@ -37,7 +37,8 @@ def _of_layer(mixer: Interpreter, x: Tensor, texts: list[str], lines: list[tuple
         _, state = mixer(x[:, tokens.start : tokens.stop], state)
         held.append(state[0][0])
     written = torch.stack(held).any(2).any(0).nonzero().flatten().tolist()
-    names = {slot: sorted({text for text, each in zip(texts, named, strict=True) if each == slot}) for slot in written}
+    shown = [t for _, tokens in lines for t in tokens]
+    names = {slot: sorted({texts[t] for t in shown if named[t] == slot}) for slot in written}
     flag = mixer.config.state_size
     written.sort(key=lambda slot: (slot == flag, len(names[slot]), names[slot]))
     return {
