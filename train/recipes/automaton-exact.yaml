@@ -3,7 +3,8 @@ task: automaton
 model_type: interpreter
 model:
   {hidden_size: 32, num_hidden_layers: 1, intermediate_size: 32,
-   conv_size: 1, num_heads: 1, slot_size: 12, timescale: 0.1, noise: 1.5}
+   conv_size: 1, num_heads: 1, slot_size: 12, timescale: 0.1, noise: 1.5,
+   state_size: 1}  # further slots would hold stale contents, which only rare words bring together
 curriculum:
   - {length: [2, 4], spacing: 1}
   - {length: [4, 8], spacing: 1}

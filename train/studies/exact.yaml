@@ -10,7 +10,7 @@ models_for:
   swaps: [register]
   next-token: [register]
   permutations: [register-slower]
-seeds: [0, 1, 2, 3, 4]
+seeds: [101, 102, 103, 104, 105]
 learning_rates: [0.01]
 report_length: 512
 further_tests:
