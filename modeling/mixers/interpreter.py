@@ -7,7 +7,7 @@ Its state is N slots and a flag, each of V bits. Every token names a slot, and m
     v = sign(W_v [f; g; x_t])             a new value
 
 f offers each named slot a content: that of another, or v. The flag is offered v. Gates decide which offers are taken,
-and g shifts all the slots' gates together, so that a move of several values is taken whole or not at all. The output is
+and g shifts all the slots' gates together, so that a move of several values tends to be taken whole. The output is
 linear in f and g.
 
 In training a choice is a softmax, a bit is a tanh and a gate is a sigmoid. In eval mode each is exact, so the machine

@@ -1,7 +1,8 @@
 """All the programs of a grammar.
 
 The graph follows one variable at a time, and a node knows only its value. A branch is also `given` the two values that
-it compares. So five variables of ten digits have 50 nodes after the opening, and not 100,000.
+it compares, so that no move stands for both of its arms. Five variables of ten digits then have 50 nodes after the
+opening, and not 100,000.
 """
 
 import itertools
@@ -87,8 +88,7 @@ class ProgramLanguage(Language):
         piece = Trace(typed(step.lines), [])
         if node.name is None:
             yield Move(step, piece, Node(opened))
-        is_touched = any(place.text == node.name for place in step.touches)
-        compared = [place.text for place in step.compares if is_touched]
+        compared = [place.text for place in step.compares if node.name not in (None, place.text)]
         for numbers in itertools.product(self.digits, repeat=len(compared)):
             given = tuple(Node(node.opened, *each) for each in zip(compared, numbers, strict=True))
             state: State = dict.fromkeys(self.names, Value(0, OTHER))
@@ -130,9 +130,9 @@ class ProgramLanguage(Language):
         size = 0
         for step in steps:
             if isinstance(step, Shown):
-                line = self.ask.format(step.name)
-                spans.append((size + len(line), size + len(line) + 1))
-                parts.append(f"{line}{state[step.name].number}\n")
+                piece = self._reveal(step.name, state[step.name].number)
+                spans += [(size + each.start, size + each.end) for each in piece.reveals]
+                parts.append(piece.text)
             else:
                 step.run(state)
                 parts.append(typed(step.lines))

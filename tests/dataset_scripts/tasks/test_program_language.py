@@ -10,7 +10,7 @@ from statetrack.dataset_scripts import generate_trace
 from statetrack.dataset_scripts.task import find_task
 from statetrack.dataset_scripts.tasks.programs.constructs import CONSTRUCTS, typed
 from statetrack.dataset_scripts.tasks.programs.grammars import STEPS
-from statetrack.dataset_scripts.tasks.programs.language import Shown
+from statetrack.dataset_scripts.tasks.programs.language import Node, Shown
 
 TASK = find_task("programs")
 
@@ -44,6 +44,17 @@ def test_the_graph_asks_for_just_the_reveals_of_a_true_trace(construct):
             steps=[step for step in language.grammar.steps if typed(step.lines) in trace.text]  # which is quicker
         )
         assert graph_asks(language, trace.text) == {(reveal.start, reveal.value) for reveal in trace.reveals}
+
+
+@pytest.mark.parametrize("name", "abcde")
+def test_each_move_by_a_branch_knows_both_compared_values(name):
+    """Or a proof would mix what the two arms leave in a model's slots."""
+    node = Node(opened=5, name=name, number=3)
+    moves = TASK.language(TASK.Settings(construct="branches")).moves(node)
+    branches = [move for move in moves if not isinstance(move.step, Shown)]
+    assert branches
+    for move in branches:
+        assert {place.text for place in move.step.compares} <= {each.name for each in (node, *move.given)}
 
 
 @pytest.mark.parametrize("construct", STEPS)
