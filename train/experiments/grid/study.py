@@ -31,7 +31,7 @@ MODEL_FIELDS = ("model_type", "model", "model_name_or_path")
 TRAINING_FIELDS = (
     *("max_train_steps", "max_stage_steps", "curriculum", "advance_at", "loss", "tokens_per_step"),
     *("optimizer", "weight_decay", "cooldown", "cooldown_power", "max_restarts", "random_spacing", *PENALTIES),
-    *("hard_steps", "restart_unless_proved"),
+    *("hard_steps", "restart_unless_proved", "task_settings"),
 )
 MAX_TRIES = 1000  # seeds, or learning rates
 Entries = Annotated[dict[str, dict[str, Any] | None], Field(min_length=1)]
@@ -266,6 +266,8 @@ class Study:
             own["model"] = own.get("model", {}) | searched
         try:
             recipe = base or self.task_recipe(task)
+            if "task_settings" in own:
+                _require_same_tests(recipe, own["task_settings"])
             if own.get("model_name_or_path"):
                 recipe = override(recipe, own)
             else:
@@ -279,6 +281,12 @@ class Study:
         if self.report_verdicts and recipe.find_task().probabilistic:
             raise InputError(f"report_verdicts needs answers that are certain, and chance decides those of {task}")
         return recipe
+
+
+def _require_same_tests(recipe: Recipe, task_settings: Any) -> None:
+    changed = override(recipe, {"task_settings": task_settings})
+    same = changed.test_settings() == recipe.test_settings()
+    require("task_settings", task_settings, same, "only those that change no test, such as drills")
 
 
 def model_of(row: str) -> str:

@@ -68,6 +68,8 @@ def test_a_model_may_have_a_size_of_its_own(tmp_path):
         ({"models": {"../up": None}}, "lower-case"),
         ({"models": {"nothing": None}}, "not a model_type"),
         ({"models": {"gru": {"variables": 4}}}, "in which models may differ"),
+        ({"models": {"gru": {"task_settings": {"variables": 4}}}}, "only those that change no test"),
+        ({"models": {"gru": {"task_settings": "drills"}}}, "a mapping"),
         ({"tasks": {"s5": {"seed": 3}}}, "the grid decides"),
         ({"tasks": {"s5": {"recipe": "none"}}}, "none"),
         ({"further_tests": {"t": {"lengths": [2], "model": {"sweeps": 1}}}}, "not a setting of gru"),
@@ -130,6 +132,15 @@ def test_a_model_that_trains_on_even_spacing_gets_the_same_tests(recipe):
     assert uneven.test_settings == even.test_settings
 
 
+def test_a_model_that_learns_from_drills_gets_the_same_tests():
+    models = {"gru": None, "lstm": {"task_settings": {"drills": True}}}
+    task = {"task": "programs", "task_settings": {"construct": "loops"}}
+    study = Study(models=models, tasks={"loops": task}, recipe="code")
+    plain, drilled = (study.recipe_for("loops", model) for model in models)
+    assert drilled.task_settings == {"construct": "loops", "drills": True}
+    assert plain.test_settings() == drilled.test_settings()
+
+
 @pytest.mark.parametrize(
     ("name", "task", "model", "recipe"),
     [
@@ -137,6 +148,7 @@ def test_a_model_that_trains_on_even_spacing_gets_the_same_tests(recipe):
         ("exact", "swaps", "register", "s5-exact"),
         ("exact", "next-token", "register", "s5-exact-next-token"),
         ("exact", "permutations", "register-slower", "s5-exact-permutations"),
+        ("m2rnn", "s3", "m2rnn", "s3-m2rnn"),
         ("sweeps", "a5", "fixed_point", "a5-fixed-point"),
         ("drift", "short", "fading-small", "s3-belief"),
     ],
