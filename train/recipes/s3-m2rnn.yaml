@@ -18,7 +18,7 @@ curriculum:
   - {length: 32, spacing: 1}
   - {length: [32, 128], spacing: 1}
 max_train_steps: 2500
-max_restarts: 6  # about one start in three never finds the group
+max_restarts: 11  # more than half of the starts stall, or end with some answer wrong
 tokens_per_step: 1024
 optimizer: muon_stacks
 learning_rate: 0.02
