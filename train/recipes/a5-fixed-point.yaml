@@ -20,12 +20,14 @@ curriculum:
   - {length: 8, spacing: 1}
   - {length: 16, spacing: 1}
 advance_at: 0.8
-max_train_steps: 11000
+max_train_steps: 22000
+max_restarts: 2
 tokens_per_step: 768
 optimizer: muon
 learning_rate: 0.015
 weight_decay: 0.4
-cooldown: 0.75
+cooldown: 0.85
+cooldown_power: 2  # the longest words are only learnt at low rates
 eval_steps: 2000
 test_traces: 1000
 test_lengths: [4, 8, 16]

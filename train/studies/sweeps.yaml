@@ -1,9 +1,11 @@
-# The recipe a5-fixed-point. Each model is then scored with other limits on its sweeps.
+# The recipe a5-fixed-point, on five seeds that played no part in tuning it.
+# Each model is then scored with other limits on its sweeps.
 recipe: a5-fixed-point
 tasks:
   a5:
 models:
   fixed_point:
+seeds: [101, 102, 103, 104, 105]
 learning_rates: [0.015]
 report_length: 16
 further_tests:
