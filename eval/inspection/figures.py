@@ -6,6 +6,7 @@ import itertools
 from typing import Any
 
 from ..reports.plots import accuracy_line, column, log_ticks, panels
+from .programs import lines_of
 
 MARKERS = "os^Dv"
 FLOW_TOKENS = 200
@@ -58,20 +59,14 @@ def flow_figure(flow: dict[str, Any], tokens: list[str]) -> str:
                 axes.plot([t - 1, t], [rows[move["source"]], row], color=colour, lw=1.5)
             if move["read"]:
                 axes.plot(t, row, "^", color=colour, ms=8, mec="black")
-        lines = _lines(tokens)
+        has_lines = any("\n" in text for text in tokens)
+        lines = {at[-1]: _printable(text)[:LINE] for text, at in lines_of(tokens, aligned=not has_lines)}
         axes.set_xticks(list(lines), list(lines.values()), rotation=60, ha="right", parse_math=False)
         axes.set_yticks(range(len(rows)), map(str, rows))
         axes.set(title=f"layer {flow['layer']}", ylabel="slot", xlim=(-1, len(tokens)))
         axes.invert_yaxis()
         axes.grid(axis="x", color="0.92")
     return _address(image)
-
-
-def _lines(tokens: list[str]) -> dict[int, str]:
-    """Returns the start of each line's text, by its last token. Where there is no line break, each token is a line."""
-    ends = [t for t, text in enumerate(tokens) if "\n" in text] or list(range(1, len(tokens)))
-    texts = {end: "".join(tokens[after + 1 : end + 1]) for after, end in itertools.pairwise([0, *ends])}
-    return {end: _printable(text)[:LINE] for end, text in texts.items()}
 
 
 def slots_figure(layer: dict[str, Any]) -> str:

@@ -68,8 +68,6 @@ class SetMachine:
         return np.full(self.config.state_size + 1, EMPTY)
 
     def decode(self, windows: np.ndarray) -> Decoded:
-        if windows.max() >= self.config.vocab_size:
-            raise NoProof("the tokenizer gives ids beyond the model's vocabulary")
         inputs = [each.inputs(torch.from_numpy(windows)) for each in self._copies]
         named = self._choices(*(mixer.name_scores(x)[:, :, 0] for mixer, x in zip(self._mixers, inputs, strict=True)))
         named[windows < 0, 1:] = False  # before the first token all scores are exactly 0, and the first wins
@@ -143,7 +141,10 @@ class SetMachine:
         listed = _members_first(members > 0)
         slots = np.take_along_axis(now.names, now.picks.argmax(-1)[..., None], axis=1)
         is_sure = (now.picks.sum(-1) == 1) & (slots == slots[..., :1]).all(-1)
-        pairs = list(itertools.combinations(range(self.config.num_heads), 2))
+        is_one_slot = {
+            (i, j): is_sure[:, i] & is_sure[:, j] & (slots[:, i, 0] == slots[:, j, 0])
+            for i, j in itertools.combinations(range(self.config.num_heads), 2)
+        }
         ends = sizes.prod(-1).cumsum()
         for start in range(0, ends[-1], CASES_AT_ONCE):
             numbers = np.arange(start, min(start + CASES_AT_ONCE, ends[-1]))
@@ -155,9 +156,8 @@ class SetMachine:
                 chosen[:, operand] = listed[owners, operand, place]
             at = windows[owners]
             agree = np.ones(len(owners), bool)
-            for i, j in pairs:
-                is_one_slot = is_sure[:, i] & is_sure[:, j] & (slots[:, i, 0] == slots[:, j, 0])
-                agree &= ~is_one_slot[at] | (chosen[:, i] == chosen[:, j])
+            for (i, j), same in is_one_slot.items():
+                agree &= ~same[at] | (chosen[:, i] == chosen[:, j])
             if agree.any():
                 yield Cases(owners[agree], at[agree], chosen[agree])
 

@@ -76,6 +76,8 @@ class Numbers:
 
     def inputs(self, tokens: Tensor) -> Tensor:
         """Returns what the mixer is given. Before the first token there is -1, for which it sees zeros."""
+        if tokens.max() >= self.model.config.vocab_size:
+            raise NoProof("the tokenizer gives ids beyond the model's vocabulary")
         x = self.block.attn_norm(self.model.model.embeddings(tokens.clamp(min=0)))
         return x.where(tokens.unsqueeze(-1) >= 0, 0)
 

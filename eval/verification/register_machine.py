@@ -22,8 +22,6 @@ class Machine:
         self.slots: int = model.config.state_size
         if len(windows) * self.slots * (self.slots + model.config.num_heads) > MOST_SCORES:
             raise NoProof(TOO_LARGE)
-        if max(map(max, windows)) >= model.config.vocab_size:
-            raise NoProof("the tokenizer gives ids beyond the model's vocabulary")
         self._exact, self._rounded = (_Numbers(model, dtype, windows) for dtype in (torch.float64, torch.float32))
         config = model.config
         widest = max(config.vocab_size, config.mlp_size, config.conv_size * config.hidden_size, self.slots**2)

@@ -143,8 +143,9 @@ class Run:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         weights = penalties(self.recipe, progress, self.source.stages)
+        is_hard = progress.is_hard(self.recipe, self.source.stages)
         for choice in self.hardened:
-            choice.train(not progress.is_hard(self.recipe, self.source.stages))
+            choice.train(not is_hard)
         try:
             outcome = take_step(
                 self.accelerator, self.model, self.optimizer, rows, self.recipe, stop, weights, self.replayer

@@ -3,14 +3,12 @@
 import itertools
 import random
 
-import torch
-
 from statetrack.dataset_scripts import AutomatonSettings
 from statetrack.dataset_scripts.task import task_of
 from statetrack.eval import verify_model
 from statetrack.eval.verification.proof import prove
-from statetrack.modeling import start_cache
 from support.automata import automaton_of, follow, random_fields
+from support.brute_force import Move, right_by_brute_force
 from support.registers import TOKENS, Rule, built
 
 STATES = ["q0", "q1", "q2"]
@@ -32,30 +30,16 @@ def register_for(fields, faults=()):
     return model, tokenizer, task_of(settings).language(settings)
 
 
-@torch.no_grad()
-def right_by_brute_force(model, tokenizer, fields):
-    """Visits every pair of the model's whole state and the file's, through the ordinary forward pass."""
+def is_right_on_words(model, tokenizer, fields):
+    number = tokenizer.convert_tokens_to_ids
 
-    def run(tokens, states):
-        cache = states and start_cache(model, {0: tuple(map(torch.stack, zip(*states, strict=True)))})
-        output = model(torch.tensor(tokenizer.convert_tokens_to_ids(tokens))[:, None], cache=cache, use_cache=True)
-        parts = [output.cache.get_recurrent_state(0, part) for part in range(3)]
-        return tokenizer.convert_ids_to_tokens(output.logits[:, 0].argmax(-1)), list(zip(*parts, strict=True))
+    def moves_from(truth):
+        for symbol in "ab":
+            if end := follow(fields, truth, symbol):
+                state, answer = end
+                yield Move([number(symbol)], state, {0: number(answer)})
 
-    seen = set()
-    reached = [("q0", run([tokenizer.bos_token], None)[1][0])]
-    while True:
-        keyed = {(truth, *(part.round().int().numpy().tobytes() for part in state)): state for truth, state in reached}
-        new = [(key[0], symbol, state) for key, state in keyed.items() if key not in seen for symbol in "ab"]
-        seen |= keyed.keys()
-        moves = [(end, symbol, state) for truth, symbol, state in new if (end := follow(fields, truth, symbol))]
-        if not moves:
-            return True
-        ends, symbols, states = zip(*moves, strict=True)
-        said, after = run(list(symbols), states)
-        if said != [answer for _, answer in ends]:
-            return False
-        reached = [(truth, state) for (truth, _), state in zip(ends, after, strict=True)]
+    return right_by_brute_force(model, [Move([tokenizer.bos_token_id], "q0", {})], moves_from, parts=3)
 
 
 def test_the_search_agrees_with_brute_force_on_damaged_models_of_random_automata():
@@ -67,7 +51,7 @@ def test_the_search_agrees_with_brute_force_on_damaged_models_of_random_automata
         fault = Rule(tuple(rng.choices("ab", k=rng.randint(2, 4))), {rng.randrange(8): rng.randrange(8)}, strength=2)
         model, tokenizer, language = register_for(fields, [fault])
         verdicts.append(prove(model, tokenizer, language).proof is not None)
-        assert verdicts[-1] == right_by_brute_force(model, tokenizer, fields), (fields, fault)
+        assert verdicts[-1] == is_right_on_words(model, tokenizer, fields), (fields, fault)
     assert 8 < sum(verdicts) < 52
 
 

@@ -14,8 +14,8 @@ from statetrack.eval import score
 from statetrack.eval.verification import interpreter_proof, interpreter_sets
 from statetrack.eval.verification.machine import NoProof
 from statetrack.eval.verification.proof import prove
-from statetrack.modeling import start_cache
 from statetrack.modeling.mixers.interpreter import TOWARDS_VALUE
+from support.brute_force import right_by_brute_force, text_moves
 from support.interpreters import (
     CONSTRUCT,
     DIGITS,
@@ -78,14 +78,14 @@ def test_nor_is_a_name_a_pick_or_an_offer_that_only_just_wins(part):
     getattr(mixer, part).weight.data *= 1e-4
     if part == "offer_proj":
         mixer.offer_proj.weight.data[:, 0].view(6, 7)[:, -1] = -TOWARDS_VALUE / ON
-    assert right_by_brute_force(model)
+    assert is_right_on_programs(model)
     assert prove(model, TOKENIZER, LANGUAGE).proof is None
 
 
 def test_nor_is_a_bit_that_is_only_just_off():
     model = built(right_rules())
     model.model.layers[0].attn.score_bias.data[:2] = -1e-3
-    assert right_by_brute_force(model)
+    assert is_right_on_programs(model)
     assert prove(model, TOKENIZER, LANGUAGE).proof is None
 
 
@@ -146,40 +146,20 @@ def test_scores_that_rounding_could_turn_give_no_proof(factor, reason):
         prove(model, TOKENIZER, LANGUAGE)
 
 
-@torch.no_grad()
-def right_by_brute_force(model, steps=STEPS):
-    """Visits every pair of the model's whole state and the true one, through the ordinary forward pass."""
+def is_right_on_programs(model, steps=STEPS):
+    move = text_moves(TOKENIZER)
 
-    def run(texts, states):
-        ids = torch.tensor(TOKENIZER(texts, add_special_tokens=states is None).input_ids)
-        cache = states and start_cache(model, {0: tuple(map(torch.stack, zip(*states, strict=True)))})
-        output = model(ids, cache=cache, use_cache=True)
-        parts = [output.cache.get_recurrent_state(0, part) for part in range(2)]
-        return output.logits.argmax(-1)[:, :-1] == ids[:, 1:], list(zip(*parts, strict=True))
-
-    def after(step, truth):
-        state = {name: Value(number, CONSTANT) for name, number in zip(NAMES, truth, strict=True)}
-        step.run(state)
-        return tuple(state[name].number for name in NAMES)
-
-    starts = list(itertools.product((0, 1), repeat=3))
-    _, states = run([f">>> a = {a}\n>>> b = {b}\n>>> c = {c}\n" for a, b, c in starts], None)
-    seen, reached = set(), list(zip(starts, states, strict=True))
-    while True:
-        keyed = {(truth, *(part.round().int().numpy().tobytes() for part in state)): state for truth, state in reached}
-        new = {key: state for key, state in keyed.items() if key not in seen}
-        if not new:
-            return True
-        seen |= new.keys()
-        truths, states, reached = [key[0] for key in new], list(new.values()), []
-        for i, name in enumerate(NAMES):
-            right, later = run([f">>> print({name})\n{truth[i]}\n" for truth in truths], states)
-            if not right[:, -2:].all():
-                return False
-            reached += zip(truths, later, strict=True)
+    def moves_from(truth):
+        for name, number in zip(NAMES, truth, strict=True):
+            yield move(f">>> print({name})\n{number}\n", truth, reveals=True)
         for step in steps:
-            _, later = run([typed(step.lines)] * len(states), states)
-            reached += zip([after(step, truth) for truth in truths], later, strict=True)
+            state = {name: Value(number, CONSTANT) for name, number in zip(NAMES, truth, strict=True)}
+            step.run(state)
+            yield move(typed(step.lines), tuple(state[name].number for name in NAMES))
+
+    opening = ">>> a = {}\n>>> b = {}\n>>> c = {}\n"
+    starts = [move(opening.format(*truth), truth, first=True) for truth in itertools.product((0, 1), repeat=3)]
+    return right_by_brute_force(model, starts, moves_from, parts=2)
 
 
 def random_fault(rng, tokens):
@@ -206,6 +186,6 @@ def test_the_search_agrees_with_brute_force_on_damaged_models(steps, models):
         model = built([*right_rules(), *faults])
         proof, suspects = prove(model, TOKENIZER, language)
         verdicts.append(proof is not None)
-        assert verdicts[-1] == right_by_brute_force(model, steps), faults
+        assert verdicts[-1] == is_right_on_programs(model, steps), faults
         assert proof or len(verdicts) > 8 or refutation(model, suspects)
     assert models / 5 < sum(verdicts) < 4 * models / 5

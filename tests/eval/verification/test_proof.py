@@ -15,8 +15,8 @@ from statetrack.eval import score, verify_model
 from statetrack.eval.verification import product
 from statetrack.eval.verification.machine import NoProof
 from statetrack.eval.verification.proof import prove
-from statetrack.modeling import start_cache
 from statetrack.modeling.checks.conformance import small_model
+from support.brute_force import right_by_brute_force, text_moves
 from support.registers import NEW, Rule, built, tracker_rules
 
 
@@ -136,36 +136,18 @@ def test_what_is_not_the_plain_finite_machine_is_not_searched(monkeypatch):
     refused(model, "not finite")
 
 
-@torch.no_grad()
-def right_by_brute_force(model, tokenizer, values):
-    """Visits every pair of the model's whole state and the true one, through the ordinary forward pass."""
+def is_right_on_swaps(model, tokenizer, values):
+    move = text_moves(tokenizer)
 
-    def run(texts, states):
-        ids = torch.tensor(tokenizer(texts, add_special_tokens=states is None).input_ids)
-        cache = states and start_cache(model, {0: tuple(map(torch.stack, zip(*states, strict=True)))})
-        output = model(ids, cache=cache, use_cache=True)
-        parts = [output.cache.get_recurrent_state(0, part) for part in range(3)]
-        return output.logits.argmax(-1)[:, :-1] == ids[:, 1:], list(zip(*parts, strict=True))
-
-    starts = list(itertools.permutations(values, 3))
-    _, states = run([f">>> a = {a}\n>>> b = {b}\n>>> c = {c}\n" for a, b, c in starts], None)
-    seen, reached = set(), list(zip(starts, states, strict=True))
-    while True:
-        keyed = {(truth, *(part.round().int().numpy().tobytes() for part in state)): state for truth, state in reached}
-        new = {key: state for key, state in keyed.items() if key not in seen}
-        if not new:
-            return True
-        seen |= new.keys()
-        truths, states, reached = [key[0] for key in new], list(new.values()), []
-        for i, x in enumerate("abc"):
-            right, after = run([f">>> print('{x}', {x})\n{x} {truth[i]}\n" for truth in truths], states)
-            if not right[:, -2:].all():
-                return False
-            reached += zip(truths, after, strict=True)
+    def moves_from(truth):
+        for x, value in zip("abc", truth, strict=True):
+            yield move(f">>> print('{x}', {x})\n{x} {value}\n", truth, reveals=True)
         for (i, x), (j, y) in itertools.permutations(enumerate("abc"), 2):
-            _, after = run([f">>> {x}, {y} = {y}, {x}\n"] * len(states), states)
-            swapped = [tuple(truth[{i: j, j: i}.get(k, k)] for k in range(3)) for truth in truths]
-            reached += zip(swapped, after, strict=True)
+            yield move(f">>> {x}, {y} = {y}, {x}\n", tuple(truth[{i: j, j: i}.get(k, k)] for k in range(3)))
+
+    opening = ">>> a = {}\n>>> b = {}\n>>> c = {}\n"
+    starts = [move(opening.format(*truth), truth, first=True) for truth in itertools.permutations(values, 3)]
+    return right_by_brute_force(model, starts, moves_from, parts=3)
 
 
 def test_the_search_agrees_with_brute_force_on_damaged_models_of_s3():
@@ -183,7 +165,7 @@ def test_the_search_agrees_with_brute_force_on_damaged_models_of_s3():
             faults.append(Rule(tuple(tokens[end - rng.randint(2, 4) : end]), route, strength=2 + len(faults)))
         model, tokenizer = built([*tracker_rules(3), *faults], 3, slots=4)
         verdicts.append(prove(model, tokenizer, language).proof is not None)
-        assert verdicts[-1] == right_by_brute_force(model, tokenizer, language.values), faults
+        assert verdicts[-1] == is_right_on_swaps(model, tokenizer, language.values), faults
     assert 10 < sum(verdicts) < 50
 
 
