@@ -1,4 +1,4 @@
-# Olmo Hybrid's five models on its three tasks, and two trackers on each construct of `programs`.
+# Olmo Hybrid's five models on its three tasks, and five architectures on each construct of `programs`.
 # A list's indices are tokens, which a model cannot use unless it was trained on them. So the two tasks with a list are
 # tested up to their longest training length, and the others at four times theirs.
 recipe: code
@@ -79,18 +79,74 @@ models:
     learning_rates: [0.004]
     weight_decay: 1.5
     gate_penalty: 0.02
+  # The rest stop at 8 steps, so that their budgets go into the short case.
+  deltaproduct-drills:
+    <<: &drilled
+      task_settings: {drills: true}
+      curriculum:
+        - {length: 0, spacing: 1}
+        - {length: [0, 1], spacing: 1}
+        - {length: [1, 2], spacing: 1}
+        - {length: [2, 4], spacing: [1, 2]}
+        - {length: [4, 8], spacing: [2, 4, 8]}
+      advance_at: 0.95
+      max_stage_steps: 1000
+      max_train_steps: 5000
+    model_type: deltaproduct
+    learning_rates: [0.007]
+  transformer-conv:
+    <<: *drilled
+    model_type: transformer
+    model:
+      {num_hidden_layers: 4, num_heads: 3, head_dim: 16, intermediate_size: 64, attention_conv_size: 4, rope_theta: 1000}
+    learning_rates: [0.005]
+  # Drills set the variables in any order, and it is slow to learn that.
+  lstm:
+    model: {hidden_size: 32, intermediate_size: 32, num_hidden_layers: 1, state_size: 128, timescale: 16}
+    curriculum:
+      - {length: 0, spacing: 1}
+      - {length: [0, 1], spacing: 1}
+      - {length: [1, 2], spacing: 1}
+      - {length: [2, 4], spacing: 1}
+      - {length: [4, 4, 8], spacing: [1, 2, 4]}
+    max_stage_steps: 2000
+    max_train_steps: 13000
+    weight_decay: 0.05
+    cooldown: 0.5
+    learning_rates: [0.004]
+  # The recipe programs-exact, without its proofs.
+  interpreter: &interpreter
+    model: &machine {hidden_size: 32, num_hidden_layers: 1, intermediate_size: 32, num_heads: 2, conv_size: 10}
+    task_settings: {drills: true}
+    curriculum:
+      - {length: 0, spacing: 1}
+      - {length: 2, spacing: 2}
+      - {length: [2, 8], spacing: [1, 4]}
+    advance_at: 0.98
+    max_stage_steps: 900
+    max_train_steps: 2400
+    max_restarts: 8
+    tokens_per_step: 1536
+    weight_decay: 0.5
+    cooldown: 0.5
+    gate_penalty: 0.3
+    hard_steps: 0.5
+    learning_rates: [0.01]
+  # Its window holds more of a swap of two items. No start is all right on these, so it has one.
+  interpreter-wide:
+    {<<: *interpreter, model_type: interpreter, model: {<<: *machine, conv_size: 16}, max_train_steps: 3000, max_restarts: 0}
 models_for:
   tracking: &olmos [transformer, gdn, gdn-positive, hybrid, hybrid-positive]
   recall: *olmos
   state-recall: *olmos
-  copies: &trackers [deltaproduct, register]
-  temporaries: *trackers
-  counters: *trackers
-  containers: *trackers
-  aliasing: *trackers
-  branches: *trackers
-  loops: *trackers
-  mixed: *trackers
+  copies: &moving [deltaproduct, register, transformer-conv, lstm, interpreter]
+  temporaries: *moving
+  counters: &computing [deltaproduct, deltaproduct-drills, register, transformer-conv, lstm, interpreter]
+  containers: &addressing [deltaproduct, deltaproduct-drills, register, transformer-conv, lstm, interpreter-wide]
+  aliasing: *addressing
+  branches: *computing
+  loops: *computing
+  mixed: *addressing
 learning_rates: [0.006]
 report_length: 16
 report_verdicts: true
