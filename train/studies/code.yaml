@@ -80,7 +80,7 @@ models:
     weight_decay: 1.5
     gate_penalty: 0.02
   # The rest stop at 8 steps, so that their budgets go into the short case.
-  deltaproduct-drills:
+  transformer-conv:
     <<: &drilled
       task_settings: {drills: true}
       curriculum:
@@ -92,14 +92,12 @@ models:
       advance_at: 0.95
       max_stage_steps: 1000
       max_train_steps: 5000
-    model_type: deltaproduct
-    learning_rates: [0.007]
-  transformer-conv:
-    <<: *drilled
     model_type: transformer
     model:
       {num_hidden_layers: 4, num_heads: 3, head_dim: 16, intermediate_size: 64, attention_conv_size: 4, rope_theta: 1000}
     learning_rates: [0.005]
+  # It has the Transformer's terms, on the constructs of which only that learns the short case.
+  deltaproduct-drills: {<<: *drilled, model_type: deltaproduct, learning_rates: [0.007]}
   # Drills set the variables in any order, and it is slow to learn that.
   lstm:
     model: {hidden_size: 32, intermediate_size: 32, num_hidden_layers: 1, state_size: 128, timescale: 16}
@@ -139,14 +137,14 @@ models_for:
   tracking: &olmos [transformer, gdn, gdn-positive, hybrid, hybrid-positive]
   recall: *olmos
   state-recall: *olmos
-  copies: &moving [deltaproduct, register, transformer-conv, lstm, interpreter]
-  temporaries: *moving
-  counters: &computing [deltaproduct, deltaproduct-drills, register, transformer-conv, lstm, interpreter]
-  containers: &addressing [deltaproduct, deltaproduct-drills, register, transformer-conv, lstm, interpreter-wide]
-  aliasing: *addressing
-  branches: *computing
-  loops: *computing
-  mixed: *addressing
+  copies: &scalars [deltaproduct, register, transformer-conv, lstm, interpreter]
+  temporaries: *scalars
+  counters: [deltaproduct, deltaproduct-drills, register, transformer-conv, lstm, interpreter]
+  containers: [deltaproduct, deltaproduct-drills, register, transformer-conv, lstm, interpreter-wide]
+  aliasing: &items [deltaproduct, register, transformer-conv, lstm, interpreter-wide]
+  branches: *scalars
+  loops: *scalars
+  mixed: *items
 learning_rates: [0.006]
 report_length: 16
 report_verdicts: true
