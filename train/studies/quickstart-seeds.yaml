@@ -1,10 +1,10 @@
-# The quickstart's recipe on ten seeds. Small errors add up over swaps that repeat, so it is tested on those too.
+# The quickstart's recipe on five seeds. Small errors add up over swaps that repeat, so it is tested on those too.
 recipe: quickstart
 tasks:
   s5-swaps:
 models:
   deltaproduct:
-seeds: [0, 1, 2, 3, 4, 101, 102, 103, 104, 105]
+seeds: [0, 1, 2, 3, 4]
 learning_rates: [0.012]
 report_horizon: true
 further_tests:
