@@ -4,7 +4,7 @@ tasks:
   s5-swaps:
 models:
   deltaproduct:
-seeds: [0, 1, 2, 3, 4]
+seeds: [101, 102, 103, 104, 105]
 learning_rates: [0.012]
 report_horizon: true
 further_tests:
