@@ -42,7 +42,7 @@ def keys_figure(head: dict[str, Any]) -> str:
     return _address(image)
 
 
-def flow_figure(flow: dict[str, Any], tokens: list[str]) -> str:
+def flow_figure(flow: dict[str, Any], tokens: list[str], aligned: bool) -> str:
     """Draws tokens across and slots down, with a colour for each place at which a value was written."""
     tokens = tokens[:FLOW_TOKENS]
     colours: dict[tuple[int, ...], str] = {}
@@ -59,8 +59,8 @@ def flow_figure(flow: dict[str, Any], tokens: list[str]) -> str:
                 axes.plot([t - 1, t], [rows[move["source"]], row], color=colour, lw=1.5)
             if move["read"]:
                 axes.plot(t, row, "^", color=colour, ms=8, mec="black")
-        has_lines = any("\n" in text for text in tokens)
-        lines = {at[-1]: _printable(text)[:LINE] for text, at in lines_of(tokens, aligned=not has_lines)}
+        with_filler = [*tokens, ""]
+        lines = {at[-1]: _printable(text)[:LINE] for text, at in lines_of(with_filler, aligned)}
         axes.set_xticks(list(lines), list(lines.values()), rotation=60, ha="right", parse_math=False)
         axes.set_yticks(range(len(rows)), map(str, rows))
         axes.set(title=f"layer {flow['layer']}", ylabel="slot", xlim=(-1, len(tokens)))

@@ -145,6 +145,7 @@ class Inspector:
         return {
             "source": trace.source,
             "notes": add_up([answer]).scores()["notes"],
+            "aligned": aligned,
             "tokens": [text + " " * aligned for text in token_texts(self.tokenizer, ids)],
             "tokens_left_out": len(encoded.ids) - aligned - len(ids),
             "reveals": [

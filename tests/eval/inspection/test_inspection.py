@@ -4,11 +4,13 @@ from html.parser import HTMLParser
 
 import pytest
 import torch
+from matplotlib.figure import Figure
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from statetrack.dataset_scripts import TraceSettings, build_tokenizer, generate_trace, parse_transcript
 from statetrack.errors import InputError
 from statetrack.eval import inspect_model, load_model, score
+from statetrack.eval.inspection.figures import flow_figure
 from statetrack.eval.inspection.keys import SwapLine, key_geometry
 from statetrack.eval.inspection.probes import Head, ablated, delta_steps, heads, state_norms
 from statetrack.modeling.architectures import BUILT_IN
@@ -155,3 +157,18 @@ def test_the_quickstart_model(quickstart, tmp_path, cli):
         r["predicted"] for r in shown["reveals"] if not r["right"]
     ]
     assert shown["tokens_left_out"] > 16_000
+
+
+@pytest.mark.parametrize(
+    ("tokens", "aligned", "labels"),
+    [
+        (["<s> ", "x ", "y "], True, ["x ", "y "]),
+        (["<s>", "a", "\n", "b", "\n", "c"], False, ["a", "b"]),
+        (["<s>", "one ", "long ", "line"], False, []),
+    ],
+)
+def test_the_flow_of_values_has_a_label_for_each_line_or_symbol(monkeypatch, tokens, aligned, labels):
+    drawn = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: drawn.extend(figure.axes[0].get_xticklabels()))
+    flow_figure({"layer": 0, "moves": []}, tokens, aligned)
+    assert [label.get_text() for label in drawn] == labels

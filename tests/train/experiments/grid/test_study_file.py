@@ -6,6 +6,7 @@ from statetrack.dataset_scripts.encoding import Encoder
 from statetrack.dataset_scripts.tokenizer import build_tokenizer
 from statetrack.errors import InputError
 from statetrack.modeling.architectures import BUILT_IN
+from statetrack.modeling.mixers.interpreter import InterpreterConfig
 from statetrack.plugins import load_plugins
 from statetrack.train import load_recipe, run_study
 from statetrack.train.experiments.decay.study import DecayStudy
@@ -157,6 +158,15 @@ def test_a_study_of_a_recipe_trains_that_recipe(name, task, model, recipe):
     study = load_study(name)
     ((rate, _),) = study.tries_and_seeds(model)[0]
     assert dataclasses.replace(study.recipe_for(task, model), learning_rate=rate) == load_recipe(recipe)
+
+
+def test_the_interpreter_in_the_study_of_code_trains_as_programs_exact_does():
+    study, own = load_study("code"), load_recipe("programs-exact")
+    ((rate, _),) = study.tries_and_seeds("interpreter")[0]
+    cell = dataclasses.replace(study.recipe_for("branches", "interpreter"), learning_rate=rate)
+    assert InterpreterConfig(**cell.model) == InterpreterConfig(**own.model)
+    checks = "eval_steps checkpointing_steps validation_traces test_traces test_lengths verify restart_unless_proved"
+    assert dataclasses.replace(cell, **{name: getattr(own, name) for name in ["model", *checks.split()]}) == own
 
 
 def test_the_study_of_drift_has_the_size_and_schedule_of_belief_learning():
