@@ -1,4 +1,4 @@
-# The paper's main comparison, on S5 swap traces of up to 32 commands. repl-short has a Transformer that learns its task.
+# The paper's main comparison, on S5 swap traces of up to 32 commands.
 recipe: s5-swaps
 tasks:
   s5-swaps: &swaps
@@ -28,12 +28,48 @@ models:
   deltanet:
   deltanet-positive: {model_type: deltanet, model: {allow_neg_eigval: false}}
   deltaproduct:
-  # It needs more layers, more steps and the easier loss to learn even the short traces.
-  transformer:
-    model: {num_hidden_layers: 4, rope_theta: 100}
-    max_train_steps: 10000
-    loss: reveals
-models_for: {s5-swaps-reveals: [deltanet, deltanet-positive, deltaproduct]}
+  # A Transformer needs depth, more steps, and a long stage of dense reveals before the sparse ones.
+  transformer-conv: &transformer
+    model_type: transformer
+    parameters: null
+    model:
+      <<: &plain {hidden_size: 48, intermediate_size: 96, num_hidden_layers: 6, num_heads: 3, head_dim: 16}
+      attention_conv_size: 4
+    random_spacing: false
+    curriculum:
+      - &start {length: 0, spacing: 1}
+      - &one {length: 1, spacing: 1}
+      - &two {length: [1, 2], spacing: 1}
+      - &four {length: [2, 4], spacing: 1}
+      - &eight {length: [4, 8], spacing: 1}
+      - {length: [16, 32], spacing: 1, min_steps: 1000}
+      - {length: [16, 32], spacing: [1, 2, 1, 4, 1, 8, 1, 32]}
+    advance_at: 0.85
+    max_stage_steps: 500
+    cooldown: 0.6
+    learning_rates: [0.005]
+  transformer: {<<: *transformer, model: *plain}
+  # In a loss on every token, the random names add noise that far outweighs the reveals.
+  transformer-conv-long: &long
+    <<: *transformer
+    curriculum:
+      - *start
+      - *one
+      - *two
+      - *four
+      - *eight
+      - {length: [8, 16], spacing: 1, min_steps: 2000}
+      - {length: [16, 32], spacing: 1, min_steps: 4000}
+      - {length: [16, 32], spacing: [1, 1, 2, 1, 1, 4, 1, 1, 8, 1, 1, 32]}
+    max_train_steps: 12000
+    tokens_per_step: 4096
+    weight_decay: 0.1
+    cooldown: 0.7
+    learning_rates: [0.003]
+  transformer-long: {<<: *long, model: *plain}
+models_for:
+  s5-swaps: [deltanet, deltanet-positive, deltaproduct, transformer-conv-long, transformer-long]
+  s5-swaps-reveals: [deltanet, deltanet-positive, deltaproduct, transformer-conv, transformer]
 parameters: 100000
 learning_rates: [0.004, 0.008]
 report_length: 32
