@@ -60,9 +60,9 @@ models:
       - *eight
       - {length: [8, 16], spacing: 1, min_steps: 2000}
       - {length: [16, 32], spacing: 1, min_steps: 4000}
-      - {length: [16, 32], spacing: [1, 1, 2, 1, 1, 4, 1, 1, 8, 1, 1, 32]}
+      - {length: [16, 32], spacing: [1, 1, 1, 2, 1, 1, 1, 4, 1, 1, 1, 8, 1, 1, 1, 32]}
     max_train_steps: 12000
-    tokens_per_step: 4096
+    tokens_per_step: 6144
     weight_decay: 0.1
     cooldown: 0.7
     learning_rates: [0.003]
