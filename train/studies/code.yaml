@@ -1,4 +1,4 @@
-# Olmo Hybrid's five models on its three tasks, and up to five architectures on each construct of `programs`.
+# Olmo Hybrid's five models on its three tasks, and five architectures on each construct of `programs`.
 # A list's indices are tokens, which a model cannot use unless it was trained on them. So the two tasks with a list are
 # tested up to their longest training length, and the others at four times theirs.
 recipe: code
@@ -137,13 +137,13 @@ models_for:
   tracking: &olmos [transformer, gdn, gdn-positive, hybrid, hybrid-positive]
   recall: *olmos
   state-recall: *olmos
-  copies: &moving [deltaproduct, register, transformer-conv, lstm, interpreter]
-  temporaries: *moving
+  copies: &plain [deltaproduct, register, transformer-conv, lstm, interpreter]
+  temporaries: *plain
   counters: [deltaproduct, deltaproduct-drills, register, transformer-conv, lstm, interpreter]
   containers: [deltaproduct, deltaproduct-drills, register, transformer-conv, lstm, interpreter-wide]
-  aliasing: &addressing [deltaproduct, register, transformer-conv, interpreter-wide]
-  branches: &controlling [deltaproduct, register, transformer-conv, interpreter]
-  loops: *controlling
+  aliasing: &addressing [deltaproduct, register, transformer-conv, lstm, interpreter-wide]
+  branches: *plain
+  loops: *plain
   mixed: *addressing
 learning_rates: [0.006]
 report_length: 16
