@@ -11,6 +11,7 @@ gc.set_threshold(100_000)  # as the command line does
 
 import json  # noqa: E402
 from types import SimpleNamespace  # noqa: E402
+from unittest.mock import patch  # noqa: E402
 
 import pytest  # noqa: E402
 import torch  # noqa: E402
@@ -45,10 +46,17 @@ def only_built_in_tasks():
     """So that a task which one test registers is unknown to the next."""
     from statetrack.dataset_scripts.task import TASKS
 
-    before = dict(TASKS)
-    yield
-    TASKS.clear()
-    TASKS.update(before)
+    with patch.dict(TASKS):
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def only_built_in_mixers():
+    """So that the mixers which one file of tests registers are unknown to the next."""
+    from statetrack.modeling.architectures import ARCHITECTURES, MIXERS
+
+    with patch.dict(ARCHITECTURES), patch.dict(MIXERS):
+        yield
 
 
 @pytest.fixture

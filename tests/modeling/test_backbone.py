@@ -9,7 +9,6 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, DynamicCac
 from statetrack.modeling import detach_cache
 from statetrack.modeling.architectures import BUILT_IN
 from statetrack.modeling.checks.conformance import small_model
-from statetrack.modeling.mixers.table import MIXERS
 from support.paths import FIXTURES
 
 IDS = torch.arange(18).view(2, 9)
@@ -154,9 +153,7 @@ def test_a_newer_format_is_refused(tmp_path):
         ("hybrid", {"mixers": ["gru"], "mixer_settings": {"gru": {"state_size": 0}}}, "state_size"),
     ],
 )
-def test_settings_that_do_not_fit_together(name, settings, field, monkeypatch):
-    for mixer in MIXERS.keys() - BUILT_IN:  # a message lists them all, and other tests register their own
-        monkeypatch.delitem(MIXERS, mixer)
+def test_settings_that_do_not_fit_together(name, settings, field):
     with pytest.raises(ValueError, match=f"^{field} is [^\n]{{,400}}$"):
         AutoConfig.for_model(f"statetrack_{name}", **{"hidden_size": 24} | settings)
 
