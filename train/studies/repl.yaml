@@ -28,36 +28,38 @@ models:
   deltanet:
   deltanet-positive: {model_type: deltanet, model: {allow_neg_eigval: false}}
   deltaproduct:
-  # A Transformer needs depth, more steps, and a long stage of dense reveals before the sparse ones.
+  # A Transformer needs depth, and a long stage of dense reveals before the sparse ones.
   transformer-conv: &transformer
     model_type: transformer
     parameters: null
     model:
-      <<: &plain {hidden_size: 48, intermediate_size: 96, num_hidden_layers: 6, num_heads: 3, head_dim: 16}
+      <<: &plain {hidden_size: 32, intermediate_size: 64, num_hidden_layers: 8, num_heads: 2, head_dim: 16}
       attention_conv_size: 4
     random_spacing: false
     curriculum:
-      - &start {length: 0, spacing: 1}
-      - &one {length: 1, spacing: 1}
-      - &two {length: [1, 2], spacing: 1}
-      - &four {length: [2, 4], spacing: 1}
-      - &eight {length: [4, 8], spacing: 1}
-      - {length: [16, 32], spacing: 1, min_steps: 1000}
+      - {length: 0, spacing: 1}
+      - {length: 1, spacing: 1}
+      - {length: [1, 2], spacing: 1}
+      - {length: [2, 4], spacing: 1}
+      - {length: [4, 8], spacing: 1}
+      - {length: [8, 16], spacing: 1}
+      - {length: [16, 32], spacing: 1, min_steps: 1500}
       - {length: [16, 32], spacing: [1, 2, 1, 4, 1, 8, 1, 32]}
     advance_at: 0.85
     max_stage_steps: 500
     cooldown: 0.6
-    learning_rates: [0.005]
+    learning_rates: [0.006]
   transformer: {<<: *transformer, model: *plain}
-  # In a loss on every token, the random names add noise that far outweighs the reveals.
-  transformer-conv-long: &long
+  # In a loss on every token, the noise from the random names far outweighs the reveals. So this gets nine times the tokens.
+  transformer-conv-long:
     <<: *transformer
+    model: {hidden_size: 48, intermediate_size: 96, num_hidden_layers: 6, num_heads: 3, head_dim: 16, attention_conv_size: 4}
     curriculum:
-      - *start
-      - *one
-      - *two
-      - *four
-      - *eight
+      - {length: 0, spacing: 1}
+      - {length: 1, spacing: 1}
+      - {length: [1, 2], spacing: 1}
+      - {length: [2, 4], spacing: 1}
+      - {length: [4, 8], spacing: 1}
       - {length: [8, 16], spacing: 1, min_steps: 2000}
       - {length: [16, 32], spacing: 1, min_steps: 4000}
       - {length: [16, 32], spacing: [1, 1, 1, 2, 1, 1, 1, 4, 1, 1, 1, 8, 1, 1, 1, 32]}
@@ -66,9 +68,8 @@ models:
     weight_decay: 0.1
     cooldown: 0.7
     learning_rates: [0.003]
-  transformer-long: {<<: *long, model: *plain}
 models_for:
-  s5-swaps: [deltanet, deltanet-positive, deltaproduct, transformer-conv-long, transformer-long]
+  s5-swaps: [deltanet, deltanet-positive, deltaproduct, transformer-conv-long]
   s5-swaps-reveals: [deltanet, deltanet-positive, deltaproduct, transformer-conv, transformer]
 parameters: 100000
 learning_rates: [0.004, 0.008]
