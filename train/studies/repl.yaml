@@ -28,12 +28,12 @@ models:
   deltanet:
   deltanet-positive: {model_type: deltanet, model: {allow_neg_eigval: false}}
   deltaproduct:
-  # A Transformer needs depth, and a long stage of dense reveals before the sparse ones.
+  # A Transformer needs depth, more tokens, and a long stage of dense reveals before the sparse ones.
   transformer-conv: &transformer
     model_type: transformer
     parameters: null
     model:
-      <<: &plain {hidden_size: 32, intermediate_size: 64, num_hidden_layers: 8, num_heads: 2, head_dim: 16}
+      <<: &plain {hidden_size: 48, intermediate_size: 96, num_hidden_layers: 6, num_heads: 3, head_dim: 16}
       attention_conv_size: 4
     random_spacing: false
     curriculum:
@@ -42,18 +42,19 @@ models:
       - {length: [1, 2], spacing: 1}
       - {length: [2, 4], spacing: 1}
       - {length: [4, 8], spacing: 1}
-      - {length: [8, 16], spacing: 1}
-      - {length: [16, 32], spacing: 1, min_steps: 1500}
-      - {length: [16, 32], spacing: [1, 2, 1, 4, 1, 8, 1, 32]}
+      - {length: [8, 16], spacing: 1, min_steps: 500}
+      - {length: [16, 32], spacing: 1, min_steps: 1200}
+      - &sparse {length: [16, 32], spacing: [1, 1, 1, 2, 1, 1, 1, 4, 1, 1, 1, 8, 1, 1, 1, 32]}
     advance_at: 0.85
     max_stage_steps: 500
-    cooldown: 0.6
-    learning_rates: [0.006]
+    tokens_per_step: 3072
+    weight_decay: 0.1
+    cooldown: 0.7
+    learning_rates: [0.003]
   transformer: {<<: *transformer, model: *plain}
-  # In a loss on every token, the noise from the random names far outweighs the reveals. So this gets nine times the tokens.
+  # In a loss on every token, the noise from the random names far outweighs the reveals.
   transformer-conv-long:
     <<: *transformer
-    model: {hidden_size: 48, intermediate_size: 96, num_hidden_layers: 6, num_heads: 3, head_dim: 16, attention_conv_size: 4}
     curriculum:
       - {length: 0, spacing: 1}
       - {length: 1, spacing: 1}
@@ -62,12 +63,9 @@ models:
       - {length: [4, 8], spacing: 1}
       - {length: [8, 16], spacing: 1, min_steps: 2000}
       - {length: [16, 32], spacing: 1, min_steps: 4000}
-      - {length: [16, 32], spacing: [1, 1, 1, 2, 1, 1, 1, 4, 1, 1, 1, 8, 1, 1, 1, 32]}
+      - *sparse
     max_train_steps: 12000
     tokens_per_step: 6144
-    weight_decay: 0.1
-    cooldown: 0.7
-    learning_rates: [0.003]
 models_for:
   s5-swaps: [deltanet, deltanet-positive, deltaproduct, transformer-conv-long]
   s5-swaps-reveals: [deltanet, deltanet-positive, deltaproduct, transformer-conv, transformer]
