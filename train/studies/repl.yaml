@@ -33,8 +33,7 @@ models:
     model_type: transformer
     parameters: null
     model:
-      <<: &plain {hidden_size: 48, intermediate_size: 96, num_hidden_layers: 6, num_heads: 3, head_dim: 16}
-      attention_conv_size: 4
+      {hidden_size: 48, intermediate_size: 96, num_hidden_layers: 6, num_heads: 3, head_dim: 16, attention_conv_size: 4}
     random_spacing: false
     curriculum:
       - {length: 0, spacing: 1}
@@ -43,15 +42,15 @@ models:
       - {length: [2, 4], spacing: 1}
       - {length: [4, 8], spacing: 1}
       - {length: [8, 16], spacing: 1, min_steps: 500}
-      - {length: [16, 32], spacing: 1, min_steps: 1200}
+      - {length: [16, 32], spacing: 1, min_steps: 2400}
       - &sparse {length: [16, 32], spacing: [1, 1, 1, 2, 1, 1, 1, 4, 1, 1, 1, 8, 1, 1, 1, 32]}
     advance_at: 0.85
     max_stage_steps: 500
+    max_train_steps: 6000
     tokens_per_step: 3072
     weight_decay: 0.1
     cooldown: 0.7
     learning_rates: [0.003]
-  transformer: {<<: *transformer, model: *plain}
   # In a loss on every token, the noise from the random names far outweighs the reveals.
   transformer-conv-long:
     <<: *transformer
@@ -66,8 +65,13 @@ models:
       - *sparse
     max_train_steps: 12000
     tokens_per_step: 6144
+  # Without a convolution, it needs the easier loss to learn even the short traces.
+  transformer:
+    model: {num_hidden_layers: 4, rope_theta: 100}
+    max_train_steps: 10000
+    loss: reveals
 models_for:
-  s5-swaps: [deltanet, deltanet-positive, deltaproduct, transformer-conv-long]
+  s5-swaps: [deltanet, deltanet-positive, deltaproduct, transformer-conv-long, transformer]
   s5-swaps-reveals: [deltanet, deltanet-positive, deltaproduct, transformer-conv, transformer]
 parameters: 100000
 learning_rates: [0.004, 0.008]
