@@ -1,4 +1,4 @@
-# The paper's main comparison, on S5 swap traces of up to 12 commands: short enough for a small Transformer to learn.
+# A quicker form of `repl`, with an LSTM. Its 12 commands are few enough for a Transformer without a convolution.
 recipe: s5-swaps
 tasks:
   s5-swaps: &swaps
