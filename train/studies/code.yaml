@@ -137,14 +137,14 @@ models_for:
   tracking: &olmos [transformer, gdn, gdn-positive, hybrid, hybrid-positive]
   recall: *olmos
   state-recall: *olmos
-  copies: &plain [deltaproduct, register, transformer-conv, lstm, interpreter]
-  temporaries: *plain
+  copies: &scalars [deltaproduct, register, transformer-conv, lstm, interpreter]
+  temporaries: *scalars
   counters: [deltaproduct, deltaproduct-drills, register, transformer-conv, lstm, interpreter]
   containers: [deltaproduct, deltaproduct-drills, register, transformer-conv, lstm, interpreter-wide]
-  aliasing: &addressing [deltaproduct, register, transformer-conv, lstm, interpreter-wide]
-  branches: *plain
-  loops: *plain
-  mixed: *addressing
+  aliasing: &items [deltaproduct, register, transformer-conv, lstm, interpreter-wide]
+  branches: *scalars
+  loops: *scalars
+  mixed: *items
 learning_rates: [0.006]
 report_length: 16
 report_verdicts: true
