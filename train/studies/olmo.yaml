@@ -68,7 +68,25 @@ models:
   gdn: {model_type: gated_deltanet, model: *negative}
   gdn-positive: {model_type: gated_deltanet, model: *positive}
   transformer: {model: {attention_conv_size: 4}}
+  # To learn the short case of state-based recall, it needs more parameters, and longer on short traces.
+  transformer-large:
+    model_type: transformer
+    model:
+      {hidden_size: 48, num_hidden_layers: 6, num_heads: 3, intermediate_size: 96, attention_conv_size: 4, rope_theta: 1000}
+    curriculum:
+      - {length: 0, spacing: 1}
+      - {length: [0, 1], spacing: 1}
+      - {length: [1, 2], spacing: 1}
+      - {length: [2, 4], spacing: 1, min_steps: 2000}
+      - {length: [4, 4, 4, 8, 8, 16], spacing: [1, 2, null]}
+    max_stage_steps: 2000
+    weight_decay: 0.1
+    learning_rates: [0.003]
   olmo_hybrid: {model: {conv_size: 12, timescale: 200}, learning_rates: [0.002]}
+models_for:
+  tracking: &equals [hybrid, hybrid-positive, gdn, gdn-positive, transformer, olmo_hybrid]
+  recall: *equals
+  state-recall: [hybrid, hybrid-positive, gdn, gdn-positive, transformer-large, olmo_hybrid]
 learning_rates: [0.002, 0.004]
 report_length: 16
 report_verdicts: true
