@@ -59,8 +59,7 @@ def flow_figure(flow: dict[str, Any], tokens: list[str], aligned: bool) -> str:
                 axes.plot([t - 1, t], [rows[move["source"]], row], color=colour, lw=1.5)
             if move["read"]:
                 axes.plot(t, row, "^", color=colour, ms=8, mec="black")
-        with_filler = [*tokens, ""]
-        lines = {at[-1]: _printable(text)[:LINE] for text, at in lines_of(with_filler, aligned)}
+        lines = {at[-1]: _printable(text)[:LINE] for text, at in lines_of(tokens, aligned)}
         axes.set_xticks(list(lines), list(lines.values()), rotation=60, ha="right", parse_math=False)
         axes.set_yticks(range(len(rows)), map(str, rows))
         axes.set(title=f"layer {flow['layer']}", ylabel="slot", xlim=(-1, len(tokens)))

@@ -158,7 +158,7 @@ class Inspector:
                 for head, steps in delta_steps(self.model, ids).items()
             ],
             "data_flow": data_flow(self.model, replace(encoded, ids=ids)),
-            "slots": slot_contents(self.model, self.tokenizer, replace(encoded, ids=encoded.ids[:SHOWN_TOKENS])),
+            "slots": slot_contents(self.model, self.tokenizer, replace(encoded, ids=ids)),
         }
 
     def ablation(self, settings: AnySettings) -> dict[str, Any] | None:

@@ -70,7 +70,9 @@ def programs(
     moves: defaultdict[tuple[int, str], defaultdict[int, set[int | None]]] = defaultdict(lambda: defaultdict(set))
     reads: defaultdict[tuple[int, str], set[int]] = defaultdict(set)
     for encoded in traces if _layers(model) else ():
-        lines = list(lines_of(token_texts(tokenizer, encoded.ids), aligned=bool(encoded.labels)))
+        aligned = bool(encoded.labels)
+        ids = encoded.ids[:-1] if aligned else encoded.ids  # a word ends in a filler
+        lines = list(lines_of(token_texts(tokenizer, ids), aligned))
         counts.update(text for text, _ in lines)
         for layer, run in _executions(model, encoded):
             for text, tokens in lines:
@@ -91,9 +93,9 @@ def programs(
 
 
 def lines_of(texts: list[str], aligned: bool) -> Iterator[tuple[str, range]]:
-    """Yields each line's text and tokens. The first token only opens the trace, and a word's last is a filler."""
+    """Yields each line's text and tokens. The first token only opens the trace. In a word, each symbol is a line."""
     start = 1
-    for end, text in enumerate(texts[1 : len(texts) - aligned], start=2):
+    for end, text in enumerate(texts[1:], start=2):
         if aligned or "\n" in text:
             yield "".join(texts[start:end]), range(start, end)
             start = end
