@@ -80,5 +80,6 @@ models_for:
   branches: *scalars
   loops: *scalars
   mixed: *items
+learning_rates: [0.006]
 report_length: 16
 report_verdicts: true
