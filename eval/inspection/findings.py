@@ -142,6 +142,7 @@ class Inspector:
         encoded = self.encode(shown)
         aligned = bool(encoded.labels)  # a word's target stands at the symbol before its span
         ids = encoded.ids[: min(SHOWN_TOKENS, len(encoded.ids) - aligned)]
+        cut = replace(encoded, ids=ids)
         return {
             "source": trace.source,
             "notes": add_up([answer]).scores()["notes"],
@@ -157,8 +158,8 @@ class Inspector:
                 head._asdict() | {"beta": _listed(steps.beta), "write": _listed(steps.write)}
                 for head, steps in delta_steps(self.model, ids).items()
             ],
-            "data_flow": data_flow(self.model, replace(encoded, ids=ids)),
-            "slots": slot_contents(self.model, self.tokenizer, replace(encoded, ids=ids)),
+            "data_flow": data_flow(self.model, cut),
+            "slots": slot_contents(self.model, self.tokenizer, cut),
         }
 
     def ablation(self, settings: AnySettings) -> dict[str, Any] | None:
